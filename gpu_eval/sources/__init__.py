@@ -1,0 +1,1 @@
+"""Files, tables and arrays in; checked labels and score columns out."""

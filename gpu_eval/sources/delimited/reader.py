@@ -1,0 +1,66 @@
+"""Read the file twice: once to settle the types, once to convert."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpu_eval.errors import InputError
+from gpu_eval.sources.delimited.blocks import Block, read_blocks
+from gpu_eval.sources.delimited.cells import MINUS_SIGN, MISSING, TRUE, matches
+from gpu_eval.sources.delimited.columns import settle_fields
+from gpu_eval.sources.delimited.layout import find_layout
+from gpu_eval.sources.delimited.text import OpenBytes, text_chunks
+
+
+def read_delimited(open_bytes: OpenBytes, name: str) -> pa.RecordBatchReader:
+    """Stream a CSV or TSV file as int64, float64, boolean and string columns.
+
+    `open_bytes` gives a fresh stream on each call; `name` stands for the file in messages. A column
+    that is mostly numbers but has an unreadable or ambiguous cell stays text, and its field's
+    metadata says why under b"problem". Every other fault is an `InputError`.
+    """
+    with closing(text_chunks(open_bytes, name)) as chunks:
+        layout = find_layout(chunks, name)
+
+    def blocks() -> Iterator[Block]:
+        with closing(text_chunks(open_bytes, name)) as chunks:
+            yield from read_blocks(chunks, layout, name)
+
+    fields = settle_fields(blocks(), layout, name)
+    schema = pa.schema(fields.values())
+    return pa.RecordBatchReader.from_batches(schema, _batches(blocks(), fields, name))
+
+
+def _batches(
+    blocks: Iterable[Block], fields: dict[int, pa.Field], name: str
+) -> Iterator[pa.RecordBatch]:
+    schema = pa.schema(fields.values())
+    indices_by_type = defaultdict(list)
+    for index, field in fields.items():
+        indices_by_type[field.type].append(index)
+    for block in blocks:
+        columns = {}
+        for column_type, indices in indices_by_type.items():
+            try:
+                values = _convert(block.columns(indices), column_type)
+            except pa.ArrowInvalid as error:
+                raise InputError(f"{name} changed while it was being read. Run again.") from error
+            for position, index in enumerate(indices):
+                columns[index] = values.slice(position * block.rows, block.rows)
+        yield pa.RecordBatch.from_arrays([columns[index] for index in fields], schema=schema)
+
+
+def _convert(cells: pa.Array, column_type: pa.DataType) -> pa.Array:
+    if column_type == pa.string():
+        return pc.if_else(pc.equal(cells, ""), None, cells)
+    if column_type == pa.bool_():
+        return pc.if_else(matches(cells, f"{MISSING}|.*(?i:nan)"), None, matches(cells, TRUE))
+    try:
+        return cells.cast(column_type)
+    except pa.ArrowInvalid:
+        cells = pc.if_else(matches(cells, MISSING), None, cells)
+        cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), MINUS_SIGN, "-")
+        return pc.utf8_ltrim(cells, "+").cast(column_type)

@@ -1,0 +1,243 @@
+import csv
+import gzip
+import io
+import math
+from contextlib import suppress
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpu_eval.errors import InputError
+from gpu_eval.sources.delimited import read_delimited, text
+from gpu_eval.sources.delimited.layout import MAX_COLUMNS
+
+quick = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+
+PLAIN = "y,score,city\n1,0.5,Zürich\n0,0.25,NA\n"
+VALUES = {"y": [1, 0], "score": [0.5, 0.25], "city": ["Zürich", "NA"]}
+
+
+def read(content, block_bytes=text.BLOCK_BYTES):
+    data = content.encode() if isinstance(content, str) else content
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "BLOCK_BYTES", block_bytes)
+        return read_delimited(lambda: pa.BufferReader(data), "in.csv").read_all()
+
+
+def read_column(cells):
+    table = read("y\tx\n" + "".join(f"1\t{cell}\n" for cell in cells))
+    return table.schema.field("x"), table["x"].to_pylist()
+
+
+@pytest.mark.parametrize("bom", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_unicode_encodings(encoding, bom):
+    assert read((bom + PLAIN).encode(encoding), block_bytes=7).to_pydict() == VALUES
+
+
+def test_western_bytes_are_read_wherever_they_first_appear():
+    data = "city,y\nZürich,1\n".encode() + "Zürich €,0\n".encode("cp1252")
+    assert read(data, block_bytes=8)["city"].to_pylist() == ["Zürich", "Zürich €"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN.rstrip(),
+        *(PLAIN.replace(",", mark) for mark in ["\t", ";", "|", " , "]),
+        *(PLAIN.replace("\n", end) for end in ["\r\n", "\r", "\r\r\n", "\n\n", "\n,,\n \n", ",\n"]),
+        *(PLAIN.replace(",", mark).replace(".", ",") for mark in ";\t"),
+        "sep=;\n" + PLAIN.replace(",", ";"),
+        "\n\n" + PLAIN,
+        "# " + PLAIN,
+        "Scores\n" + PLAIN,
+        '"Best" scores\n' + PLAIN,
+        "Scores,,\nRows:,2,\n,,\n" + PLAIN,
+        "Scores, run 7, final\n\n" + PLAIN,
+        "# one, two, three, four\n# seed,7\n" + PLAIN,
+        "y,score,city,\n1,0.5,Zürich\n0,0.25,NA\n",
+        "y,score,city\n1,0.5,Zürich,\n0,0.25,NA,\n",
+        ",y,,score,city\n,1,,0.5,Zürich\n,0,,0.25,NA\n",
+        '"y", "score", "city"\n"1", "0,5" , "Zürich"\n"0", "0,25", " NA"\n',
+    ],
+)
+@pytest.mark.parametrize("block_bytes", [5, 1000])
+def test_ways_of_saving_one_table(content, block_bytes):
+    assert read(content, block_bytes).to_pydict() == VALUES
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("score\n0.5\n0.25\n\n\n", {"score": [0.5, 0.25]}),
+        ("score\n0,5\n0,25\n", {"score": [0.5, 0.25]}),
+        ("Scores, run 7\n\nscore\n0.5\n", {"score": [0.5]}),
+        ('score\n0.5\n\n0.25\n""\n', {"score": [0.5, None, 0.25, None]}),
+        ("score\noops\n0.5\n", {"score": ["oops", "0.5"]}),
+        ("label\ncat\ndog\n", {"label": ["cat", "dog"]}),
+        ("Title\ny,guess\n1,0\n0,1\n", {"y": [1, 0], "guess": [0, 1]}),
+        ("Title,\nid,label\na,cat\n", {"id": ["a"], "label": ["cat"]}),
+        (",Score\n0,0.5\n", {"__index_level_0__": [0], "Score": [0.5]}),
+        (",s\n0,oops\n1,0.5\n", {"__index_level_0__": [0, 1], "s": ["oops", "0.5"]}),
+        ("id,100,200\na,0.5,0.1\n", {"id": ["a"], "100": [0.5], "200": [0.1]}),
+        ("s;w\n0,5;1,234\n", {"s": [0.5], "w": [1.234]}),
+        ('y,t\n1,"a,\n""b"""\n0,5" disk\n', {"y": [1, 0], "t": ['a,\n"b"', '5" disk']}),
+        ("y,score\n", {"y": [], "score": []}),
+    ],
+)
+def test_layouts(content, expected):
+    assert read(content).to_pydict() == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "column_type", "expected"),
+    [
+        (["+1", "-2", "", "NA", "#N/A", "null"], "int64", [1, -2, None, None, None, None]),
+        ([2**63 - 1, -(2**63)], "int64", [2**63 - 1, -(2**63)]),
+        ([1, 2**63], "string", ["1", str(2**63)]),
+        (["007", "12"], "string", ["007", "12"]),
+        (["1E-3", "-Inf", ".5", "\u22122.", "n/a"], "double", [0.001, -math.inf, 0.5, -2, None]),
+        (["0.5", "0.50000000000000011"], "double", [0.5, math.nextafter(0.5, 1)]),
+        (["1.234", "2"], "double", [1.234, 2]),
+        (["1,234", "0,5", "1,5e-3"], "double", [1.234, 0.5, 0.0015]),
+        (["", "NA"], "double", [None, None]),
+        (["TRUE", "False", "yes", "NO", "NaN", ""], "bool", [True, False, True, False, None, None]),
+        ([" NA ", "NO", "DE", "", "7"], "string", ["NA", "NO", "DE", None, "7"]),
+    ],
+)
+def test_column_types(cells, column_type, expected):
+    field, values = read_column(cells)
+    assert (str(field.type), field.metadata, values) == (column_type, None, expected)
+
+
+def test_nan_is_a_number():
+    assert math.isnan(read_column(["0.5", "NaN"])[1][1])
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem"),
+    [
+        (["0.5", "0.2", "O.3"], "data row 3 holds 'O.3', which is not a number"),
+        (["1", "0", "TRUE"], "data row 3 holds 'TRUE', which is not a number"),
+        (["12%", "7 %"], "data row 1 holds '12%'; write plain numbers"),
+        (["5", "1,234.5"], "data row 2 holds '1,234.5'; write plain numbers"),
+        (["5", "1,234"], "data row 2 holds '1,234', which may mark decimals or thousands"),
+        (["0.5", "0,5"], "data row 2 holds '0,5' but data row 1 holds '0.5'"),
+    ],
+)
+def test_a_bad_cell_among_numbers_is_named(cells, problem):
+    field, values = read_column(cells)
+    assert values == cells
+    assert field.metadata[b"problem"].decode().startswith(problem)
+
+
+def test_a_point_beside_decimal_commas_may_mark_thousands():
+    assert b"'1.234'" in read("s;w\n0,5;1.234\n").schema.field("w").metadata[b"problem"]
+
+
+def test_a_second_header_does_not_discard_the_rows_above_it():
+    table = read("y,s,t\n1,0.5,\n\ny,s,t\n0,0.2,a\n1,0.3,b\n")
+    assert table["s"].to_pylist() == ["0.5", "s", "0.2", "0.3"]
+    assert b"row 2 holds 's'" in table.schema.field("s").metadata[b"problem"]
+
+
+def test_the_last_block_has_a_say_in_the_types():
+    table = read("a,b\n" + "0,0\n" * 5000 + "0.5,oops\n", block_bytes=4096)
+    assert table["a"].num_chunks > 1
+    assert table["a"].to_pylist() == [0] * 5000 + [0.5]
+    assert b"row 5,001 holds 'oops'" in table.schema.field("b").metadata[b"problem"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (" \n,,\n", "is empty"),
+        ("1,0.5\n0,0.25\n", "line 1 holds values"),
+        ("a,1,0.5\nb,0,0.25\n", "line 1 holds values"),
+        ("0.5\n0.25\n", "line 1 holds values"),
+        ("y,s, s\n1,2,3\n", "2 columns are named 's'"),
+        ("# y,y\n1,2\n", "2 columns are named 'y'"),
+        ("y,,s\n1,a,0.5\n", "column 2 has no name, but data row 1 holds 'a'"),
+        ("T\ny,s\n1,0.5\n\n0\n1,0.5\n", "line 5 has 1 value but the header on line 2 has 2"),
+        ("y,s\n1,0,5\n0,0,25\n", "line 2 has 3 values"),
+        ("y,s\noops,0,5\n0,0,25\n1,0,5\n", "line 2 has 3 values"),
+        ('y,t\n1,a\n0,"b\n1,c\n', "line 3: a quote opens"),
+        ('y,t\n1,"a\n0,b\n1,"c\n', "line 2: a quote opens"),
+        (b"PK\x03\x04\x00\x00", "not text"),
+        (PLAIN.encode("utf-16")[:-1], "damaged UTF-16"),
+    ],
+)
+def test_refusals_name_the_file_and_the_cause(content, message):
+    with pytest.raises(InputError, match=f"in.csv.*{message}"):
+        read(content)
+
+
+@pytest.mark.parametrize("above", ["", "y,s\n1,0.5\n"])
+def test_an_overlong_line_is_refused(above):
+    with pytest.raises(InputError, match="is longer than 8,000,000 characters"):
+        read(above + "x" * (text.MAX_LINE_CHARACTERS + 1))
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(InputError, match="over 100,000 columns"):
+        read("a\t" * (MAX_COLUMNS + 1))
+
+
+def test_a_wide_file():
+    names = [f"m{index}" for index in range(10_000)]
+    table = read(",".join(names) + "\n" + ",".join(f"{index}.5" for index in range(10_000)))
+    assert table.to_pylist() == [{name: index + 0.5 for index, name in enumerate(names)}]
+
+
+def test_a_truncated_archive():
+    data = gzip.compress(PLAIN.encode())[:-12]
+    with pytest.raises(InputError, match=r"Cannot read in\.csv\.gz"):
+        read_delimited(lambda: pa.CompressedInputStream(pa.BufferReader(data), "gzip"), "in.csv.gz")
+
+
+def test_a_fault_while_iterating_is_an_input_error():
+    content = [PLAIN]
+    reader = read_delimited(lambda: pa.BufferReader(content[0].encode()), "in.csv")
+    content[0] = PLAIN.replace("0.5", "oops")
+    with pytest.raises(InputError, match="changed while"):
+        reader.read_all()
+
+
+@quick
+@given(
+    rows=st.lists(
+        st.tuples(
+            st.booleans(),
+            st.integers(-(2**63), 2**63 - 1),
+            st.floats(allow_nan=False).filter(lambda x: len(repr(x).partition(".")[2]) != 3),
+            st.text('aé1 ,;\t|"\n#').map(lambda word: f"<{word}>"),
+        ),
+        min_size=1,
+        max_size=6,
+    ),
+    delimiter=st.sampled_from(",;\t|"),
+    decimal_mark=st.sampled_from(".,"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "latin-1"]),
+    block_bytes=st.sampled_from([64, 4096]),
+)
+def test_round_trip(rows, delimiter, decimal_mark, quoting, encoding, block_bytes):
+    saved = io.StringIO()
+    writer = csv.writer(saved, delimiter=delimiter, quoting=quoting)
+    writer.writerow(["y", "id", "score", "note"])
+    writer.writerows((y, key, repr(x).replace(".", decimal_mark), note) for y, key, x, note in rows)
+    table = read(saved.getvalue().encode(encoding), block_bytes)
+    assert [tuple(row.values()) for row in table.to_pylist()] == rows
+
+
+FRAGMENTS = [*',;\t"\n\r #-.e01\x1f\x85é', "y,s\n", "1,0.5\n", "NA", "nan", "true", "sep=", '""']
+
+
+@settings(quick, max_examples=300)
+@given(st.binary() | st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join))
+def test_any_bytes_give_a_table_or_an_input_error(content):
+    with suppress(InputError):
+        read(content, block_bytes=16).validate(full=True)

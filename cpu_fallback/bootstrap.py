@@ -1,0 +1,53 @@
+"""Bootstrap replicates: the same sorted rows, swept again under other weights."""
+
+import numpy as np
+
+from . import draws, formulas
+from .contract import BOOTSTRAP_SUMS, Array, Query
+from .rows import Rows
+from .runs import Run, Segment, tie_groups
+from .workers import BLOCK, Workers, blocks
+
+
+class _Resampler:
+    def __init__(self, run: Run, rows: Rows, seed: int, workers: Workers) -> None:
+        assert run.order is not None
+        weights = rows.arranged_weights
+        self._streams = draws.row_streams(seed, rows.arranged_numbers.take(run.order))
+        self._weights = np.empty(0) if weights is None else weights.take(run.order)
+        self._compiled = workers.compiled
+
+    def cumulative(self, replicates: slice) -> Array:
+        """As `Run.cumulative`, a row for each replicate."""
+        numbers = np.arange(replicates.start, replicates.stop, dtype=np.uint64)
+        table = draws.poisson_table()
+        if self._compiled:
+            return self._compiled.resample(self._streams, self._weights, numbers, table)
+        cumulative = np.zeros((numbers.size, self._streams.size + 1))
+        for block in blocks(self._streams.size):
+            quantiles = draws.quantile(self._streams[block], numbers[:, None])
+            counts = table.take(quantiles.view(np.int64))
+            cumulative[:, 1:][:, block] = (
+                counts * self._weights[block] if self._weights.size else counts
+            )
+        return np.cumsum(cumulative, axis=1, out=cumulative)
+
+
+def replicate_sums(segment: Segment, rows: Rows, query: Query, workers: Workers) -> Array:
+    """One segment's entry in `Summary.replicates`."""
+    sums = np.zeros((query.replicates, BOOTSTRAP_SUMS + 2))
+    resamplers = [_Resampler(run, rows, query.seed, workers) for run in segment]
+    groups = [tie_groups(segment, s.start, s.stop) for s in blocks(segment.positives.keys.size)]
+    together = max(1, BLOCK // (1 + sum(run.keys.size for run in segment)))
+    for replicates in blocks(query.replicates, together):
+        positives, negatives = (resampler.cumulative(replicates) for resampler in resamplers)
+        sums[replicates, -2], sums[replicates, -1] = positives[:, -1], negatives[:, -1]
+        for indexes in groups:
+            tp0, fp0, tp, fp = (
+                cumulative.take(index, axis=1)
+                for cumulative, index in zip((positives, negatives) * 2, indexes, strict=True)
+            )
+            log1p_growth = np.log1p(formulas.growth(tp0, fp0, tp, fp))
+            for column, term in enumerate(formulas.area_terms(tp0, fp0, tp, fp, log1p_growth)):
+                sums[replicates, column] += term.sum(axis=1)
+    return sums

@@ -1,0 +1,48 @@
+"""DeLong's paired test: how each row's standing among the other class differs between models."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .contract import Array
+from .runs import Segment, locate
+from .workers import Workers, blocks
+
+
+def _each_block(
+    segment: Segment, workers: Workers, use: Callable[[Array, Array], float]
+) -> list[float]:
+    """Call `use(rows, placements)`, and add its results up by class.
+
+    A placement is the other class's rows above this one, doubled, plus those tied with it.
+    """
+    search = workers.compiled.locate if workers.compiled else locate
+
+    def visit(task: tuple[int, slice]) -> float:
+        side, block = task
+        run = segment[side]
+        assert run.order is not None
+        before, through = search(segment[1 - side].keys, run.keys[block])
+        return use(run.order[block], before + through)
+
+    tasks = [[(side, block) for block in blocks(segment[side].keys.size)] for side in (0, 1)]
+    return [sum(workers.map(visit, side)) for side in tasks]
+
+
+def placements(segment: Segment, workers: Workers) -> Array:
+    """Every row's placement, in layout order."""
+    placed = np.empty(sum(run.keys.size for run in segment), np.uint32)
+
+    def store(rows: Array, values: Array) -> float:
+        placed[rows] = values.astype(np.uint32)
+        return 0
+
+    _each_block(segment, workers, store)
+    return placed
+
+
+def paired_squares(segment: Segment, baseline: Array, workers: Workers) -> list[float]:
+    def squares(rows: Array, values: Array) -> float:
+        return float(np.square(values - baseline.take(rows), dtype=np.float64).sum())
+
+    return _each_block(segment, workers, squares)

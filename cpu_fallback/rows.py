@@ -1,0 +1,76 @@
+"""What all models share: each row's class, weight and slice."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows are laid out part by part: slice 0's positives, its negatives, slice 1's positives..."""
+
+    positive: NDArray[np.bool_]
+    weights: NDArray[np.float64] | None = None  # All above zero.
+    slices: NDArray[np.int32] | None = None
+    slice_count: int = 1
+    numbers: NDArray[np.int64] | None = None  # For the bootstrap's hash; by default 0, 1, 2...
+
+    def __len__(self) -> int:
+        return self.positive.size
+
+    def _parts(self) -> NDArray[Any]:
+        if self.slices is None:
+            return (~self.positive).view(np.uint8)
+        # The narrowest type, because NumPy's stable sort is a radix sort up to 16 bits.
+        return 2 * self.slices.astype(np.min_scalar_type(2 * self.slice_count)) + ~self.positive
+
+    @cached_property
+    def offsets(self) -> NDArray[np.int64]:
+        """Where each part starts, then where the last one ends."""
+        if self.slices is None:
+            return np.array([0, np.count_nonzero(self.positive), len(self)])
+        sizes = np.bincount(self._parts(), minlength=2 * self.slice_count)
+        return np.concatenate([[0], np.cumsum(sizes)])
+
+    @cached_property
+    def positions(self) -> NDArray[np.int64]:
+        """Each row's place in the layout that keeps the rows' order within a part."""
+        positions = np.empty(len(self), np.int64)
+        positions[np.argsort(self._parts(), kind="stable")] = np.arange(len(self))
+        return positions
+
+    @cached_property
+    def _strays(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        split = self.offsets[1]
+        late_positives = np.flatnonzero(self.positive[split:])
+        late_positives += split
+        return np.flatnonzero(~self.positive[:split]), late_positives
+
+    def swap_into_parts(self, values: NDArray[Any]) -> None:
+        """Bring unsliced positives to the front, moving only the rows on the wrong side."""
+        early, late = self._strays
+        step = 1 << 14  # The second visit to a row finds it in the cache.
+        for start in range(0, early.size, step):
+            left, right = early[start : start + step], late[start : start + step]
+            moved = values.take(right)
+            values[right] = values.take(left)
+            values[left] = moved
+
+    def _arranged(self, values: NDArray[Any]) -> NDArray[Any]:
+        arranged = values.copy()
+        if self.slices is None:
+            self.swap_into_parts(arranged)
+        else:
+            arranged[self.positions] = values
+        return arranged
+
+    @cached_property
+    def arranged_weights(self) -> NDArray[np.float64] | None:
+        return None if self.weights is None else self._arranged(self.weights)
+
+    @cached_property
+    def arranged_numbers(self) -> NDArray[np.int64]:
+        return self._arranged(np.arange(len(self)) if self.numbers is None else self.numbers)

@@ -1,0 +1,185 @@
+"""The CUDA backend: one device, a copy stream and a compute stream."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from weakref import WeakKeyDictionary
+
+import cupy
+import numpy as np
+
+from cpu_fallback import curves
+from cpu_fallback.contract import (
+    MAX_BATCH_SCORES,
+    POINT,
+    Array,
+    Baseline,
+    Footprint,
+    Query,
+    Scores,
+    Sum,
+    Summary,
+    Window,
+    as_points,
+)
+from cpu_fallback.rows import Rows
+from cpu_fallback.runs import Run, Segment
+
+from . import sweep, upload
+from .launch import DeviceArray, download
+from .layout import Batch, Layout
+from .sorting import sort_parts
+from .weights import replicate_sums, running_weights
+
+BATCH_SCORES = 1 << 26  # Fills any card, yet leaves several batches to overlap with reading.
+USABLE_MEMORY = 0.8  # Of what is free; the rest is for fragmentation and other users.
+ORDERED_BYTES = 64  # A score's share of argsort, order, weights and running weights, two in flight.
+PACKED_BYTES = 32  # Its share of the packed sort of short columns; sets a batch's size.
+READER_BYTES = 8 << 20
+
+
+class CudaBackend:
+    """Keeps `cpu_fallback.contract.Backend`."""
+
+    def __init__(self, device: int, readers: int) -> None:
+        self._device, self._readers = device, readers
+        self._layouts: WeakKeyDictionary[Rows, Layout] = WeakKeyDictionary()
+        with cupy.cuda.Device(device):
+            self._compute = cupy.cuda.Stream(non_blocking=True)
+            self._uploader = upload.Uploader(device, readers)
+
+    def footprint(self, key_bytes: int, ordered: bool) -> Footprint:
+        with cupy.cuda.Device(self._device):
+            pool = cupy.get_default_memory_pool()
+            free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+            if pool.get_limit():
+                free = min(free, pool.get_limit() - pool.used_bytes())
+        usable = int(free * USABLE_MEMORY)
+        # Plain: this batch's keys, the next one's, the sort's scratch, and the labels.
+        most = min(usable // (ORDERED_BYTES if ordered else 3 * key_bytes + 1), MAX_BATCH_SCORES)
+        batch = min(usable // PACKED_BYTES, most, BATCH_SCORES)
+        ring = self._readers * (upload.SLOTS_PER_READER * upload.SLOT_BYTES + READER_BYTES)
+        return Footprint(0, ring, most, batch)
+
+    def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
+        with self._working():
+            batch, held = self._rank(rows, scores, query.needs_order(rows), query.window)
+            results = self._reduce(batch, query)
+            copies = {name: download(values) for name, values in results.items()}
+            summary = Summary.blank(batch.segments, query)
+            self._add_whole_curves(batch, query, summary)
+            done = cupy.cuda.Event(block=True, disable_timing=True)
+            done.record()
+
+        def finish() -> Summary:
+            done.synchronize()
+            held.clear()
+            _fill(summary, copies)
+            return summary
+
+        return finish
+
+    def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:
+        with self._working():
+            batch, _held = self._rank(rows, scores, paired or rows.weights is not None, None)
+            placements = sweep.placements(batch) if paired else None
+            baseline = Baseline(curves.Rises.of(next(_segments(batch))), placements)
+            self._compute.synchronize()
+            return baseline
+
+    def close(self) -> None:
+        self._uploader.close()
+        with cupy.cuda.Device(self._device):
+            self._drain()
+            self._layouts.clear()
+            self._free_pool()
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        with cupy.cuda.Device(self._device), self._compute:
+            try:
+                yield
+            except BaseException:
+                self._drain()  # Queued work may still use arrays that the error will free.
+                self._free_pool()
+                raise
+
+    def _drain(self) -> None:
+        self._uploader.stream.synchronize()
+        self._compute.synchronize()
+
+    def _free_pool(self) -> None:
+        """The pool keeps freed blocks by stream, where nobody else could use them."""
+        for stream in (self._uploader.stream, self._compute):
+            cupy.get_default_memory_pool().free_all_blocks(stream)
+
+    def _rank(
+        self, rows: Rows, scores: Scores, ordered: bool, window: Window | None
+    ) -> tuple[Batch, list[object]]:
+        """Also returns what the copy stream allocated: it must outlive the compute stream's use."""
+        if rows not in self._layouts:
+            with self._uploader.stream:
+                self._layouts[rows] = Layout(rows)
+        layout = self._layouts[rows]
+        keys, resident = self._uploader.load(layout, scores)
+        self._compute.wait_event(self._uploader.stream.record())
+        batch = Batch(layout, scores.dtype, keys, window)
+        sort_parts(batch, ordered)
+        if rows.weights is not None:
+            batch.running = running_weights(batch)
+        return batch, [rows, layout, keys, resident]
+
+    def _reduce(self, batch: Batch, query: Query) -> dict[str, DeviceArray]:
+        results = {"probes": sweep.probe(batch, query)}
+        if query.sort_only:
+            results["sorted_keys"] = batch.keys
+            if batch.layout.weights is not None:
+                results["sorted_weights"] = batch.layout.weights.take(batch.order)
+        else:
+            width = Sum.TRAPEZOID if query.max_fpr is None else len(Sum)
+            results["sums"], results["best"] = sweep.sweep(batch, query, width)
+        if query.calibration:
+            results["calibration"] = sweep.calibration_sums(batch, query.logits)
+        if query.replicates:
+            results["replicate_sums"], results["replicate_totals"] = replicate_sums(batch, query)
+        if query.baseline and query.paired:
+            results["paired_squares"] = sweep.paired_squares(batch, query.baseline.placements)
+        return results
+
+    def _add_whole_curves(self, batch: Batch, query: Query, summary: Summary) -> None:
+        """Their lengths depend on the data, so these two make the host wait."""
+        if not query.whole_curve and not query.baseline:
+            return
+        for segment in _segments(batch):
+            if query.whole_curve:
+                summary.curves.append(as_points(*map(cupy.asnumpy, curves.whole_curve(segment))))
+            if query.baseline:
+                summary.dominance.append(curves.dominance(segment, query.baseline.rises))
+
+
+def _segments(batch: Batch) -> Iterator[Segment]:
+    """The models of an unsliced batch, as `cpu_fallback.curves` takes them."""
+    rows, split = len(batch.layout.rows), int(batch.layout.rows.offsets[1])
+    above = batch.window.above if batch.window else (0, 0)
+    for start in range(0, batch.keys.size, rows):
+        runs = []
+        for side, part in enumerate((slice(start, start + split), slice(start + split, start + rows))):
+            cumulative = None
+            if batch.running is not None:
+                cumulative = cupy.concatenate([cupy.zeros(1), batch.running[0, part]])
+            runs.append(Run(batch.keys[part], cumulative, above=above[side]))
+        yield Segment(*runs)
+
+
+def _fill(summary: Summary, copies: dict[str, Array]) -> None:
+    probes = copies.pop("probes").view(POINT)
+    for field in (summary.ends, summary.cutoffs, summary.budgets, summary.levels):
+        field[:], probes = probes[:, : field.shape[1]], probes[:, field.shape[1] :]
+    if "sums" in copies:
+        (sums,) = copies.pop("sums")
+        summary.sums[:, : sums.shape[1]] = sums
+        summary.best[:] = copies.pop("best").view(POINT)
+    if "replicate_sums" in copies:
+        both = [copies.pop("replicate_sums"), copies.pop("replicate_totals")]
+        summary.replicates = np.concatenate(both, axis=2).swapaxes(0, 1)
+    for name, values in copies.items():
+        setattr(summary, name, values)

@@ -1,0 +1,154 @@
+// Types and block-wide helpers. The host defines STORED, KEY, KIND, THREADS and ITEMS, and the
+// values of cpu_fallback/contract.py's enums.
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+typedef STORED Stored;  // A score's bits, as an integer.
+typedef KEY Key;
+
+constexpr int TILE = THREADS * ITEMS;
+constexpr int WARPS = THREADS / 32;
+constexpr u32 ALL_LANES = 0xffffffffu;
+#define MINUS_INFINITY __longlong_as_double(0xfff0000000000000ull)
+
+struct Point {
+  u64 key;
+  double tp, fp, value;
+};
+
+// One class of one segment, sorted. Counterpart: cpu_fallback/runs.py.
+struct Run {
+  const Key* keys;
+  const double* running;  // The weight through each key; null if each weighs 1.
+  u32 size;
+  double above;
+
+  __device__ double count(u32 index) const {
+    return above + (!running ? double(index) : index ? running[index - 1] : 0.0);
+  }
+  // The first index in [low, high) whose key is not before `key`, or with `through`, is after it.
+  __device__ u32 find(Key key, bool through, u32 low, u32 high) const {
+    while (low < high) {
+      u32 middle = low + (high - low) / 2;
+      if (through ? keys[middle] <= key : keys[middle] < key) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+  __device__ u32 through(Key key) const { return find(key, true, 0, size); }
+};
+
+// A sorted batch of (models, rows) keys, each model laid out part by part. See `layout.BATCH`.
+struct Batch {
+  const Key* keys;
+  const double* running;  // (replicates, models, rows), restarting with each part; or null.
+  const u32* order;       // Each key's position in its model's layout; or null.
+  const u32* offsets;     // Of the parts within a model, then of their end.
+  u32 rows, parts, models, windowed;
+  double above[2], totals[2];  // See `contract.Window`.
+
+  // `part` counts through all models: twice the segment, plus one for its negatives.
+  __device__ u32 start(u32 part) const { return part / parts * rows + offsets[part % parts]; }
+  __device__ Run run(u32 part, u32 replicate = 0) const {
+    u32 first = start(part), size = offsets[part % parts + 1] - offsets[part % parts];
+    const double* weights = running ? running + u64(replicate) * models * rows + first : nullptr;
+    return {keys + first, weights, size, part & 1 ? above[1] : above[0]};
+  }
+  __device__ double total(const Run& run, bool negatives) const {
+    return !windowed ? run.count(run.size) : negatives ? totals[1] : totals[0];
+  }
+};
+
+// The stretch of one part that a block owns. `firsts` gives each part's first tile in a model.
+struct Tile {
+  u32 part, start;
+
+  __device__ Tile(const Batch& batch, const u32* firsts) {
+    u32 tile = blockIdx.x % firsts[batch.parts], low = 0, high = batch.parts;
+    while (high - low > 1) {
+      u32 middle = (low + high) / 2;
+      if (firsts[middle] <= tile) low = middle;
+      else high = middle;
+    }
+    part = blockIdx.x / firsts[batch.parts] * batch.parts + low;
+    start = (tile - firsts[low]) * TILE;
+  }
+  // Neighbouring threads take neighbouring rows, so that reads coalesce.
+  __device__ u32 row(int item) const { return start + item * THREADS + threadIdx.x; }
+};
+
+// The blocks that own a part, as indexes along the grid that `Tile` reads.
+__device__ inline uint2 tiles_of(const Batch& batch, const u32* firsts, u32 part) {
+  u32 model = part / batch.parts * firsts[batch.parts];
+  return make_uint2(model + firsts[part % batch.parts], model + firsts[part % batch.parts + 1]);
+}
+
+// Adds in a fixed order, so that every run gives the same bits. Thread 0 gets the total.
+__device__ inline double block_sum(double value) {
+  __shared__ double by_warp[WARPS];
+  for (int step = 16; step; step /= 2) value += __shfl_down_sync(ALL_LANES, value, step);
+  __syncthreads();  // The last call's totals have been read.
+  if (threadIdx.x % 32 == 0) by_warp[threadIdx.x / 32] = value;
+  __syncthreads();  // Every warp has written.
+  if (threadIdx.x == 0)
+    for (int warp = 1; warp < WARPS; warp++) value += by_warp[warp];
+  return value;
+}
+
+// The highest value; among equals, the earliest key.
+struct Best {
+  double value;
+  u64 key;
+
+  __device__ void consider(double other_value, u64 other_key) {
+    if (other_value > value || (other_value == value && other_key < key))
+      value = other_value, key = other_key;
+  }
+};
+
+// Thread 0 gets the block's best. The barriers are as in `block_sum`.
+__device__ inline Best block_best(Best best) {
+  __shared__ Best by_warp[WARPS];
+  for (int step = 16; step; step /= 2)
+    best.consider(__shfl_down_sync(ALL_LANES, best.value, step),
+                  __shfl_down_sync(ALL_LANES, best.key, step));
+  __syncthreads();
+  if (threadIdx.x % 32 == 0) by_warp[threadIdx.x / 32] = best;
+  __syncthreads();
+  if (threadIdx.x == 0)
+    for (int warp = 1; warp < WARPS; warp++) best.consider(by_warp[warp].value, by_warp[warp].key);
+  return best;
+}
+
+// Where a tile's keys fall in the other class, so that each row searches a short, cached window.
+__device__ inline uint2 window_for(const Run& own, u32 start, const Run& other) {
+  __shared__ u32 bounds[2];
+  if (threadIdx.x < 2) {
+    u32 end = threadIdx.x ? min(start + TILE, own.size) - 1 : start;
+    bounds[threadIdx.x] = other.find(own.keys[end], threadIdx.x, 0, other.size);
+  }
+  __syncthreads();  // Both bounds are written.
+  return make_uint2(bounds[0], bounds[1]);
+}
+
+// How many of `other` lie before `key`, and before or on it.
+__device__ inline uint2 locate(const Run& other, Key key, uint2 window) {
+  u32 before = other.find(key, false, window.x, window.y);
+  bool tied = before < window.y && other.keys[before] == key;
+  return make_uint2(before, tied ? other.find(key, true, before + 1, window.y) : before);
+}
+
+// Adds up each part's tiles in order: (replicates, tiles, width) -> (replicates, parts, width).
+// Grid: (parts / stride, replicates). With a stride of 2, only the positives have tiles.
+extern "C" __global__ void add_tiles(Batch batch, const u32* firsts, const double* by_tile,
+                                     u32 width, u32 stride, double* sums) {
+  uint2 tiles = tiles_of(batch, firsts, blockIdx.x * stride);
+  by_tile += u64(blockIdx.y) * batch.models * firsts[batch.parts] * width;
+  for (u32 column = 0; column < width; column++) {
+    double sum = 0;
+    for (u32 tile = tiles.x + threadIdx.x; tile < tiles.y; tile += THREADS)
+      sum += by_tile[u64(tile) * width + column];
+    if (tiles.y - tiles.x > 1) sum = block_sum(sum);
+    if (threadIdx.x == 0) sums[(u64(blockIdx.y) * gridDim.x + blockIdx.x) * width + column] = sum;
+  }
+}

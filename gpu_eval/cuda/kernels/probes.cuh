@@ -1,0 +1,63 @@
+// Points of a segment's curve that a search finds. Counterpart: cpu_fallback/probes.py.
+
+__device__ inline Point no_point() { return {0, 0, 0, MINUS_INFINITY}; }
+
+struct Curve {
+  Run positives, negatives;
+
+  __device__ Curve(const Batch& batch, u32 segment)
+      : positives(batch.run(2 * segment)), negatives(batch.run(2 * segment + 1)) {}
+
+  __device__ bool empty() const { return !positives.size && !negatives.size; }
+  __device__ Key first() const {
+    Key key = ~Key(0);
+    if (positives.size) key = positives.keys[0];
+    return negatives.size && negatives.keys[0] < key ? negatives.keys[0] : key;
+  }
+  // The last point at or before `cutoff`.
+  __device__ Point at(Key cutoff) const {
+    u32 p = positives.through(cutoff), n = negatives.through(cutoff);
+    if (!p && !n) return no_point();
+    u64 key = max(p ? u64(positives.keys[p - 1]) : 0ull, n ? u64(negatives.keys[n - 1]) : 0ull);
+    return {key, positives.count(p), negatives.count(n), 0};
+  }
+  // Bisects the key space, one bit at a time from the top.
+  __device__ Point within(double budget) const {
+    Key cutoff = 0;
+    for (Key bit = SIGN; bit; bit >>= 1) {
+      Point trial = at(cutoff | bit);
+      if (trial.tp + trial.fp <= budget) cutoff |= bit;
+    }
+    Point point = at(cutoff);
+    return point.tp + point.fp <= budget ? point : no_point();
+  }
+  __device__ Point reaching(const Run& run, double level) const {
+    if (level <= run.above || level > run.count(run.size)) return no_point();
+    u32 low = 0, high = run.size - 1;
+    while (low < high) {
+      u32 middle = low + (high - low) / 2;
+      if (run.count(middle + 1) < level) low = middle + 1;
+      else high = middle;
+    }
+    return at(run.keys[low]);
+  }
+};
+
+// One thread for each (segment, point). A segment's points are: its first and last; one for each
+// of its model's cutoffs; then one for each of `targets`: budgets, tp levels, fp levels.
+extern "C" __global__ void probe(Batch batch, const u64* cutoffs, u32 cutoff_count,
+                                 const double* targets, u32 budgets, u32 tp_levels, u32 fp_levels,
+                                 Point* points) {
+  u32 width = 2 + cutoff_count + budgets + tp_levels + fp_levels;
+  u64 index = u64(blockIdx.x) * THREADS + threadIdx.x;
+  if (index >= u64(batch.models) * (batch.parts / 2) * width) return;
+  u32 segment = index / width, column = index % width, target = column - 2 - cutoff_count;
+  u64 model = 2 * segment / batch.parts;
+  Curve curve(batch, segment);
+  Point point;
+  if (column < 2) point = curve.at(column ? Key(~Key(0)) : curve.first());
+  else if (column < 2 + cutoff_count) point = curve.at(cutoffs[model * cutoff_count + column - 2]);
+  else if (target < budgets) point = curve.within(targets[target]);
+  else point = curve.reaching(batch.run(2 * segment + (target >= budgets + tp_levels)), targets[target]);
+  points[index] = point;
+}

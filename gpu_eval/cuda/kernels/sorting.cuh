@@ -1,0 +1,52 @@
+// Packing for CuPy's sort, which takes neither segments nor payloads. One thread for each key.
+
+__device__ inline u32 part_at(const Batch& batch, u32 index) {
+  u32 position = index % batch.rows, low = 0, high = batch.parts;
+  while (high - low > 1) {
+    u32 middle = (low + high) / 2;
+    if (batch.offsets[middle] <= position) low = middle;
+    else high = middle;
+  }
+  return index / batch.rows * batch.parts + low;
+}
+
+#define EACH_KEY(i) \
+  u32 i = blockIdx.x * THREADS + threadIdx.x; \
+  if (i >= batch.models * batch.rows) return
+
+// (part, key): one sort orders every part. For keys of up to 32 bits, as are the next three.
+extern "C" __global__ void pack_parts(Batch batch, u64* words) {
+  EACH_KEY(i);
+  words[i] = u64(part_at(batch, i)) << 32 | batch.keys[i];
+}
+
+extern "C" __global__ void unpack_parts(Batch batch, const u64* words, Key* keys) {
+  EACH_KEY(i);
+  keys[i] = Key(words[i]);
+}
+
+// (key, position): sorting a part carries its rows along.
+extern "C" __global__ void pack_positions(Batch batch, u64* words) {
+  EACH_KEY(i);
+  words[i] = u64(batch.keys[i]) << 32 | i % batch.rows;
+}
+
+extern "C" __global__ void unpack_positions(Batch batch, const u64* words, Key* keys, u32* order) {
+  EACH_KEY(i);
+  keys[i] = Key(words[i] >> 32);
+  order[i] = u32(words[i]);
+}
+
+// (part, rank among all keys): regroups an argsort of the whole batch by part.
+extern "C" __global__ void pack_ranks(Batch batch, const i64* by_key, u64* words) {
+  EACH_KEY(i);
+  words[i] = u64(part_at(batch, by_key[i])) << 32 | i;
+}
+
+extern "C" __global__ void unpack_ranks(Batch batch, const i64* by_key, const u64* words,
+                                        Key* keys, u32* order) {
+  EACH_KEY(i);
+  u32 source = by_key[u32(words[i])];
+  keys[i] = batch.keys[source];
+  order[i] = source % batch.rows;
+}

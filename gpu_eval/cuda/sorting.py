@@ -1,0 +1,48 @@
+"""Sorting every part of a batch with CuPy's one-dimensional radix sort."""
+
+from itertools import pairwise
+
+import cupy
+import numpy as np
+
+from .launch import DeviceArray, blocks_for
+from .layout import Batch
+
+# A sort costs a few launches however short. Below this mean length, packing all parts into one
+# sort of 64-bit words is the cheaper way.
+LONG_PART = 1 << 17
+
+
+def sort_parts(batch: Batch, ordered: bool) -> None:
+    """Sort `batch.keys` part by part; if `ordered`, also set `batch.order`."""
+    size, grid = batch.keys.size, (blocks_for(batch.keys.size),)
+    long = batch.segments == 1 or size >= LONG_PART * 2 * batch.segments
+    packable = batch.keys.itemsize <= 4
+    if long and not ordered:
+        _sort_each(batch, batch.keys)
+    elif packable and not ordered:
+        words = cupy.empty(size, np.uint64)
+        batch.launch("pack_parts", grid, words)
+        words.sort()
+        batch.launch("unpack_parts", grid, words, batch.keys)
+    elif packable and long:
+        words, batch.order = cupy.empty(size, np.uint64), cupy.empty(size, np.uint32)
+        batch.launch("pack_positions", grid, words)
+        _sort_each(batch, words)
+        batch.launch("unpack_positions", grid, words, batch.keys, batch.order)
+    else:
+        by_key = batch.keys.argsort()
+        words = cupy.empty(size, np.uint64)
+        batch.launch("pack_ranks", grid, by_key, words)
+        words.sort()
+        keys, order = cupy.empty_like(batch.keys), cupy.empty(size, np.uint32)
+        batch.launch("unpack_ranks", grid, by_key, words, keys, order)
+        batch.keys, batch.order = keys, order
+
+
+def _sort_each(batch: Batch, values: DeviceArray) -> None:
+    parts = [(a, b) for a, b in pairwise(batch.layout.rows.offsets.tolist()) if b - a > 1]
+    # Largest first, so that the pool's first scratch block serves every later sort.
+    for start, stop in sorted(parts, key=lambda part: part[0] - part[1]):
+        for model in values.reshape(batch.models, -1):
+            model[start:stop].sort()

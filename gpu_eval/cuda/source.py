@@ -1,0 +1,43 @@
+"""The kernels' source for one type of score, and the sizes that it is compiled with."""
+
+import re
+from importlib.resources import files
+
+from cpu_fallback.calibration import LEAST_LIKELIHOOD
+from cpu_fallback.contract import CALIBRATION_BINS, Goal, Sum
+from cpu_fallback.formulas import INFEASIBLE
+from cpu_fallback.keys import codec_for
+
+# `bench/gpu.py --sweep` tries other values of these, and of the sizes in `upload` and `backend`.
+THREADS = 128  # A block; four warps keep reductions short, and many blocks resident.
+ITEMS = 8  # Rows for each thread, at most 32: they share the cost of a tile's reductions.
+OPTIONS = ("--fmad=false",)
+
+_C_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
+_KINDS = ("KIND_UNSIGNED", "KIND_SIGNED", "KIND_FLOAT", "KIND_BFLOAT")
+
+
+def _read(name: str) -> str:
+    """Inline the includes, so that CuPy's cache sees a change to any of them."""
+    text = files(__package__).joinpath("kernels", name).read_text()
+    return re.sub(r'#include "(.*)"', lambda m: f'#line 1 "{m[1]}"\n{_read(m[1])}', text)
+
+
+def kernel_source(dtype: str, threads: int, items: int) -> str:
+    codec = codec_for(dtype)
+    sign = "signed" if codec.kind == "i" else "unsigned"
+    definitions = {
+        "STORED": f"{sign} {_C_INTEGERS[codec.stored.itemsize]}",
+        "KEY": f"unsigned {_C_INTEGERS[codec.key.itemsize]}",
+        **{name: number for number, name in enumerate(_KINDS)},
+        "KIND": "KIND_BFLOAT" if codec.is_bfloat16 else _KINDS["uif".index(codec.kind)],
+        "THREADS": threads,
+        "ITEMS": items,
+        **{member.name: member.value for enum in (Sum, Goal) for member in enum},
+        "SUM_COUNT": len(Sum),
+        "INFEASIBLE": INFEASIBLE,
+        "CALIBRATION_BINS": CALIBRATION_BINS,
+        "LEAST_LIKELIHOOD": LEAST_LIKELIHOOD,
+    }
+    header = "".join(f"#define {name} {value}\n" for name, value in definitions.items())
+    return header + _read("evaluate.cu")

@@ -1,0 +1,65 @@
+"""Launches of the kernels that reduce a sorted batch to a summary."""
+
+import cupy
+import numpy as np
+
+from cpu_fallback.contract import CALIBRATION_BINS, POINT, Query
+
+from .launch import DeviceArray, blocks_for, upload
+from .layout import Batch
+
+
+def _points(segments: int, each: int) -> DeviceArray:
+    """CuPy has no structured arrays; the host views these bytes as `POINT`."""
+    return cupy.empty((segments, each * POINT.itemsize), np.uint8)
+
+
+def sweep(
+    batch: Batch, query: Query, width: int, replicates: int = 1
+) -> tuple[DeviceArray, DeviceArray]:
+    """The first `width` sums by (replicate, segment), and each segment's best points."""
+    tiling, count = batch.layout.positive_tiles, len(query.objectives)
+    tiles = batch.models * tiling.per_model
+    objectives = upload(np.array(query.objectives, np.float64)) if count else None
+    by_tile, best_by_tile = cupy.empty((replicates, tiles, width)), cupy.empty((tiles, count, 2))
+    settings = objectives, count, float(query.max_fpr or 0), width
+    batch.launch("sweep", (tiles, replicates), tiling.firsts, *settings, by_tile, best_by_tile)
+    best = _points(batch.segments, count)
+    grid = batch.segments, count
+    batch.launch("pick_best", grid, tiling.firsts, objectives, best_by_tile, best)
+    return batch.add_tiles(tiling, by_tile), best
+
+
+def probe(batch: Batch, query: Query) -> DeviceArray:
+    """Each segment's ends, cutoffs, budgets and levels, side by side."""
+    cutoffs = np.empty((0, 0), np.uint64) if query.cutoffs is None else query.cutoffs
+    targets = query.budgets, query.tp_levels, query.fp_levels
+    sizes = [target.size for target in targets]
+    each = 2 + cutoffs.shape[1] + sum(sizes)
+    points = _points(batch.segments, each)
+    arguments = upload(cutoffs), cutoffs.shape[1], upload(np.concatenate(targets)), *sizes, points
+    batch.launch("probe", (blocks_for(batch.segments * each),), *arguments)
+    return points
+
+
+def calibration_sums(batch: Batch, logits: bool) -> DeviceArray:
+    tiling = batch.layout.all_tiles
+    tiles = batch.models * tiling.per_model
+    by_tile = cupy.zeros((1, tiles, 3 * CALIBRATION_BINS + 2))
+    batch.launch("calibrate", (tiles,), tiling.firsts, batch.layout.weights, logits, by_tile)
+    return batch.add_tiles(tiling, by_tile).reshape(batch.segments, 2, -1)
+
+
+def placements(batch: Batch) -> DeviceArray:
+    """Of a batch of one model, in layout order."""
+    tiling, placed = batch.layout.all_tiles, cupy.empty(batch.keys.size, np.uint32)
+    batch.launch("pair_rows", (tiling.per_model,), tiling.firsts, None, placed, None)
+    return placed
+
+
+def paired_squares(batch: Batch, baseline: DeviceArray) -> DeviceArray:
+    tiling = batch.layout.all_tiles
+    tiles = batch.models * tiling.per_model
+    by_tile = cupy.empty((1, tiles, 1))
+    batch.launch("pair_rows", (tiles,), tiling.firsts, baseline, None, by_tile)
+    return batch.add_tiles(tiling, by_tile).reshape(batch.segments, 2)

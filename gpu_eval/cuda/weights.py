@@ -1,0 +1,49 @@
+"""Running weights of a sorted batch, plain or under bootstrap replicates."""
+
+from dataclasses import replace
+
+import cupy
+import numpy as np
+
+from cpu_fallback.contract import BOOTSTRAP_SUMS, Query
+from cpu_fallback.draws import poisson_table
+from cpu_fallback.workers import blocks
+
+from .launch import MAX_GRID_Y, DeviceArray, address, blocks_for, upload
+from .layout import Batch
+from .sweep import sweep
+
+REPLICATE_SCORES = 1 << 22  # Short batches sweep this many scores' worth of replicates at once.
+
+# `struct Weighing` of kernels/weights.cuh.
+WEIGHING = np.dtype([(name, "u8") for name in ("weights", "numbers", "poisson", "seed", "first")])
+
+
+def running_weights(
+    batch: Batch, replicates: int = 1, draw: tuple[int, ...] = (0, 0, 0, 0)
+) -> DeviceArray:
+    """`draw` holds the fields of WEIGHING after the first."""
+    tiling = batch.layout.all_tiles
+    grid = batch.models * tiling.per_model, replicates
+    running, by_tile = cupy.empty((replicates, batch.keys.size)), cupy.empty(grid[::-1])
+    weighing = np.array([(address(batch.layout.weights), *draw)], WEIGHING)
+    batch.launch("scan_within_tiles", grid, tiling.firsts, weighing, running, by_tile)
+    batch.launch("scan_across_tiles", (2 * batch.segments, replicates), tiling.firsts, by_tile)
+    batch.launch("add_earlier_tiles", grid, tiling.firsts, by_tile, running)
+    return running
+
+
+def replicate_sums(batch: Batch, query: Query) -> tuple[DeviceArray, DeviceArray]:
+    """Each (replicate, segment)'s sums, and its two class totals."""
+    poisson = upload(poisson_table())
+    sums = cupy.empty((query.replicates, batch.segments, BOOTSTRAP_SUMS))
+    totals = cupy.empty((query.replicates, batch.segments, 2))
+    together = min(max(REPLICATE_SCORES // batch.keys.size, 1), MAX_GRID_Y)
+    for group in blocks(query.replicates, together):
+        count = group.stop - group.start
+        draw = address(batch.layout.numbers), address(poisson), query.seed, group.start
+        resampled = replace(batch, running=running_weights(batch, count, draw))
+        sums[group], _ = sweep(resampled, Query(), BOOTSTRAP_SUMS, count)
+        resampled.launch("part_totals", (blocks_for(2 * batch.segments), count), totals[group])
+        del resampled
+    return sums, totals

@@ -8,7 +8,16 @@ import numpy as np
 from . import curves, pairing
 from .bootstrap import replicate_sums
 from .calibration import calibration_sums
-from .contract import MAX_BATCH_SCORES, Array, Baseline, Footprint, Query, Scores, Summary, as_points
+from .contract import (
+    MAX_BATCH_SCORES,
+    Array,
+    Baseline,
+    Footprint,
+    Query,
+    Scores,
+    Summary,
+    as_points,
+)
 from .keys import codec_for
 from .probes import probe
 from .ranking import load_keys, rank

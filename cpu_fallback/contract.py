@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from .keys import KeyCodec
 from .rows import Rows
 
 Array = NDArray[Any]
@@ -44,6 +45,26 @@ class Scores(Protocol):
 
     def pieces(self) -> Sequence[Callable[[], Iterable[Chunk]]]:
         """Readers that together yield every score once, and that may run at the same time."""
+
+
+@dataclass(frozen=True)
+class HostScores:
+    """`Scores` that are already in memory."""
+
+    columns: Sequence[Array]
+    dtype: str
+
+    @property
+    def models(self) -> int:
+        return len(self.columns)
+
+    def pieces(self) -> Sequence[Callable[[], Iterable[Chunk]]]:
+        step = 1 << 20
+        return [
+            [(model, start, column[start : start + step])].copy
+            for model, column in enumerate(self.columns)
+            for start in range(0, len(column), step)
+        ]
 
 
 class Sum(IntEnum):
@@ -151,6 +172,10 @@ class Summary:
     sorted_keys: Array | None = None  # Part by part; valid until the backend's next call.
     sorted_weights: Array | None = None
 
+    def holds_nan(self, codec: KeyCodec) -> Array:
+        """For each segment. NaNs sort to the ends, so the backend need not look for them."""
+        return (np.isnan(codec.decode(self.ends["key"])) & (self.ends["value"] == 0)).any(axis=1)
+
     @classmethod
     def blank(cls, segments: int, query: Query) -> "Summary":
         def points(count: int) -> Array:
@@ -175,6 +200,7 @@ class Footprint(NamedTuple):
     host_fixed: int
     most_scores: int  # In one batch, as the device allows.
     batch_scores: int  # What is worth gathering into one batch.
+    asynchronous: bool = False  # Whether work goes on after `start` returns.
 
 
 class Backend(Protocol):

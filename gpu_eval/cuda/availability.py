@@ -2,13 +2,11 @@
 
 import functools
 import importlib.util
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from cpu_fallback.backend import CpuBackend
-from cpu_fallback.contract import Array, Backend, Chunk, Goal, Objective, Query, Summary
+from cpu_fallback.contract import Backend, Goal, HostScores, Objective, Query, Summary
 from cpu_fallback.rows import Rows
 
 INSTALL = "Install the extra for your driver: gpu-eval[cuda12] or gpu-eval[cuda13]."
@@ -61,19 +59,6 @@ def describe(device: int) -> str:
     return f"{facts['name'].decode()}, {memory:.0f} GiB, sm_{facts['major']}{facts['minor']}"
 
 
-@dataclass
-class _Sample:
-    columns: Array
-    dtype: str = "float32"
-
-    @property
-    def models(self) -> int:
-        return len(self.columns)
-
-    def pieces(self) -> Sequence[Callable[[], list[Chunk]]]:
-        return [lambda: [(model, 0, column) for model, column in enumerate(self.columns)]]
-
-
 def _summarise(backend: Backend) -> Summary:
     """Ties, both zeros, denormals and infinities, over more than one tile of positives."""
     random = np.random.default_rng(0)
@@ -81,7 +66,9 @@ def _summarise(backend: Backend) -> Summary:
     columns[:, :6] = [0.0, -0.0, 1e-45, -1e-45, np.inf, -np.inf]
     query = Query((Objective(Goal.F_SCORE, 1),), tp_levels=np.arange(1.0, 1000, 37))
     try:
-        return backend.start(Rows(random.random(2500) < 0.5), _Sample(columns), query)()
+        return backend.start(
+            Rows(random.random(2500) < 0.5), HostScores(list(columns), "float32"), query
+        )()
     finally:
         backend.close()
 

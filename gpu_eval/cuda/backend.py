@@ -37,6 +37,20 @@ PACKED_BYTES = 32  # Its share of the packed sort of short columns; sets a batch
 READER_BYTES = 8 << 20
 
 
+def footprint(device: int, readers: int, key_bytes: int, ordered: bool) -> Footprint:
+    with cupy.cuda.Device(device):
+        pool = cupy.get_default_memory_pool()
+        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        if pool.get_limit():
+            free = min(free, pool.get_limit() - pool.used_bytes())
+    usable = int(free * USABLE_MEMORY)
+    # Plain: this batch's keys, the next one's, the sort's scratch, and the labels.
+    most = min(usable // (ORDERED_BYTES if ordered else 3 * key_bytes + 1), MAX_BATCH_SCORES)
+    batch = min(usable // PACKED_BYTES, most, BATCH_SCORES)
+    ring = readers * (upload.SLOTS_PER_READER * upload.SLOT_BYTES + READER_BYTES)
+    return Footprint(0, ring, most, batch, asynchronous=True)
+
+
 class CudaBackend:
     """Keeps `cpu_fallback.contract.Backend`."""
 
@@ -48,17 +62,7 @@ class CudaBackend:
             self._uploader = upload.Uploader(device, readers)
 
     def footprint(self, key_bytes: int, ordered: bool) -> Footprint:
-        with cupy.cuda.Device(self._device):
-            pool = cupy.get_default_memory_pool()
-            free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
-            if pool.get_limit():
-                free = min(free, pool.get_limit() - pool.used_bytes())
-        usable = int(free * USABLE_MEMORY)
-        # Plain: this batch's keys, the next one's, the sort's scratch, and the labels.
-        most = min(usable // (ORDERED_BYTES if ordered else 3 * key_bytes + 1), MAX_BATCH_SCORES)
-        batch = min(usable // PACKED_BYTES, most, BATCH_SCORES)
-        ring = self._readers * (upload.SLOTS_PER_READER * upload.SLOT_BYTES + READER_BYTES)
-        return Footprint(0, ring, most, batch)
+        return footprint(self._device, self._readers, key_bytes, ordered)
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
         with self._working():
@@ -162,7 +166,9 @@ def _segments(batch: Batch) -> Iterator[Segment]:
     above = batch.window.above if batch.window else (0, 0)
     for start in range(0, batch.keys.size, rows):
         runs = []
-        for side, part in enumerate((slice(start, start + split), slice(start + split, start + rows))):
+        for side, part in enumerate(
+            (slice(start, start + split), slice(start + split, start + rows))
+        ):
             cumulative = None
             if batch.running is not None:
                 cumulative = cupy.concatenate([cupy.zeros(1), batch.running[0, part]])

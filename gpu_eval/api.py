@@ -1,0 +1,113 @@
+"""The library's entry point."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .engine.run import run
+from .errors import counted, listing
+from .options import Options
+from .results.result import Result
+
+
+def evaluate(
+    data: Any,
+    *,
+    label: str | None = None,
+    positive: Any = None,
+    scores: str | Sequence[str] | None = None,
+    models: str
+    | os.PathLike[str]
+    | Sequence[str | os.PathLike[str]]
+    | Mapping[str, Any]
+    | None = None,
+    id: str | Sequence[str] | None = None,
+    duplicates: str = "error",
+    model_column: str | None = None,
+    where: str | None = None,
+    weight: str | None = None,
+    by: str | Sequence[str] | None = None,
+    logits: bool = False,
+    missing: str = "error",
+    at: float | str | Sequence[float | str] | None = None,
+    beta: float = 1.0,
+    costs: Sequence[float] | Mapping[str, float] | None = None,
+    thresholds_from: Result | str | os.PathLike[str] | None = None,
+    metrics: str | Sequence[str] | None = None,
+    max_fpr: float | None = None,
+    rank_by: str = "roc_auc",
+    curve_points: int | str = 1000,
+    baseline: str | None = None,
+    bootstrap: int | None = None,
+    seed: int = 0,
+    confidence: float = 0.95,
+    backend: str = "auto",
+    devices: int | Sequence[int] | None = None,
+    threads: int | None = None,
+    scheduler: Any = None,
+    memory_limit: int | str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    fresh: bool = False,
+) -> Result:
+    """Evaluate every model's scores against the labels, exactly.
+
+    A row is predicted positive when its score is at least the threshold; ties get half credit.
+    An undefined value is null, with the reason in `notes`.
+
+    >>> result = evaluate({"y": [0, 0, 1, 1], "model": [0.1, 0.4, 0.35, 0.8]})
+    >>> result.metrics["roc_auc"].to_pylist()
+    [0.75]
+
+    Args:
+        data: the table with the labels: a path, folder, glob or URI, or a list of them; a data
+            frame or Arrow table; or a dict of arrays or lists.
+        label: the label column; found if exactly one has a usual name, such as label or y.
+        positive: the positive label; needed unless labels are 0/1, -1/1 or boolean.
+        scores: names or patterns of score columns; by default all of non-integer numbers.
+        models: one file or folder for each model: a glob, paths, or a dict from names to them.
+        id: the column or columns that match those models' rows with the labels'.
+        duplicates: on a repeated id, "error", or keep the "first" row.
+        model_column: in a long table, the column or Hive key that names the model.
+        where: a row filter, such as 'split == "test" and fold in (1, 2)'.
+        weight: a column of sampling weights.
+        by: the column or columns to slice by; several are crossed.
+        logits: the scores are logits, which matters to calibration and the default threshold.
+        missing: on a NaN or null score, fail that model ("error") or "drop" the row for it.
+        at: rules for operating points: a threshold, "max_f1", "max_f_beta", "youden",
+            "top_left", "min_cost", "fpr<=x", "precision>=x", "recall>=x" or "top=k".
+            By default 0.5 (0 for logits) and "max_f1".
+        beta: how many times recall matters more than precision in `f_beta`.
+        costs: of a false positive and of a false negative, for "min_cost".
+        thresholds_from: a result, or its folder, whose thresholds are applied here by model name.
+        metrics: further metrics: "pr_auc_trapezoid", "partial_auc", "ks", "log_loss", "brier",
+            "ece", "calibration_ratio"; or "calibration" for the last four, or "all".
+        max_fpr: the bound of the partial AUC; 0.1 if that is asked for without one.
+        rank_by: the metric that orders the models and defines the best.
+        curve_points: the most points in each curve; 0 for no curves, or "all".
+        baseline: the model to compare the others with, or "best".
+        bootstrap: the number of replicates for bootstrap intervals, in place of DeLong's.
+        seed: the bootstrap's seed.
+        confidence: the level of intervals.
+        backend: "auto", "cuda" or "cpu".
+        devices: the GPUs to use; by default all that are visible.
+        threads: by default, one for each usable core.
+        scheduler: a Dask address or client, or any `concurrent.futures.Executor`.
+        memory_limit: such as "4GB"; by default three quarters of what is available.
+        scratch: the folder for what does not fit in memory; by default the temporary folder.
+        out: a folder to save to. Models already finished there are not evaluated again.
+        fresh: evaluate every model, whatever `out` holds.
+
+    Raises:
+        InputError: on bad options or labels. A model that cannot be evaluated raises nothing:
+            it gets an `error` in `metrics`, and a warning is issued.
+    """
+    given = dict(locals())
+    result = run(given.pop("data"), Options.validate(**given))
+    for message in result.manifest["warnings"]:
+        warnings.warn(message, stacklevel=2)
+    if failures := result.manifest["failures"]:
+        summary = f"{counted(len(failures), 'model')} failed ({listing(failures, len(failures))})"
+        warnings.warn(f"{summary}. {next(iter(failures.values()))}", stacklevel=2)
+    return result

@@ -1,0 +1,112 @@
+"""Choosing a backend, and saying why."""
+
+import importlib.util
+import os
+from dataclasses import dataclass
+
+from cpu_fallback.backend import CpuBackend
+from cpu_fallback.contract import Backend, Footprint
+
+from ..errors import InputError
+from ..options import Options
+
+# Starting CUDA takes about a second, in which a core evaluates roughly this many scores.
+GPU_SCORES_PER_CORE = 100_000_000
+# Numba takes half a second and 100 MB to load, and some seconds to compile on its first use.
+NUMBA_SCORES = 100_000_000
+NUMBA_MEMORY = 512_000_000
+
+
+@dataclass(frozen=True)
+class BackendChoice:
+    name: str
+    reason: str
+    devices: tuple[int, ...] = ()
+    compiled: bool = False
+
+    def create(self, lane: int, threads: int) -> Backend:
+        if self.name == "cpu":
+            return CpuBackend(threads, self.compiled)
+        from ..cuda.backend import CudaBackend
+
+        return CudaBackend(self.devices[lane], threads)
+
+    def footprint(self, key_bytes: int, ordered: bool) -> Footprint:
+        """With one thread, on the device that has least room."""
+        if self.name == "cpu":
+            return CpuBackend().footprint(key_bytes, ordered)
+        from ..cuda.backend import footprint
+
+        found = [footprint(device, 1, key_bytes, ordered) for device in self.devices]
+        return min(found, key=lambda each: each.most_scores)
+
+    def describe(self) -> dict[str, object]:
+        """For the manifest."""
+        from ..cuda.availability import describe
+
+        devices = [f"GPU {device}: {describe(device)}" for device in self.devices]
+        return {
+            "backend": self.name,
+            "backend_reason": self.reason,
+            "devices": devices,
+            "numba": self.compiled,
+        }
+
+
+def choose_backend(
+    options: Options, scores: int, on_device: bool, threads: int, memory_limit: int
+) -> BackendChoice:
+    work = scores * (1 + options.bootstrap)
+
+    def cpu(reason: str) -> BackendChoice:
+        return BackendChoice("cpu", reason, compiled=_use_numba(work, memory_limit))
+
+    if options.backend == "cpu":
+        return cpu("as asked")
+    insisted = options.backend == "cuda" or bool(options.devices)
+    if not insisted and not on_device and work < GPU_SCORES_PER_CORE * threads:
+        return cpu("the job is too small to repay starting a GPU")
+    from ..cuda.availability import Unavailable
+
+    try:
+        devices, unusable = _working_devices(options.devices)
+    except Unavailable as problem:
+        if insisted:
+            raise InputError(f"The cuda backend cannot run: {problem}") from None
+        return cpu(str(problem).rstrip("."))
+    reason = "the scores are on a GPU" if on_device else "the job is large enough for a GPU"
+    return BackendChoice(
+        "cuda", "; ".join(["as asked" if insisted else reason, *unusable]), devices
+    )
+
+
+def _working_devices(chosen: tuple[int, ...]) -> tuple[tuple[int, ...], list[str]]:
+    """Devices that were not chosen by number are left out, with the reason, if they fail."""
+    from ..cuda.availability import Unavailable, device_count, self_check
+
+    count, working, problems = device_count(), [], []
+    for device in chosen or range(count):
+        try:
+            if device >= count:
+                raise Unavailable(f"There is no GPU {device}; `devices` go from 0 to {count - 1}.")
+            self_check(device)
+            working.append(device)
+        except Unavailable as problem:
+            problems.append(str(problem))
+    if problems and (chosen or not working):
+        raise Unavailable(problems[0])
+    return tuple(working), problems
+
+
+def _use_numba(work: int, memory_limit: int) -> bool:
+    setting = os.environ.get("GPU_EVAL_NUMBA", "")
+    wanted = setting == "1" or (
+        setting != "0" and work >= NUMBA_SCORES and memory_limit >= NUMBA_MEMORY
+    )
+    if not wanted or importlib.util.find_spec("numba") is None:
+        return False
+    try:
+        importlib.import_module("cpu_fallback.compiled")
+    except ImportError:  # Numba often lags behind a new NumPy.
+        return False
+    return True

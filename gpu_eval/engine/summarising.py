@@ -1,0 +1,112 @@
+"""Getting a backend's summary of some columns, in memory or through the disk."""
+
+import threading
+from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
+
+from cpu_fallback.contract import Backend, Baseline, Footprint, Query, Summary
+from cpu_fallback.keys import codec_for
+from cpu_fallback.rows import Rows
+
+from ..errors import InputError, RunError
+from ..options import Options
+from ..sources.columns import ScoreBatch, ScoreColumn
+from ..sources.truth import Truth
+from . import plan
+from .progress import Progress
+
+
+class SharedRows:
+    """One copy of each truth's rows in memory, for all lanes."""
+
+    def __init__(self, numbered: bool) -> None:
+        self._numbered = numbered
+        self._rows: WeakKeyDictionary[Truth, dict[bool, Rows]] = WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    def get(self, truth: Truth, sliced: bool) -> Rows:
+        with self._lock:
+            known = self._rows.setdefault(truth, {})
+            if sliced not in known:
+                numbers = truth.row_numbers() if self._numbered else None
+                count = truth.slice_count if sliced else 1
+                known[sliced] = Rows(*truth.block(0, len(truth), sliced), count, numbers)
+            return known[sliced]
+
+
+class Summariser:
+    """One lane's backend, with the lane's share of the memory."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        options: Options,
+        share: plan.Plan,
+        rows: SharedRows,
+        progress: Progress,
+    ) -> None:
+        self.backend = backend
+        self._options, self._share, self._rows, self._progress = options, share, rows, progress
+        self._footprints: dict[int, Footprint] = {}
+        self._ceiling = 2**63  # Scores at a time; falls whenever memory runs out all the same.
+
+    def footprint(self, column: ScoreColumn) -> Footprint:
+        width = codec_for(column.dtype).key.itemsize
+        if width not in self._footprints:
+            self._footprints[width] = self.backend.footprint(width, plan.is_ordered(self._options))
+        return self._footprints[width]
+
+    def models_that_fit(self, column: ScoreColumn) -> int:
+        """How many such columns can be in memory at once; 0 if this one must spill."""
+        footprint, rows = self.footprint(column), len(column.truth)
+        positive_share = column.truth.positive_share
+        for_rows = rows * plan.row_bytes(self._options, positive_share) / self._share.sharing
+        each = rows * plan.score_bytes(self._options, footprint, positive_share)
+        on_host = (self._share.lane_bytes - for_rows) // max(each, 1)
+        return int(max(min(on_host, min(footprint.most_scores, self._ceiling) // rows), 0))
+
+    def shrink(self, columns: Sequence[ScoreColumn]) -> None:
+        """After `columns` ran out of memory."""
+        tried = len(columns) * len(columns[0].truth)
+        if not self.models_that_fit(columns[0]):
+            tried = self._capacity(columns[0])
+        self._ceiling = min(self._ceiling, tried // 2)
+        if self._ceiling < min(plan.LEAST_CAPACITY, len(columns[0].truth)):
+            raise RunError(
+                "Out of memory, even for the smallest batch. Free some, or use another backend."
+            )
+
+    def start(
+        self, columns: Sequence[ScoreColumn], query: Query, sliced: bool
+    ) -> Callable[[], Summary]:
+        batch = self._batch(columns)
+        if self.models_that_fit(columns[0]):
+            return self.backend.start(self._rows.get(columns[0].truth, sliced), batch, query)
+        self._refuse_to_spill(columns[0])
+        from .spilling import Spill
+
+        settings = self._capacity(columns[0]), self._options.scratch, self._progress.check_stop
+        return Spill(self.backend, batch, query, sliced, *settings).summarise
+
+    def baseline(self, column: ScoreColumn) -> Baseline:
+        if not self.models_that_fit(column):
+            self._refuse_to_spill(column)
+        rows = self._rows.get(column.truth, False)
+        return self.backend.baseline(rows, self._batch([column]), self._options.delong)
+
+    def _batch(self, columns: Sequence[ScoreColumn]) -> ScoreBatch:
+        return ScoreBatch(columns, self._progress.read)
+
+    def _capacity(self, column: ScoreColumn) -> int:
+        footprint, width = self.footprint(column), codec_for(column.dtype).key.itemsize
+        on_host = self._share.lane_bytes // plan.spilled_bytes(self._options, footprint, width)
+        most = min(on_host, footprint.most_scores, self._ceiling, len(column.truth))
+        return int(max(most, plan.LEAST_CAPACITY))
+
+    def _refuse_to_spill(self, column: ScoreColumn) -> None:
+        if plan.needs_whole_columns(self._options):
+            raise InputError(
+                f"With `baseline` or `bootstrap`, a whole column must fit in memory, and the "
+                f"{len(column.truth):,} {column.dtype} scores of {column.table.name} do not. "
+                "Raise `memory_limit`, or free the GPU's memory."
+            )

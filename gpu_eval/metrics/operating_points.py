@@ -1,0 +1,129 @@
+"""Thresholds, and the confusion matrix and rates at each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpu_fallback.contract import POINT, Summary
+from cpu_fallback.keys import KeyCodec
+
+from ..arrays import Array
+from ..rules import BOUNDED, THRESHOLD, TOP, Rule
+from .questions import Cutoffs
+from .ranking import class_totals
+from .schema import COUNTS
+from .sheet import Sheet
+
+# Rules that mean nothing without negatives. All searched rules but min_cost need positives.
+_NEED_NEGATIVES = ("youden", "top_left", "fpr<=")
+
+
+@dataclass
+class Choice:
+    """Each model's threshold under each rule. Arrays are (models, rules)."""
+
+    rules: list[str]
+    thresholds: Array  # NaN where there is none.
+    keys: Array
+    reachable: Array  # As in `Cutoffs`.
+    points: Array
+    notes: Array  # Of text or None: why there is no threshold, or what to know about it.
+
+    @classmethod
+    def given(cls, rules: list[str], cutoffs: Cutoffs, summary: Summary) -> "Choice":
+        missing = np.isnan(cutoffs.thresholds)
+        notes = np.where(missing, "`thresholds_from` has no threshold for this model", None)  # type: ignore[call-overload]
+        return cls(
+            rules, cutoffs.thresholds, cutoffs.keys, cutoffs.reachable, summary.cutoffs, notes
+        )
+
+    @classmethod
+    def by_rules(
+        cls, rules: Sequence[Rule], cutoffs: Cutoffs, summary: Summary, codec: KeyCodec
+    ) -> "Choice":
+        shape = len(summary.ends), len(rules)
+        arrays = np.empty(shape), np.empty(shape, np.uint64), np.ones(shape, bool)
+        choice = cls([*map(str, rules)], *arrays, np.empty(shape, POINT), np.full(shape, None))
+        given, budgets, best = (
+            iter(range(len(rules))),
+            iter(summary.budgets.T),
+            iter(summary.best.T),
+        )
+        for column, rule in enumerate(rules):
+            if rule.kind == THRESHOLD:
+                index = next(given)
+                choice.thresholds[:, column] = cutoffs.thresholds[:, index]
+                choice.keys[:, column] = cutoffs.keys[:, index]
+                choice.reachable[:, column] = cutoffs.reachable[:, index]
+                choice.points[:, column] = summary.cutoffs[:, index]
+            else:
+                choice._found(
+                    column, rule, next(budgets if rule.kind == TOP else best), summary, codec
+                )
+        return choice
+
+    def _found(
+        self, column: int, rule: Rule, points: Array, summary: Summary, codec: KeyCodec
+    ) -> None:
+        scores = codec.decode(points["key"])
+        thresholds, notes = self.thresholds[:, column], self.notes[:, column]
+        self.keys[:, column], self.points[:, column], thresholds[:] = points["key"], points, scores
+        if scores.dtype.kind != "f":
+            for model, score in enumerate(scores.tolist()):
+                if float(score) != score:
+                    notes[model] = f"the threshold is the integer {score}, which float64 rounds"
+        if rule.kind == "min_cost":
+            notes[points["value"] < 0] = "flagging no row at all would cost less"
+        positives, negatives = class_totals(summary)
+        unmet = points["value"] < 0 if rule.kind in BOUNDED else np.isneginf(points["value"])
+        for where, reason in (
+            (unmet, "no threshold meets the rule"),
+            ((negatives == 0) & (rule.kind in _NEED_NEGATIVES), "no negative rows"),
+            ((positives == 0) & (rule.kind not in (TOP, "min_cost")), "no positive rows"),
+        ):
+            thresholds[where], notes[where] = np.nan, reason
+
+
+def operating_points(choice: Choice, points: Array, summary: Summary, beta: float) -> Sheet:
+    """A row for each segment of `summary` and each rule; `points` is (segments, rules)."""
+    slices, rules = len(points) // len(choice.keys), len(choice.rules)
+
+    def spread(by_model: Array) -> Array:
+        return np.repeat(by_model, slices, axis=0).ravel()
+
+    sheet = Sheet(points.size)
+    thresholds, notes = spread(choice.thresholds), spread(choice.notes)
+    positives, negatives = (np.repeat(total, rules) for total in class_totals(summary))
+    tp, fp = (
+        np.where(np.isnan(thresholds), np.nan, points[name].ravel() * spread(choice.reachable))
+        for name in ("tp", "fp")
+    )
+    sheet.add(rule=choice.rules * len(points), threshold=thresholds)
+    for row in np.flatnonzero(notes).tolist():
+        sheet.note_row(row, notes[row])
+    _add_rates(sheet, tp, fp, (negatives - fp).clip(0), (positives - tp).clip(0), beta)
+    return sheet
+
+
+def _add_rates(sheet: Sheet, tp: Array, fp: Array, tn: Array, fn: Array, beta: float) -> None:
+    positives, negatives, flagged, cleared = tp + fn, fp + tn, tp + fp, tn + fn
+    sheet.add(**dict(zip(COUNTS, (tp, fp, tn, fn), strict=True)))
+    with np.errstate(invalid="ignore"):  # Every undefined rate is 0/0.
+        recall, specificity, agreement = tp / positives, tn / negatives, tp * tn - fp * fn
+        sheet.add(
+            accuracy=(tp + tn) / (positives + negatives),
+            precision=tp / flagged,
+            recall=recall,
+            specificity=specificity,
+            fpr=fp / negatives,
+            f1=2 * tp / (flagged + positives),
+            f_beta=(1 + beta**2) * tp / (flagged + beta**2 * positives),
+            mcc=agreement / np.sqrt((positives * negatives) * (flagged * cleared)),
+            balanced_accuracy=(recall + specificity) / 2,
+            cohen_kappa=2 * agreement / (flagged * negatives + positives * cleared),
+        )
+    sheet.note(positives == 0, "no positive rows")
+    sheet.note(negatives == 0, "no negative rows")
+    sheet.note(flagged == 0, "no row is predicted positive")
+    sheet.note(cleared == 0, "no row is predicted negative")

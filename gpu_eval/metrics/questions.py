@@ -1,0 +1,109 @@
+"""What to ask a backend so that the options can be answered."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cpu_fallback.contract import Goal, Objective, Query
+from cpu_fallback.curves import WEIGHT_ROUNDING
+from cpu_fallback.keys import KeyCodec
+
+from ..arrays import Array
+from ..options import Options
+from ..rules import THRESHOLD, TOP, Rule
+
+_BOUNDS = {
+    "fpr<=": (Goal.FPR_AT_MOST, +1),
+    "precision>=": (Goal.PRECISION_AT_LEAST, -1),
+    "recall>=": (Goal.RECALL_AT_LEAST, -1),
+}
+FIXED_POINTS = 3  # A thinned curve always has its origin, first point and last point.
+
+
+def is_searched(rule: Rule) -> bool:
+    """Whether the sweep finds the rule's point, as an objective."""
+    return rule.kind not in (THRESHOLD, TOP)
+
+
+def _slack(options: Options) -> float:
+    """Sums of weights round, and a bound that is met exactly must not be missed by that."""
+    return WEIGHT_ROUNDING if options.weight else 0.0
+
+
+def _objective(rule: Rule, options: Options) -> Objective:
+    if rule.kind in _BOUNDS:
+        goal, direction = _BOUNDS[rule.kind]
+        return Objective(goal, rule.value * (1 + direction * _slack(options)))
+    false_positive, false_negative = options.costs or (0, 0)
+    return {
+        "max_f1": Objective(Goal.F_SCORE, 1),
+        "max_f_beta": Objective(Goal.F_SCORE, options.beta**2),
+        "youden": Objective(Goal.YOUDEN),
+        "top_left": Objective(Goal.TOP_LEFT),
+        "min_cost": Objective(Goal.GAIN, false_negative, false_positive),
+    }[rule.kind]
+
+
+class Cutoffs:
+    """Given thresholds as keys: a row for each model, a column for each threshold."""
+
+    def __init__(self, thresholds: Sequence[Sequence[float | None]], codec: KeyCodec) -> None:
+        flat = [threshold for row in thresholds for threshold in row]
+        found = {t: None if t is None else codec.cutoff(t) for t in set(flat)}
+        shape = len(thresholds), len(thresholds[0])
+        self.thresholds = np.array([np.nan if t is None else t for t in flat], float).reshape(shape)
+        self.keys = np.array([found[t] or 0 for t in flat], np.uint64).reshape(shape)
+        # False where the threshold is above all that the scores' type can hold.
+        self.reachable = np.array([found[t] is not None for t in flat], bool).reshape(shape)
+
+
+def slice_query(options: Options, cutoffs: Array) -> Query:
+    """What every segment is asked. The class gap, for KS, is always the last objective."""
+    optional = options.max_fpr or "pr_auc_trapezoid" in options.metrics
+    return Query(
+        objectives=(Objective(Goal.CLASS_GAP),) if "ks" in options.metrics else (),
+        cutoffs=cutoffs,
+        max_fpr=(options.max_fpr or 1.0) if optional else None,
+        calibration=options.calibration,
+        logits=options.logits,
+        replicates=options.bootstrap,
+        seed=options.seed,
+    )
+
+
+def model_query(options: Options, cutoffs: Array, sizes: Array, totals: Array) -> Query:
+    """`sizes` and `totals` are the rows and the weight of the two classes."""
+    query = slice_query(options, cutoffs)
+    searched = tuple(_objective(rule, options) for rule in options.at if is_searched(rule))
+    budgets = np.array([rule.value for rule in options.at if rule.kind == TOP], float)
+    query = replace(
+        query, objectives=searched + query.objectives, budgets=budgets * (1 + _slack(options))
+    )
+    points = options.curve_points
+    if isinstance(points, str) or (options.weight and sizes.sum() < points):
+        return replace(query, whole_curve=True)
+    if not points:
+        return query
+    spare = sizes.sum() if sizes.sum() < points else points - FIXED_POINTS
+    for_positives = min(sizes[0], max(spare // 2, spare - sizes[1]))
+    tp_levels, fp_levels = (
+        _levels(int(count), int(size), float(total), bool(options.weight))
+        for count, size, total in zip(
+            (for_positives, spare - for_positives), sizes, totals, strict=True
+        )
+    )
+    return replace(query, tp_levels=tp_levels, fp_levels=fp_levels)
+
+
+def _levels(count: int, rows: int, total: float, weighted: bool) -> Array:
+    """Even steps bound the thinned curve's error; geometric ones keep its low corner."""
+    if not count or not rows:
+        return np.empty(0)
+    if count >= rows and not weighted:
+        return np.arange(1.0, rows + 1)
+    even = count - count // 3
+    shares = [(np.arange(even) + 0.5) / even, np.geomspace(0.5 / rows, 0.1, count // 3)]
+    levels = np.sort(np.concatenate(shares)) * total
+    levels = levels if weighted else np.ceil(levels)
+    return levels[np.diff(levels, prepend=0) > 0]

@@ -1,0 +1,28 @@
+"""Users' names: finding them, and ordering them as people do."""
+
+import re
+from collections.abc import Collection
+
+from .errors import InputError, quoted, suggestion
+
+
+def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
+    """Puts step_2 before step_10."""
+    parts = re.split(r"([0-9]+)", name)
+    numbers = [(len(part.lstrip("0")), part.lstrip("0")) for part in parts]
+    return [numbers[i] if i % 2 else (0, part) for i, part in enumerate(parts)], name
+
+
+def lookup(wanted: str, known: Collection[str]) -> str | None:
+    """The exact name, or else the only one that differs by case and padding alone."""
+    if wanted in known:
+        return wanted
+    alike = [name for name in known if name.strip().casefold() == wanted.strip().casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def require(wanted: str, known: Collection[str], complaint: str) -> str:
+    """As `lookup`; `complaint` opens the error, as in "data.csv has no column"."""
+    if (found := lookup(wanted, known)) is None:
+        raise InputError(f"{complaint} {quoted(wanted)}. {suggestion(wanted, list(known))}")
+    return found

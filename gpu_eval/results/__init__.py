@@ -1,0 +1,1 @@
+"""A run's result, its stored form, and gates on it."""

@@ -1,0 +1,149 @@
+"""A results folder: who may write to it, and how, so that a crash leaves it whole."""
+
+import json
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..errors import InputError, RunError
+from ..metrics.schema import TABLES
+
+FORMAT = "gpu-eval results"
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+PRIVATE = ".gpu-eval"  # The lock, and finished models for resuming.
+_GENERATION = re.compile(r"tables-[0-9a-f]{16}")
+
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    """None if there is none; an error if it is someone else's, or from a later release."""
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        manifest = None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise InputError(f"{path} was not written by gpu-eval, or is damaged. Use another folder.")
+    if manifest.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {manifest.get('format_version')}, and this release knows "
+            f"up to {FORMAT_VERSION}. Upgrade gpu-eval."
+        )
+    return manifest
+
+
+def read(folder: Path) -> tuple[dict[str, Any], dict[str, pa.Table]]:
+    while manifest := read_manifest(folder):
+        try:
+            generation = str(manifest.pop("tables", None))
+            if not _GENERATION.fullmatch(generation):
+                raise OSError("the manifest names no tables")
+            return manifest, {name: _read_table(folder / generation, name) for name in TABLES}
+        except (OSError, pa.ArrowException) as error:
+            if (read_manifest(folder) or {}).get("tables", "None") == generation:
+                raise InputError(f"The results in {folder} are damaged: {error}") from None
+            # Otherwise a writer replaced them meanwhile, so read the new ones.
+    unfinished = (
+        " A run began there; repeat its command to finish it." * (folder / PRIVATE).exists()
+    )
+    raise InputError(f"{folder} holds no saved results: it has no {MANIFEST}.{unfinished}")
+
+
+def _read_table(generation: Path, name: str) -> pa.Table:
+    with pq.ParquetFile(generation / f"{name}.parquet", page_checksum_verification=True) as file:
+        return file.read()
+
+
+@contextmanager
+def explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Cannot write to {folder}: {error.strerror or error}. Free some space or choose "
+            "another folder; earlier results there are intact."
+        ) from error
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Become the folder's one writer. The system releases the lock if the process dies."""
+    from filelock import FileLock, Timeout
+
+    read_manifest(folder)
+    try:
+        (folder / PRIVATE).mkdir(parents=True, exist_ok=True)
+        held = FileLock(folder / PRIVATE / "lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {folder}. Wait, or use another folder."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot use {folder} for results: {error.strerror}.") from None
+    with held:
+        yield
+
+
+def write_atomically(path: Path, content: bytes | memoryview, staging: Path) -> None:
+    """`staging` is a folder of ours on the same file system."""
+    partial = staging / f"{secrets.token_hex(8)}.partial"
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(folder: Path, manifest: dict[str, Any], tables: dict[str, pa.Table]) -> None:
+    """With the lock held. New tables go beside the old; replacing the manifest switches over."""
+    generation = folder / f"tables-{secrets.token_hex(8)}"
+    try:
+        with explained(folder):
+            generation.mkdir()
+            for name, table in tables.items():
+                with (generation / f"{name}.parquet").open("xb") as file:
+                    text = [field.name for field in table.schema if field.type == pa.string()]
+                    pq.write_table(table, file, use_dictionary=text, write_page_checksum=True)
+                    file.flush()
+                    os.fsync(file.fileno())
+            _sync_folder(generation)
+            text = json.dumps({**manifest, "tables": generation.name}, indent=2, allow_nan=False)
+            write_atomically(folder / MANIFEST, f"{text}\n".encode(), folder / PRIVATE)
+            _sync_folder(folder)
+    finally:
+        _remove_unused(folder)
+
+
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Not every system can.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _remove_unused(folder: Path) -> None:
+    current = (read_manifest(folder) or {}).get("tables")
+    for path in folder.iterdir():
+        if _GENERATION.fullmatch(path.name) and path.name != current:
+            with suppress(OSError):  # It stays if someone has put a file of their own in it.
+                for name in TABLES:
+                    (path / f"{name}.parquet").unlink(missing_ok=True)
+                path.rmdir()
+    for path in (folder / PRIVATE).glob("*.partial"):
+        path.unlink(missing_ok=True)

@@ -1,0 +1,65 @@
+"""Rules that choose an operating point, as users write them."""
+
+import math
+import re
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from .errors import InputError, quoted
+
+NAMED = ("max_f1", "max_f_beta", "youden", "top_left", "min_cost")
+BOUNDED = ("fpr<=", "precision>=", "recall>=")
+THRESHOLD, TOP = "threshold", "top="
+MAX_RULE_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: str  # THRESHOLD, TOP, or one of NAMED or BOUNDED.
+    value: float = 0  # An int where one was given, since scores may be integers beyond 2^53.
+
+    def __str__(self) -> str:
+        if self.kind in NAMED:
+            return self.kind
+        return f"{'' if self.kind == THRESHOLD else self.kind}{self.value}"
+
+
+def parse_number(text: str) -> float | None:
+    """An int if written as one, else a float; None for anything else, NaN included."""
+    if not text.isascii() or len(text) > MAX_RULE_LENGTH:
+        return None
+    for convert in (int, float):
+        try:
+            number = convert(text)
+        except ValueError:
+            continue
+        return None if math.isnan(number) else number
+    return None
+
+
+def parse_rule(rule: object) -> Rule:
+    """Read a number, or text such as "max_f1", "fpr<=0.01" or "top=100"."""
+    if isinstance(rule, Real) and not isinstance(rule, bool):
+        rule = str(int(rule) if isinstance(rule, Integral) else float(rule))
+    text = (
+        re.sub(r"\s*([<>=]+)\s*", r"\1", rule[: MAX_RULE_LENGTH + 1])
+        if isinstance(rule, str)
+        else ""
+    )
+    text = text.strip().lower()
+    if text in NAMED:
+        return Rule(text)
+    kind = next((kind for kind in (*BOUNDED, TOP) if text.startswith(kind)), "")
+    value = parse_number(text.removeprefix(kind))
+    if value is None or len(str(rule)) > MAX_RULE_LENGTH:
+        raise InputError(
+            f"{quoted(rule)} is not a rule for `at`. Give a number, {', '.join(NAMED)}, "
+            "fpr<=x, precision>=x, recall>=x or top=k."
+        )
+    if kind in BOUNDED and not 0 <= value <= 1:
+        raise InputError(f"The bound in the rule {quoted(rule)} must lie between 0 and 1.")
+    if kind == TOP:
+        if not 1 <= value < 2**63 or value != int(value):
+            raise InputError(f"The rule {quoted(rule)} needs a whole number of rows, 1 or more.")
+        value = int(value)
+    return Rule(kind or THRESHOLD, value)

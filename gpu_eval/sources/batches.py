@@ -1,0 +1,73 @@
+"""Shards made of Arrow record batches: IPC files, tables in memory and kept streams."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import pyarrow as pa
+
+from .chunks import Chunk
+from .locations import Location
+from .table import PIECE_ROWS, Column, Shard, chunks_of, columns_of
+from .workspace import CHUNK_ROWS, BatchStore, Workspace
+
+Loader = Callable[[], pa.RecordBatch]
+
+
+def _in_chunks(batch: pa.RecordBatch, columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+    whole = chunks_of(batch, columns)
+    for start in range(0, batch.num_rows, CHUNK_ROWS):
+        yield [chunk.slice(start, CHUNK_ROWS) for chunk in whole]
+
+
+class BatchShard(Shard):
+    def __init__(self, name: str, columns: dict[str, Column]) -> None:
+        super().__init__(name, columns, [])
+        self._loaders: list[Loader] = []
+
+    def add(self, rows: int, loader: Loader) -> None:
+        self.group_rows.append(rows)
+        self._loaders.append(loader)
+
+    @classmethod
+    def of_table(cls, name: str, table: pa.Table) -> "BatchShard":
+        shard = cls(name, columns_of(table.schema))
+        for batch in table.to_batches(PIECE_ROWS):
+            shard.add(batch.num_rows, lambda batch=batch: batch)  # type: ignore[misc]
+        return shard
+
+    @classmethod
+    def of_stream(
+        cls, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], workspace: Workspace
+    ) -> "BatchShard":
+        shard, store = cls(name, columns_of(schema)), BatchStore(workspace)
+        for batch in batches:
+            shard.add(batch.num_rows, store.keep(batch))
+        return shard
+
+    def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        for group in groups:
+            yield from _in_chunks(self._loaders[group](), columns)
+
+
+class IpcShard(Shard):
+    """An Arrow IPC (Feather) file. Only the wanted columns are read, a record batch at a time."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        with location.filesystem.open_input_file(location.path) as file:
+            self._schema = pa.ipc.open_file(file).schema
+            reader = self._reader(file, [0] if len(self._schema) else [])
+            rows = [reader.get_batch(i).num_rows for i in range(reader.num_record_batches)]
+        super().__init__(str(location), columns_of(self._schema), rows)
+
+    def _reader(self, file: pa.NativeFile, fields: list[int]) -> pa.RecordBatchFileReader:
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+        return pa.ipc.open_file(file, options=options)
+
+    def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        fields = sorted({self._schema.get_field_index(column.path[0]) for column in columns})
+        with self._location.filesystem.open_input_file(self._location.path) as file:
+            reader = self._reader(file, fields)
+            for group in groups:
+                batch = reader.get_batch(group)
+                batch.validate()  # The format has no checksums, and we read its buffers directly.
+                yield from _in_chunks(batch, columns)

@@ -1,0 +1,56 @@
+"""A chunk is a stretch of one column: an Arrow array, or a caller's NumPy or CuPy array."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Array, from_numpy
+
+Chunk = Any
+
+
+def is_on_device(chunk: Chunk) -> bool:
+    return not isinstance(chunk, pa.Array | np.ndarray)
+
+
+def on_host(chunk: Chunk) -> Chunk:
+    return chunk.get() if is_on_device(chunk) else chunk
+
+
+def plain_type(type: pa.DataType) -> pa.DataType:
+    """What the values are, whatever their encoding."""
+    if isinstance(type, pa.BaseExtensionType):
+        return plain_type(type.storage_type)
+    if pa.types.is_dictionary(type) or pa.types.is_run_end_encoded(type):
+        return plain_type(type.value_type)
+    if pa.types.is_string_view(type) or pa.types.is_large_string(type):
+        return pa.string()
+    return pa.binary() if pa.types.is_binary_view(type) or pa.types.is_large_binary(type) else type
+
+
+def as_arrow(chunk: Chunk) -> pa.Array:
+    """The chunk as an Arrow array of its `plain_type`."""
+    if not isinstance(chunk, pa.Array):
+        return from_numpy(on_host(chunk))
+    if isinstance(chunk, pa.ExtensionArray):
+        return as_arrow(chunk.storage)
+    if isinstance(chunk, pa.DictionaryArray):
+        return as_arrow(chunk.dictionary).take(chunk.indices)
+    if isinstance(chunk, pa.RunEndEncodedArray):
+        import pyarrow.compute as pc
+
+        return as_arrow(pc.run_end_decode(chunk))
+    plain = plain_type(chunk.type)
+    return chunk if plain == chunk.type else chunk.cast(plain)
+
+
+def select(chunk: Chunk, keep: Array) -> Chunk:
+    if isinstance(chunk, pa.Array):
+        return as_arrow(chunk).filter(from_numpy(keep))
+    if not is_on_device(chunk):
+        return chunk[keep]
+    with chunk.device:
+        kept = chunk[keep]
+        chunk.device.synchronize()  # The backend reads it on a stream of its own.
+    return kept

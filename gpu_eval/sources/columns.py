@@ -1,0 +1,102 @@
+"""A model's scores, lined up with the truth, and batches of them for a backend to read."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError, counted, quoted
+from .chunks import Chunk, on_host
+from .scores import as_floats, as_scores
+from .table import Piece, Table
+from .truth import Truth
+from .workspace import Spool, Workspace
+
+READ_VALUES = 1 << 20  # Short columns are decoded together, up to this many values...
+READ_COLUMNS = 256  # ...and columns, each of which takes buffers of its own.
+
+
+class MissingScores(Exception):
+    """Some model of a batch has a null or NaN score."""
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreColumn:
+    truth: Truth
+    table: Table
+    name: str
+    dtype: str
+    note: str | None = None
+
+    def scores(self, chunk: Chunk) -> tuple[Chunk, Array | None]:
+        try:
+            return as_scores(chunk, self.dtype)
+        except InputError as error:
+            raise InputError(f"Column {quoted(self.name)} of {self.table.name}: {error}.") from None
+
+    def without_missing(self, drop: bool, workspace: Workspace) -> "ScoreColumn":
+        """Drop the rows whose score is null or NaN, or else say where they are."""
+        keep, start, first = Spool(workspace, len(self.truth), bool), 0, None
+        for (chunk,) in self.table.scan([self.name]):
+            values, nulls = self.scores(chunk)
+            missing = np.isnan(as_floats(on_host(values), self.dtype))
+            missing = missing if nulls is None else missing | nulls
+            if first is None and missing.any():
+                first = self.truth.table_row(start + int(missing.argmax()))
+            keep.write(start, ~missing)
+            start += missing.size
+        if (left := keep.count()) == len(self.truth):
+            return self
+        found = counted(len(self.truth) - left, "NaN or null score")
+        if not drop or not left:
+            remedy = "Correct them, or set `missing` to drop." if left else "It has no others."
+            raise InputError(
+                f"Column {quoted(self.name)} of {self.table.name} has {found}, "
+                f"the first in row {first or 0:,}. {remedy}"
+            )
+        note = "; ".join(filter(None, (self.note, f"dropped {found}")))
+        truth, table = self.truth.select(keep, workspace), self.table.select(keep)
+        return replace(self, truth=truth, table=table, note=note)
+
+
+@dataclass(frozen=True)
+class ScoreBatch:
+    """Columns with one truth and one type. Keeps `cpu_fallback.contract.Scores`."""
+
+    columns: Sequence[ScoreColumn]
+    on_read: Callable[[int], None] = lambda scores: None  # May raise, to stop the work.
+
+    @property
+    def dtype(self) -> str:
+        return self.columns[0].dtype
+
+    @property
+    def models(self) -> int:
+        return len(self.columns)
+
+    def pieces(self) -> list[Callable[[], Iterator[tuple[int, int, Chunk]]]]:
+        readers: list[Callable[[], Iterator[tuple[int, int, Chunk]]]] = []
+        for table, group in groupby(range(self.models), lambda model: self.columns[model].table):
+            models = list(group)
+            for start, piece in table.placed_pieces():
+                together = min(max(READ_VALUES // piece.rows, 1), READ_COLUMNS)
+                readers += [
+                    functools.partial(self._read, models[first : first + together], start, piece)
+                    for first in range(0, len(models), together)
+                ]
+        return readers
+
+    def _read(
+        self, models: list[int], start: int, piece: Piece
+    ) -> Iterator[tuple[int, int, Chunk]]:
+        for chunks in piece.read([self.columns[model].name for model in models]):
+            for model, chunk in zip(models, chunks, strict=True):
+                values, nulls = self.columns[model].scores(chunk)
+                if nulls is not None and nulls.any():
+                    raise MissingScores
+                yield model, start, values
+            start += len(chunks[0])
+            self.on_read(len(models) * len(chunks[0]))

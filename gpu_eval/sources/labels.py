@@ -1,0 +1,171 @@
+"""Reading and checking labels and weights."""
+
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Array, is_null, is_plain_number, to_numpy
+from ..errors import InputError, listing, quoted
+from ..rules import parse_number
+from .chunks import Chunk, as_arrow, is_on_device
+from .scores import as_floats, as_scores, score_dtype
+from .table import Piece, Table
+from .workspace import Spool, Workspace
+
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+WEIGHT_RANGE = 1e-60, 1e60  # Fourth powers of the totals must fit a float64.
+
+
+def as_boolean(value: object) -> bool | None:
+    return _BOOLEANS.get(str(value).strip().lower().removesuffix(".0"))
+
+
+def _fill(
+    table: Table, name: str, spool: Spool, workspace: Workspace, convert: Callable[[Chunk], Array]
+) -> None:
+    """`convert` may raise `_BadRow`, which is then told with its place."""
+    for shard, column in table.variants(name):
+        if column.problem:
+            raise InputError(f"Column {quoted(name)} of {shard.name}: {column.problem}.")
+
+    def read(placed: tuple[int, Piece]) -> None:
+        start, piece = placed
+        for (chunk,) in piece.read([name]):
+            try:
+                spool.write(start, convert(chunk))
+            except _BadRow as bad:
+                row, problem = bad.args
+                place = f"Column {quoted(name)} of {piece.shard.name}, row {start + row:,}"
+                raise InputError(f"{place}: {problem}") from None
+            start += len(chunk)
+
+    workspace.map(read, table.placed_pieces())
+
+
+class _BadRow(Exception):
+    pass
+
+
+def _missing_label(missing: Array) -> _BadRow:
+    remedy = "Fill it in, or leave such rows out with `where`, as in 'label is not null'."
+    return _BadRow(int(missing.argmax()), f"the label is null or NaN. {remedy}")
+
+
+def read_labels(table: Table, name: str, positive: Any, workspace: Workspace) -> Spool:
+    """Whether each row is positive."""
+    seen: set[Any] = set()
+    bfloat16 = table.columns[name].is_bfloat16
+
+    def convert(chunk: Chunk) -> Array:
+        if isinstance(chunk, pa.Array):
+            array = as_arrow(chunk)
+            if array.null_count:
+                raise _missing_label(is_null(array))
+            if not is_plain_number(array.type):
+                return _match_values(array, positive, seen)
+            chunk = to_numpy(array)
+        return _match_numbers(as_floats(chunk, "bfloat16") if bfloat16 else chunk, positive, seen)
+
+    spool = Spool(workspace, table.rows, bool)
+    _fill(table, name, spool, workspace, convert)
+    if problem := _objection(seen, positive):
+        raise InputError(f"Column {quoted(name)} of {table.name} {problem}")
+    return spool
+
+
+def _is_positive(value: Any, positive: Any) -> bool:
+    """`positive` may be text from the command line, whatever the labels' type."""
+    if positive is None:
+        return bool(value == 1)
+    if isinstance(value, bool):
+        return value == as_boolean(positive)
+    if isinstance(value, Real | Decimal):
+        return bool(value == (parse_number(positive) if isinstance(positive, str) else positive))
+    if isinstance(value, bytes) and isinstance(positive, str):
+        return value == positive.encode()
+    return bool(value == positive or str(value) == str(positive))
+
+
+def _match_numbers(values: Any, positive: Any, seen: set[Any]) -> Array:
+    low, high = values.min().item(), values.max().item()
+    if low != low:
+        raise _missing_label(values != values)
+    seen.update((low, high))
+    if values.dtype.kind == "f" or high - low > 1:
+        between = values[(values != low) & (values != high)]
+        seen.update(between[:8].tolist())
+    chosen = [value for value in (low, high) if _is_positive(value, positive)]
+    if not chosen:
+        return np.zeros(values.size, bool)
+    flags = values if chosen[0] is True else values == chosen[0]
+    if is_on_device(flags):  # Only a bit a row comes back.
+        import cupy
+
+        with flags.device:
+            packed = cupy.packbits(flags).get()
+        return np.unpackbits(packed, count=values.size).view(bool)
+    return flags
+
+
+def _match_values(array: pa.Array, positive: Any, seen: set[Any]) -> Array:
+    if pa.types.is_nested(array.type):
+        raise _BadRow(0, f"the label is a {array.type}. Store one of two values in each row.")
+    encoded = array.dictionary_encode()
+    values = encoded.dictionary[:8].to_pylist()
+    seen.update(values)
+    flags = np.array([_is_positive(value, positive) for value in values])
+    return flags.take(to_numpy(encoded.indices), mode="clip")
+
+
+def _objection(seen: set[Any], positive: Any) -> str | None:
+    shown = listing(sorted(seen, key=str), min(len(seen), 5))
+    if len(seen) > 2:
+        return (
+            f"holds more than two labels: {shown}{', ...' if len(seen) > 5 else ''}. Make it "
+            "binary, keep two of them with `where`, or choose another column with `label`."
+        )
+    if positive is None and not (seen <= {0, 1} or seen <= {-1, 1}):
+        return f"holds {shown}. Say which is the positive class with `positive`."
+    if len(seen) == 2 and sum(_is_positive(value, positive) for value in seen) != 1:
+        return f"holds {shown}, so `positive` must be one of them, not {quoted(positive)}."
+    return None
+
+
+def read_weights(table: Table, name: str, workspace: Workspace) -> Spool:
+    try:
+        dtype = score_dtype(table, name)
+    except InputError as error:
+        raise InputError(f"`weight` must name a column of numbers. {error}") from None
+
+    def convert(chunk: Chunk) -> Array:
+        values, nulls = as_scores(chunk, dtype)
+        weights = as_floats(values, dtype).astype(np.float64, copy=False)
+        if nulls is not None:
+            weights = np.where(nulls, np.nan, weights)
+        usable = (weights == 0) | ((weights > 0) & (weights < WEIGHT_RANGE[1]))
+        if not usable.all():
+            row = int(usable.argmin())
+            value = "null" if nulls is not None and nulls[row] else weights[row]
+            raise _BadRow(
+                row,
+                f"the weight is {value}. Weights must be finite, not negative, and below "
+                f"{WEIGHT_RANGE[1]:g}; correct it, or leave such rows out with `where`.",
+            )
+        return weights
+
+    spool = Spool(workspace, table.rows, np.float64)
+    _fill(table, name, spool, workspace, convert)
+    if (largest := max(_maxima(spool))) < WEIGHT_RANGE[0]:
+        raise InputError(
+            f"The largest weight in column {quoted(name)} of {table.name} is {largest:g}. "
+            "Give some rows a weight, or scale them all up."
+        )
+    return spool
+
+
+def _maxima(spool: Spool) -> Iterator[float]:
+    return (float(chunk.max()) for chunk in spool.chunks())

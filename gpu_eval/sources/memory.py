@@ -1,0 +1,155 @@
+"""Callers' tables and arrays, which are neither copied nor changed where that can be avoided."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import InputError, quoted
+from .batches import BatchShard
+from .chunks import Chunk, is_on_device
+from .table import PIECE_ROWS, Column, Shard, chunks_of, columns_of
+from .workspace import Workspace
+
+_DLPACK_GPU = (2, 13)  # CUDA and CUDA-managed memory.
+
+
+def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return BatchShard.of_table(name, pa.table(data))
+    if isinstance(data, Mapping):
+        return ArrayShard(name, list(data.items()))
+    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+        # Column by column, so that one which Arrow cannot hold does not spoil the rest.
+        index = [n for n in data.index.names if n is not None and n not in data.columns]
+        levels = [(level, data.index.get_level_values(level)) for level in index]
+        return ArrayShard(name, [*data.items(), *levels], [str(level) for level in index])
+    if "polars" in sys.modules and isinstance(data, sys.modules["polars"].DataFrame):
+        return BatchShard.of_table(name, pa.table(data))
+    if hasattr(data, "__arrow_c_stream__"):
+        stream = pa.RecordBatchReader.from_stream(data)
+        return BatchShard.of_stream(name, stream.schema, stream, workspace)
+    raise InputError(
+        f"Cannot read a {type(data).__name__} as a table. Pass a path, a data frame, an Arrow "
+        'table, or a dict of arrays such as {"label": y, "model": scores}.'
+    )
+
+
+def as_array(values: Any) -> tuple[Any, bool]:
+    """A NumPy, CuPy or Arrow array, and whether it holds the bits of bfloat16 values."""
+    bfloat16 = str(getattr(values, "dtype", "")).endswith("bfloat16")
+    if "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor):
+        values = values.detach().view(sys.modules["torch"].int16) if bfloat16 else values.detach()
+    if isinstance(values, np.ma.MaskedArray):
+        return pa.array(values), False
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values, False
+    if hasattr(values, "__dlpack_device__") and not isinstance(values, np.ndarray):
+        values = _from_dlpack(values, bfloat16)
+    elif hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+        return pa.chunked_array(values), False
+    else:
+        given, values = values, _as_numpy(values)
+        if values is None or not (bfloat16 or values.dtype.kind in "biuf"):
+            return pa.array(
+                given if isinstance(given, np.ndarray) else list(given), from_pandas=True
+            ), False
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    if not values.ndim or values.ndim > 2:
+        raise ValueError(f"it has {values.ndim} dimensions, not 1 or 2")
+    return (values.view(np.uint16) if bfloat16 else values), bfloat16
+
+
+def _as_numpy(values: Any) -> Any:
+    try:
+        return np.asarray(values)
+    except ValueError:  # Ragged lists.
+        return None
+
+
+def _from_dlpack(values: Any, bfloat16: bool) -> Any:
+    kind, device = values.__dlpack_device__()
+    if kind not in _DLPACK_GPU:
+        return (
+            np.asarray(values)
+            if bfloat16 and hasattr(values, "__array__")
+            else np.from_dlpack(values)
+        )
+    try:
+        import cupy
+    except ImportError:
+        raise InputError(
+            "Arrays on a GPU need CuPy: install gpu-eval[cuda12] or gpu-eval[cuda13]."
+        ) from None
+    with cupy.cuda.Device(device) as owner:
+        array = values if isinstance(values, cupy.ndarray) else cupy.from_dlpack(values)
+        owner.synchronize()  # Whichever stream produced it, ours now come after.
+    return array
+
+
+class ArrayShard(Shard):
+    """Named arrays. A 2-D one is many columns, `name.0`, `name.1`..., along either axis."""
+
+    def __init__(self, name: str, items: list[tuple[Any, Any]], index: Sequence[str] = ()) -> None:
+        super().__init__(name, {}, [])
+        self._arrays: dict[tuple[str, ...], Any] = {}
+        converted = {}
+        for key, values in ((str(key), values) for key, values in items):
+            try:
+                if key in converted or key in self.columns:
+                    converted.pop(key, None)
+                    raise ValueError("two columns have this name")
+                converted[key] = as_array(values)
+            except InputError:
+                raise
+            except (pa.ArrowException, ValueError, TypeError, OverflowError, BufferError) as error:
+                self.columns[key] = Column(
+                    (key,), pa.null(), f"it is no array of numbers ({error})"
+                )
+        flat = [len(array) for array, _ in converted.values() if getattr(array, "ndim", 1) == 1]
+        rows = flat[0] if flat else next((len(array) for array, _ in converted.values()), 0)
+        for key, (array, bfloat16) in converted.items():
+            self._add(key, array, rows, bfloat16, key in index)
+        resident = any(map(is_on_device, self._raw_arrays()))
+        step = max(rows, 1) if resident else PIECE_ROWS  # On a device there is nothing to decode.
+        self._step, self.group_rows = step, [min(step, rows - at) for at in range(0, rows, step)]
+
+    def _raw_arrays(self) -> list[Any]:
+        return [array for array in self._arrays.values() if not isinstance(array, pa.Table)]
+
+    def _add(self, key: str, array: Any, rows: int, bfloat16: bool, is_index: bool) -> None:
+        if getattr(array, "ndim", 1) == 2:
+            models = array.T if len(array) == rows else array
+            for number, column in enumerate(models):
+                name = f"{key}.{number}" if len(models) > 1 else key
+                self._add(name, column, rows, bfloat16, is_index)
+        elif len(array) != rows:
+            raise InputError(
+                f"Column {quoted(key)} of {self.name} has {len(array):,} rows, but the first has "
+                f"{rows:,}. Give every column the same length."
+            )
+        elif isinstance(array, pa.Array | pa.ChunkedArray):
+            table = self._arrays[key,] = pa.table([array], [key])
+            for name, column in columns_of(table.schema).items():
+                self.columns[name] = Column(column.path, column.type, is_index=is_index)
+        elif array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+            self.columns[key] = Column((key,), pa.null(), f"{array.dtype} is not supported")
+        else:
+            self._arrays[key,] = array
+            type = pa.from_numpy_dtype(array.dtype)
+            self.columns[key] = Column((key,), type, None, is_index, bfloat16)
+
+    def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        for group in groups:
+            rows = slice(group * self._step, (group + 1) * self._step)
+            yield [self._chunk(column, rows) for column in columns]
+
+    def _chunk(self, column: Column, rows: slice) -> Chunk:
+        if column.path[:1] not in self._arrays:
+            raise InputError(f"Column {quoted(column.path[0])} of {self.name}: {column.problem}.")
+        part = self._arrays[column.path[:1]][rows]
+        if not isinstance(part, pa.Table):
+            return part
+        return chunks_of(part.combine_chunks().to_batches()[0], [column])[0]

@@ -1,0 +1,155 @@
+"""Which columns can be scores, and their chunks as plain arrays of numbers."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Array, from_numpy, is_null, is_plain_number, numpy_dtype, to_numpy
+from ..errors import InputError, quoted
+from .chunks import Chunk, as_arrow, on_host, plain_type
+from .table import Column, Table, is_spark_vector
+
+EXACT_DIGITS = 15  # float64 keeps apart any two decimals of this many digits.
+PAIR_TOLERANCE = 0.02  # Two half-precision or rounded probabilities still add up this closely.
+
+
+def is_list(type: pa.DataType) -> bool:
+    kinds = pa.ListType, pa.LargeListType, pa.FixedSizeListType
+    return isinstance(type, kinds) and not pa.types.is_map(type)
+
+
+def stored_dtype(column: Column) -> str | None:
+    """The type of the scores that a column gives, if it can give any."""
+    type = plain_type(column.type.value_type) if is_list(column.type) else column.type
+    if column.problem:
+        return None
+    if column.is_bfloat16:
+        return "bfloat16"
+    if is_plain_number(type):
+        return numpy_dtype(type).name
+    if pa.types.is_decimal(type) and type.scale == 0 and type.precision <= 18:
+        return "int64"
+    return "float64" if pa.types.is_decimal(type) or is_spark_vector(type) else None
+
+
+def score_dtype(table: Table, name: str) -> str:
+    """The type that holds the column's scores from every shard."""
+    dtypes = set()
+    for shard, column in table.variants(name):
+        if dtype := stored_dtype(column):
+            dtypes.add(dtype)
+        elif column.problem:
+            raise InputError(f"Column {quoted(name)} of {shard.name}: {column.problem}.")
+        elif not pa.types.is_null(column.type):
+            raise InputError(
+                f"Column {quoted(name)} of {shard.name} holds {column.type}"
+                f"{_example(table, name)}, not scores. Store numbers in it, or choose other "
+                "columns with `scores`."
+            )
+    return np.result_type(*dtypes).name if len(dtypes) > 1 else next(iter(dtypes), "float32")
+
+
+def score_bytes(dtype: str) -> int:
+    return 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
+
+
+def _example(table: Table, name: str) -> str:
+    values = as_arrow(next(table.scan([name]))[0]).drop_null()
+    return f" such as {quoted(values[0].as_py())}" if len(values) else ""
+
+
+def as_scores(chunk: Chunk, dtype: str) -> tuple[Chunk, Array | None]:
+    """The chunk's scores as `dtype`, and which of them are null, if any are."""
+    nulls = None
+    if isinstance(chunk, pa.Array):
+        chunk, nulls = _numbers(as_arrow(chunk))
+    if dtype == "bfloat16" or chunk.dtype == dtype:
+        return chunk, nulls
+    wider = chunk.astype(dtype)
+    if chunk.dtype.kind in "iu" and chunk.itemsize == 8 and np.abs(wider).max() >= 2**53:
+        raise InputError("it mixes floats with integers too large for them; use one type")
+    return wider, nulls
+
+
+def as_floats(values: Chunk, dtype: str) -> Array:
+    values = on_host(values)
+    if dtype == "bfloat16":
+        return (values.astype(np.uint32) << 16).view(np.float32)
+    return values
+
+
+def _numbers(array: pa.Array) -> tuple[Array, Array | None]:
+    nulls = is_null(array) if array.null_count else None
+    if is_plain_number(array.type):
+        return to_numpy(array), nulls
+    if pa.types.is_null(array.type):
+        return np.zeros(len(array), bool), nulls
+    if pa.types.is_decimal(array.type):
+        return _decimals(array), nulls
+    if nulls is not None:  # A list or vector.
+        inner, inner_nulls = _numbers(array.drop_null())
+        values = np.zeros(len(array), inner.dtype)
+        values[~nulls] = inner
+        nulls[~nulls] = False if inner_nulls is None else inner_nulls
+        return values, nulls
+    return (_spark_vectors(array), None) if is_spark_vector(array.type) else _lists(array)
+
+
+def _decimals(array: pa.Array) -> Array:
+    """Through text, because pyarrow's direct cast is not correctly rounded."""
+    if array.type.scale == 0 and array.type.precision <= 18:
+        return to_numpy(array.cast(pa.int64()))
+    values = array.cast(pa.string()).cast(pa.float64())
+    if array.type.precision > EXACT_DIGITS and len(values.unique()) < len(array.unique()):
+        raise InputError(
+            "some of its decimals differ only beyond the digits of a float64; "
+            "store them as scaled integers, or round them"
+        )
+    return to_numpy(values)
+
+
+def list_lengths(array: pa.Array) -> Array:
+    return to_numpy(array.drop_null().value_lengths())
+
+
+def _lists(array: pa.Array) -> tuple[Array, Array | None]:
+    lengths = list_lengths(array)
+    width = int(lengths[0]) if lengths.size else 1
+    if width not in (1, 2) or (lengths != width).any():
+        odd = width if width not in (1, 2) else lengths[lengths != width][0]
+        raise InputError(f"it holds a list of {odd} values; store one score, or [p0, p1], a row")
+    values, nulls = _numbers(as_arrow(array.flatten()))
+    if width == 1:
+        return values, nulls
+    pairs = values.reshape(-1, 2)
+    _check_pairs(pairs if nulls is None else pairs[~nulls.reshape(-1, 2).any(axis=1)])
+    return pairs[:, 1], None if nulls is None else nulls[1::2]
+
+
+def _check_pairs(pairs: Array) -> None:
+    """The second of a pair ranks the rows only if the first is its complement or its opposite."""
+    with np.errstate(invalid="ignore"):
+        sums = pairs.sum(axis=1, dtype=np.float64)
+    odd = np.abs(sums - 1) > PAIR_TOLERANCE
+    if odd.any() and (np.abs(sums) > 0).any():
+        raise InputError(
+            f"it holds the pair {pairs[odd][0].tolist()}, which does not add up to 1; store "
+            "probabilities, or for a pair of logits the second minus the first"
+        )
+
+
+def _spark_vectors(array: pa.Array) -> Array:
+    """Each row is dense (type 1), or sparse with its size and the indices of its values."""
+    kind, size, indices, values = array.flatten()
+    dense, lengths = to_numpy(kind) == 1, list_lengths(values)
+    widths = np.where(dense, lengths, to_numpy(size))
+    width = int(widths[0]) if widths.size else 1
+    if width not in (1, 2) or (widths != width).any():
+        raise InputError(f"it holds a vector of {widths.max()} values, not [p0, p1]")
+    rows = np.repeat(np.arange(len(array)), lengths)
+    places = np.arange(rows.size) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    places[~dense[rows]] = to_numpy(indices.filter(from_numpy(~dense)).flatten())
+    full = np.zeros((len(array), width))
+    full[rows, places.clip(0, width - 1)] = to_numpy(values.flatten())
+    if width == 2:
+        _check_pairs(full)
+    return full[:, -1]

@@ -1,0 +1,84 @@
+"""Numbering the combinations of values in one or more columns."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..arrays import Array, from_numpy, to_numpy
+from ..errors import InputError, listing, quoted
+from .table import Piece, Table, conformed
+from .workspace import Spool, Workspace
+
+MAX_SLICES = 1_000_000
+
+
+def _encode(array: pa.Array) -> pa.DictionaryArray:
+    if pa.types.is_floating(array.type):  # NaN joins null, and -0.0 joins 0.0.
+        array = pc.if_else(pc.is_nan(array), None, pc.add(array, pa.scalar(0, array.type)))
+    return array.dictionary_encode(null_encoding="encode")
+
+
+class Groups:
+    """Gives each combination a number as it is first met. Null is a value like any other."""
+
+    def __init__(self, table: Table, names: Sequence[str]) -> None:
+        self.names = names
+        self.types = [table.common_type(name) for name in names]
+        for index, (name, type) in enumerate(zip(names, self.types, strict=True)):
+            if pa.types.is_nested(type):
+                raise InputError(f"Cannot group by {quoted(name)}, which holds {type}.")
+            if pa.types.is_null(type) or pa.types.is_float16(type):
+                self.types[index] = pa.float32()
+        self.numbers: dict[tuple[Any, ...], int] = {}
+        self._lock = threading.Lock()
+
+    def number(self, chunks: Sequence[Any]) -> Array:
+        encoded = [_encode(conformed(*pair)) for pair in zip(chunks, self.types, strict=True)]
+        codes = to_numpy(encoded[0].indices)
+        keys = [(value,) for value in encoded[0].dictionary.to_pylist()]
+        for column in encoded[1:]:
+            values = column.dictionary.to_pylist()
+            pairs = codes.astype(np.int64) * len(values) + to_numpy(column.indices)
+            crossed = from_numpy(pairs).dictionary_encode()
+            codes = to_numpy(crossed.indices)
+            found = (divmod(pair, len(values)) for pair in crossed.dictionary.to_pylist())
+            keys = [(*keys[old], values[new]) for old, new in found]
+        with self._lock:
+            numbers = [self.numbers.setdefault(key, len(self.numbers)) for key in keys]
+        if len(self.numbers) > MAX_SLICES:
+            raise InputError(
+                f"{listing(self.names, len(self.names))} makes more than {MAX_SLICES:,} groups. "
+                "Use columns with fewer values."
+            )
+        return np.array(numbers, np.int32).take(codes)
+
+    def values(self) -> pa.Table:
+        """A row for each number."""
+        columns = zip(*self.numbers, strict=True)
+        arrays = [pa.array(values, type) for values, type in zip(columns, self.types, strict=True)]
+        return pa.table(arrays, list(self.names))
+
+
+def read_slices(table: Table, names: Sequence[str], workspace: Workspace) -> tuple[Spool, pa.Table]:
+    """Each row's slice, and the slices' values in sorted order with null last."""
+    groups, codes = Groups(table, names), Spool(workspace, table.rows, np.int32)
+
+    def read(placed: tuple[int, Piece]) -> None:
+        start, piece = placed
+        for chunks in piece.read(names):
+            codes.write(start, groups.number(chunks))
+            start += len(chunks[0])
+
+    workspace.map(read, table.placed_pieces())
+    values = groups.values()
+    unambiguous = values.rename_columns([str(index) for index in range(len(names))])
+    order = pc.sort_indices(unambiguous, [(name, "ascending") for name in unambiguous.column_names])
+    renumbered, start = to_numpy(order).argsort().astype(np.int32), 0
+    for chunk in codes.chunks():
+        codes.write(start, renumbered.take(chunk))
+        start += chunk.size
+    return codes, values.take(order)

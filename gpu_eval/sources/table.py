@@ -1,0 +1,223 @@
+"""One table, however it is stored: named columns that can be streamed piece by piece."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+
+from ..errors import InputError, quoted
+from ..names import require
+from .chunks import Chunk, as_arrow, plain_type, select
+from .workspace import Spool
+
+PIECE_ROWS = 1 << 20  # A task for one reader thread.
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column, or a field of a struct, in which case its name is its path joined by dots."""
+
+    path: tuple[str, ...]
+    type: pa.DataType
+    problem: str | None = None  # Why it cannot serve as numbers, though it was meant to.
+    is_index: bool = False
+    is_bfloat16: bool = False  # Its chunks then hold the bits, as uint16.
+
+
+def is_spark_vector(type: pa.DataType) -> bool:
+    return pa.types.is_struct(type) and [f.name for f in type] == "type size indices values".split()
+
+
+def columns_of(schema: pa.Schema) -> dict[str, Column]:
+    try:
+        index = json.loads((schema.metadata or {})[b"pandas"])["index_columns"]
+    except (KeyError, ValueError, TypeError):
+        index = []
+    columns: dict[str, Column] = {}
+
+    def add(path: tuple[str, ...], member: pa.Field) -> None:
+        name, type = ".".join(path), plain_type(member.type)
+        if pa.types.is_struct(type) and not is_spark_vector(type):
+            for child in type:
+                add((*path, child.name), child)
+        elif name in columns:
+            columns[name] = Column(path, pa.null(), "two columns have this name; rename one")
+        else:
+            problem = (member.metadata or {}).get(b"problem", b"").decode(errors="replace")
+            columns[name] = Column(path, type, problem or None, path[0] in index)
+
+    for member in schema:
+        add((member.name,), member)
+    return columns
+
+
+def chunks_of(batch: pa.RecordBatch, columns: Sequence[Column]) -> list[Chunk]:
+    chunks = []
+    for column in columns:
+        chunk = batch.column(column.path[0])
+        for name in column.path[1:]:
+            parent = as_arrow(chunk)
+            chunk = parent.flatten()[parent.type.get_field_index(name)]  # Keeps the parent's nulls.
+        chunks.append(chunk)
+    return chunks
+
+
+@dataclass(eq=False)
+class Shard:
+    """A file, or a table in memory. Subclasses say how a group of its rows is read."""
+
+    name: str
+    columns: dict[str, Column]
+    group_rows: list[int]
+    constants: dict[str, pa.Scalar] = field(default_factory=dict)  # Hive keys.
+
+    def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        raise NotImplementedError
+
+    def bounds(self, group: int, column: Column) -> tuple[Any, Any] | None:
+        return None
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows of a table, which one thread can read without the others."""
+
+    shard: Shard
+    groups: Sequence[int]
+    rows: int
+    masks: tuple[tuple[Spool, int], ...] = ()  # Applied in turn, each from its offset.
+
+    def read(self, names: Sequence[str]) -> Iterator[list[Chunk]]:
+        offsets = [offset for _, offset in self.masks]
+        for chunks in self._read_all(names):
+            for index, (mask, _) in enumerate(self.masks):
+                keep = mask.read(offsets[index], offsets[index] + len(chunks[0]))
+                offsets[index] += keep.size
+                chunks = chunks if keep.all() else [select(chunk, keep) for chunk in chunks]
+            if len(chunks[0]):
+                yield chunks
+
+    def _read_all(self, names: Sequence[str]) -> Iterator[list[Chunk]]:
+        shard = self.shard
+        stored = [name for name in dict.fromkeys(names) if name not in shard.constants]
+        for name in stored:
+            if name not in shard.columns:
+                raise InputError(
+                    f"{shard.name} lacks the column {quoted(name)} of the other shards."
+                )
+        expected = sum(shard.group_rows[group] for group in self.groups)
+        if not stored:
+            for start in range(0, expected, PIECE_ROWS):
+                rows = min(PIECE_ROWS, expected - start)
+                yield [pa.repeat(shard.constants[name], rows) for name in names]
+            return
+        try:
+            for chunks in shard.read(self.groups, [shard.columns[name] for name in stored]):
+                found, rows = dict(zip(stored, chunks, strict=True)), len(chunks[0])
+                if (expected := expected - rows) < 0:
+                    break
+                yield [
+                    found[name] if name in found else pa.repeat(shard.constants[name], rows)
+                    for name in names
+                ]
+            if expected:
+                raise OSError("it does not hold the rows that its footer promises")
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(
+                f"Cannot read column {quoted(stored[0])} of {shard.name}: {str(error).strip()}. "
+                "If the file is damaged, write it again."
+            ) from None
+
+
+def pieces_of(shard: Shard, groups: Sequence[int]) -> Iterator[Piece]:
+    """Gather small groups, so that thousands of them do not cost a task each."""
+    gathered, rows = [], 0
+    for group in groups:
+        if shard.group_rows[group]:
+            gathered.append(group)
+            rows += shard.group_rows[group]
+        if gathered and (rows >= PIECE_ROWS or group == groups[-1]):
+            yield Piece(shard, gathered, rows)
+            gathered, rows = [], 0
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    columns: Mapping[str, Column]
+    pieces: Sequence[Piece]
+
+    @classmethod
+    def of(cls, name: str, shards: Sequence[Shard]) -> "Table":
+        columns: dict[str, Column] = {}
+        for shard in [shard for shard in shards if any(shard.group_rows)] or shards:
+            for key, column in shard.columns.items():
+                if key not in columns or pa.types.is_null(columns[key].type):
+                    columns[key] = column
+            for key, value in shard.constants.items():
+                columns.setdefault(key, Column((key,), value.type))
+        pieces = [p for shard in shards for p in pieces_of(shard, range(len(shard.group_rows)))]
+        return cls(name, columns, pieces)
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(piece.rows for piece in self.pieces)
+
+    @cached_property
+    def shards(self) -> list[Shard]:
+        return list(dict.fromkeys(piece.shard for piece in self.pieces))
+
+    def placed_pieces(self) -> list[tuple[int, Piece]]:
+        """Each piece with its first row."""
+        starts = accumulate((piece.rows for piece in self.pieces), initial=0)
+        return list(zip(starts, self.pieces, strict=False))
+
+    def find(self, wanted: str) -> str:
+        return require(wanted, self.columns, f"{self.name} has no column")
+
+    def variants(self, name: str) -> list[tuple[Shard, Column]]:
+        """The column as each shard stores it."""
+        return [(shard, shard.columns.get(name) or self.columns[name]) for shard in self.shards]
+
+    def common_type(self, name: str) -> pa.DataType:
+        """A type that holds the column's values from every shard."""
+        types = list(dict.fromkeys(column.type for _, column in self.variants(name)))
+        if len(types) < 2:
+            return types[0] if types else self.columns[name].type
+        try:
+            schemas = [pa.schema([("value", type)]) for type in types]
+            return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+        except pa.ArrowException:
+            return pa.string()  # As when one CSV shard's ids happen to be all digits.
+
+    def scan(self, names: Sequence[str]) -> Iterator[list[Chunk]]:
+        for piece in self.pieces:
+            yield from piece.read(names)
+
+    def scan_arrow(self, names: Sequence[str]) -> Iterator[list[pa.Array]]:
+        types = [self.common_type(name) for name in names]
+        for chunks in self.scan(names):
+            yield [conformed(chunk, type) for chunk, type in zip(chunks, types, strict=True)]
+
+    def select(self, keep: Spool) -> "Table":
+        """The rows where `keep` is true."""
+        pieces = []
+        for start, piece in self.placed_pieces():
+            if kept := keep.count(start, start + piece.rows):
+                masks = piece.masks if kept == piece.rows else (*piece.masks, (keep, start))
+                pieces.append(replace(piece, rows=kept, masks=masks))
+        return replace(self, pieces=pieces)
+
+
+def conformed(chunk: Chunk, type: pa.DataType) -> pa.Array:
+    array = as_arrow(chunk)
+    try:
+        return array if array.type == type else array.cast(type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(f"Cannot read {array.type} values as {type}: {error}") from None

@@ -1,0 +1,164 @@
+"""What models are judged against: each row's class, weight and slice."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Array
+from ..errors import quoted
+from ..options import Options
+from .labels import read_labels, read_weights
+from .roles import find_label
+from .table import Table
+from .workspace import CHUNK_ROWS, Spool, Workspace
+
+
+class Block(NamedTuple):
+    positive: Array
+    weights: Array | None
+    slices: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Holds only rows that count: those of zero weight, or dropped, are masked out."""
+
+    positive: Spool
+    weights: Spool | None = None
+    slices: Spool | None = None
+    slice_values: pa.Table | None = None
+    masks: tuple[Spool, ...] = ()  # Applied in turn to the table that this was read from.
+    weightless: Array | int = 0  # Rows of zero weight by slice and class: they count as rows.
+    id_digest: str = ""
+
+    @classmethod
+    def read(cls, table: Table, options: Options, workspace: Workspace) -> "Truth":
+        label = find_label(table, options.label)
+        truth = cls(read_labels(table, label, options.positive, workspace))
+        if options.by:
+            from .slicing import read_slices
+
+            slices, values = read_slices(table, [table.find(by) for by in options.by], workspace)
+            truth = replace(truth, slices=slices, slice_values=values)
+        if options.weight:
+            weights = read_weights(table, table.find(options.weight), workspace)
+            truth = replace(truth, weights=weights)._without_weightless(workspace)
+        if not truth.totals.all():
+            workspace.tell(
+                f"Column {quoted(label)} of {table.name} has only one class "
+                f"({'positive' if truth.totals[0] else 'negative'}), so most metrics are undefined.",
+                warning=True,
+            )
+        return truth
+
+    def __len__(self) -> int:
+        return self.positive.length
+
+    @property
+    def slice_count(self) -> int:
+        return 1 if self.slice_values is None else int(self.slice_values.num_rows)
+
+    def block(self, start: int, stop: int, sliced: bool = True) -> Block:
+        weights = self.weights.read(start, stop) if self.weights else None
+        slices = self.slices.read(start, stop) if self.slices and sliced else None
+        return Block(self.positive.read(start, stop), weights, slices)
+
+    def _blocks(self) -> Iterator[Block]:
+        step = 8 * CHUNK_ROWS
+        return (self.block(at, min(at + step, len(self))) for at in range(0, len(self), step))
+
+    def _by_part(self, weighted: bool) -> Array:
+        """Rows or weight, as (slices, 2): positives, then negatives."""
+        if self.slices is None and not weighted:
+            positives = self.positive.count()
+            return np.array([[positives, len(self) - positives]])
+        parts = 2 * self.slice_count
+        totals = np.zeros(parts, float if weighted else np.int64)
+        for positive, weights, slices in self._blocks():
+            part = ~positive if slices is None else 2 * slices + ~positive
+            totals += np.bincount(part, weights if weighted else None, parts)
+        return totals.reshape(-1, 2)
+
+    @cached_property
+    def slice_sizes(self) -> Array:
+        return self._by_part(weighted=False)
+
+    @cached_property
+    def slice_totals(self) -> Array:
+        return self._by_part(weighted=True) if self.weights else self.slice_sizes.astype(float)
+
+    @property
+    def totals(self) -> Array:
+        return self.slice_totals.sum(axis=0)
+
+    @property
+    def positive_share(self) -> float:
+        return float(self.slice_sizes[:, 0].sum() / len(self))
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for two models exactly if their rows can be paired."""
+        digest = hashlib.sha256(self.id_digest.encode())
+        for spool in filter(None, (self.positive, self.weights, *self.masks)):
+            for chunk in spool.chunks():
+                digest.update(np.packbits(chunk) if chunk.dtype == bool else chunk)
+        return digest.hexdigest()
+
+    def row_numbers(self) -> Array | None:
+        """Each row's place in its table, unless that is just its place here."""
+        numbers = None
+        for mask in self.masks:
+            keep = mask.read(0, mask.length)
+            numbers = np.flatnonzero(keep) if numbers is None else numbers[keep]
+        return numbers
+
+    def table_row(self, row: int) -> int:
+        """The place of one row in its table, found in bounded memory."""
+        for mask in reversed(self.masks):
+            start = 0
+            for keep in mask.chunks():
+                if row < (kept := int(np.count_nonzero(keep))):
+                    row = start + int(np.flatnonzero(keep)[row])
+                    break
+                row, start = row - kept, start + keep.size
+        return row
+
+    def restrict(self, table: Table) -> Table:
+        """The rows of `table`, which lines up with the one this was read from, that count."""
+        for mask in self.masks:
+            table = table.select(mask)
+        return table
+
+    def select(self, keep: Spool, workspace: Workspace) -> "Truth":
+        length = keep.count()
+
+        def selected(spool: Spool) -> Spool:
+            subset, start = Spool(workspace, length, spool.dtype), 0
+            for values, flags in zip(spool.chunks(), keep.chunks(), strict=True):
+                subset.write(start, kept := values[flags])
+                start += kept.size
+            return subset
+
+        return replace(
+            self,
+            positive=selected(self.positive),
+            weights=self.weights and selected(self.weights),
+            slices=self.slices and selected(self.slices),
+            masks=(*self.masks, keep),
+        )
+
+    def _without_weightless(self, workspace: Workspace) -> "Truth":
+        assert self.weights
+        if self.weights.count() == len(self):
+            return self
+        keep, start = Spool(workspace, len(self), bool), 0
+        for weights in self.weights.chunks():
+            keep.write(start, weights > 0)
+            start += weights.size
+        rest = self.select(keep, workspace)
+        return replace(rest, weightless=self.slice_sizes - rest.slice_sizes)

@@ -1,0 +1,27 @@
+"""Values as text that people read."""
+
+import unicodedata
+
+# Controls, line breaks, lone surrogates and the marks that reverse the direction of text.
+_UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+_UNSAFE = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
+
+
+def printable(text: object) -> str:
+    """Users' text with whatever could act on a terminal or break a line spelled out, as in \\x1b."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(c)[1:-1] if c in _UNSAFE or unicodedata.category(c) in _UNSAFE_CATEGORIES else c
+        for c in text
+    )
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """A metric, count or threshold; a dash where it is undefined."""
+    if value is None:
+        return "-"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.{digits}f}" if not value or 1e-3 <= abs(value) < 1e6 else f"{value:.2g}"

@@ -77,7 +77,7 @@ class CpuBackend:
             if query.sort_only:
                 summary.sorted_keys = keys
                 if rows.arranged_weights is not None:
-                    orders = [run.order for segment in segments for run in segment]
+                    orders = [r.order for s in segments for r in s if r.order is not None]
                     summary.sorted_weights = rows.arranged_weights.take(np.concatenate(orders))
             for segment in segments:
                 for side, run in enumerate(segment):

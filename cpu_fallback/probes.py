@@ -48,7 +48,7 @@ def _within_budget(segment: Segment, budget: float) -> object:
 def _reach(segment: Segment, run: Run, levels: Array, out: Array) -> None:
     if not levels.size:
         return
-    start, stop = levels.searchsorted([run.above, run.count(run.keys.size)], "right")
+    start, stop = levels.searchsorted(run.count(np.array([0, run.keys.size])), "right")
     wanted = levels[start:stop] - run.above
     if run.cumulative is None:
         reached = np.ceil(wanted).astype(np.intp)

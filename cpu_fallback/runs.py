@@ -1,7 +1,7 @@
 """One class of one segment in sorted order, and how to count within it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Run:
 
     def count(self, index: Array | int) -> Array:
         """The class's weight before `index`."""
-        within = index if self.cumulative is None else self.cumulative[index]
+        within: Any = index if self.cumulative is None else self.cumulative[index]
         return within + np.float64(self.above)
 
     def count_through(self, keys: Array) -> Array:

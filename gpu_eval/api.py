@@ -3,11 +3,13 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 from .engine.run import run
 from .errors import counted, listing
 from .options import Options
+from .report.progress import ProgressDisplay
 from .results.result import Result
 
 
@@ -104,7 +106,8 @@ def evaluate(
             it gets an `error` in `metrics`, and a warning is issued.
     """
     given = dict(locals())
-    result = run(given.pop("data"), Options.validate(**given))
+    with closing(ProgressDisplay(lines=False)) as display:
+        result = run(given.pop("data"), Options.validate(**given), display.update)
     for message in result.manifest["warnings"]:
         warnings.warn(message, stacklevel=2)
     if failures := result.manifest["failures"]:

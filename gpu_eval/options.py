@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -80,6 +80,11 @@ class Options:
         if values["backend"] == "cpu" and values["devices"]:
             raise InputError("`devices` chooses GPUs, but the backend is cpu. Drop one of them.")
         return cls(**values)
+
+    def asking_also(self, metrics: Iterable[str], rules: Iterable[Rule]) -> "Options":
+        wanted, max_fpr = _metrics(vars(self) | {"metrics": (*self.metrics, *metrics)})
+        at = _rules([*map(str, (*self.at, *rules))] or None, vars(self))
+        return replace(self, metrics=wanted, max_fpr=max_fpr, at=at)
 
     @property
     def calibration(self) -> bool:

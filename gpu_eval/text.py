@@ -8,7 +8,7 @@ _UNSAFE = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff"
 
 
 def printable(text: object) -> str:
-    """Users' text with whatever could act on a terminal or break a line spelled out, as in \\x1b."""
+    """Users' text, with whatever could act on a terminal or break a line spelled out."""
     text = str(text)
     if text.isprintable():
         return text
@@ -24,4 +24,5 @@ def number(value: float | None, digits: int = 4) -> str:
         return "-"
     if isinstance(value, int):
         return f"{value:,}"
-    return f"{value:.{digits}f}" if not value or 1e-3 <= abs(value) < 1e6 else f"{value:.2g}"
+    plain = not value or 10**-digits <= abs(value) < 1e15
+    return f"{value:,.{digits}f}" if plain else f"{value:.1e}"

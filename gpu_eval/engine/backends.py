@@ -8,7 +8,6 @@ from cpu_fallback.backend import CpuBackend
 from cpu_fallback.contract import Backend, Footprint
 
 from ..errors import InputError
-from ..options import Options
 
 # Starting CUDA takes about a second, in which a core evaluates roughly this many scores.
 GPU_SCORES_PER_CORE = 100_000_000
@@ -54,22 +53,22 @@ class BackendChoice:
 
 
 def choose_backend(
-    options: Options, scores: int, on_device: bool, threads: int, memory_limit: int
+    asked: str, chosen: tuple[int, ...], work: int, on_device: bool, threads: int, memory_limit: int
 ) -> BackendChoice:
-    work = scores * (1 + options.bootstrap)
+    """`work` counts the scores, once more for each bootstrap replicate."""
 
     def cpu(reason: str) -> BackendChoice:
         return BackendChoice("cpu", reason, compiled=_use_numba(work, memory_limit))
 
-    if options.backend == "cpu":
+    if asked == "cpu":
         return cpu("as asked")
-    insisted = options.backend == "cuda" or bool(options.devices)
+    insisted = asked == "cuda" or bool(chosen)
     if not insisted and not on_device and work < GPU_SCORES_PER_CORE * threads:
         return cpu("the job is too small to repay starting a GPU")
     from ..cuda.availability import Unavailable
 
     try:
-        devices, unusable = _working_devices(options.devices)
+        devices, unusable = _working_devices(chosen)
     except Unavailable as problem:
         if insisted:
             raise InputError(f"The cuda backend cannot run: {problem}") from None

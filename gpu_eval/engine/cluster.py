@@ -141,7 +141,7 @@ class ClusterWorkers:
         try:
             findings, described = future.result()
         except self._lost:
-            error = "Every worker that took this model died. Give workers more memory, or lower `memory_limit`."
+            error = "Every worker that took this model died. Try a lower `memory_limit`."
             return [Findings(name, error=error) for name in task.models]
         except (InputError, RunError):
             raise

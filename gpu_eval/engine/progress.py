@@ -2,22 +2,13 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 
 
 class Stopped(Exception):
     """Raised in a worker when the run has ended without it."""
 
 
-@dataclass(frozen=True)
-class Status:
-    stage: str
-    models_done: int
-    models: int
-    share_done: float
-
-
-Watcher = Callable[[Status], None]
+Watcher = Callable[[str, int, int, float], None]  # Stage, models done, models, share done.
 
 
 class Progress:

@@ -20,7 +20,7 @@ from ..sources.opening import Source
 from ..sources.workspace import Workspace
 from .evaluator import Task
 from .manifest import describe_run
-from .progress import Progress, Status, Watcher
+from .progress import Progress, Watcher
 from .thresholds import CarriedThresholds
 from .workers import LocalWorkers, Workers, make_workspace
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .resuming import Ledger
 
 
-def run(data: Any, options: Options, watcher: Watcher = lambda status: None) -> Result:
+def run(data: Any, options: Options, watcher: Watcher) -> Result:
     started = time.perf_counter()
     workspace, progress = make_workspace(options), Progress()
     carried = None
@@ -114,10 +114,9 @@ class _Campaign:
             baseline = best.name if sound else None
         if sound and baseline is not None:
             others = [m for m in self.findings.values() if m.name != baseline and not m.error]
-            for model in others if self.ledger else []:
-                model.pairing = model.pairing or (
-                    self.ledger and self.ledger.pairing(model.name, baseline)
-                )
+            for model in others:
+                if self.ledger and not model.pairing:
+                    model.pairing = self.ledger.pairing(model.name, baseline)
             self._work("Comparing", [m.name for m in others if not m.pairing], False, baseline)
         return baseline
 
@@ -142,7 +141,7 @@ class _Campaign:
                 done / len(names),
                 min(self.progress.scores_read / scores, 1) / 2 + done / len(names) / 2,
             )
-            self.watcher(Status(stage, done, len(names), share))
+            self.watcher(stage, done, len(names), share)
 
 
 def _warn_of_differences(metrics: Any, options: Options, workspace: Workspace) -> None:

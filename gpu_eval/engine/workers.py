@@ -61,8 +61,10 @@ class LocalWorkers:
         dataset, options, limit = self.dataset, self.options, self.workspace.memory_limit
         threads = self.workspace.threads
         # By the whole job, so that a resumed run uses the same arithmetic as the first.
-        scores = dataset.rows * len(dataset.models)
-        self._choice = choice = choose_backend(options, scores, dataset.on_device, threads, limit)
+        work = dataset.rows * len(dataset.models) * (1 + options.bootstrap)
+        self._choice = choice = choose_backend(
+            options.backend, options.devices, work, dataset.on_device, threads, limit
+        )
         footprint = choice.footprint(max(dataset.score_bytes, 2), plan.is_ordered(options))
         devices = len(choice.devices)
         self._plan = plan.make_plan(

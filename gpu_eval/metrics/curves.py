@@ -39,7 +39,7 @@ def _whole(summary: Summary) -> tuple[list[Array], Array]:
 def curve_table(
     summary: Summary, names: Sequence[str], codec: KeyCodec, schema: pa.Schema
 ) -> tuple[pa.Table, Array]:
-    """Each model's origin and then its points by descending threshold, and how many rows each has."""
+    """Each model's origin, then its points by descending threshold; and each model's rows."""
     (keys, tp, fp), counts = _whole(summary) if summary.curves else _thinned(summary)
     thresholds, origins = (
         codec.decode(keys).astype(np.float64, copy=False),

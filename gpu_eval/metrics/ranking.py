@@ -32,6 +32,12 @@ def areas(sums: Array, positives: Array, negatives: Array) -> Array:
     return np.stack([roc_auc, *precisions], axis=-1).clip(0, 1)
 
 
+def standardised_area(area: Array, max_fpr: float) -> Array:
+    """McClish's scale for a partial ROC area: the diagonal's is 0.5, and the most possible is 1."""
+    diagonal = max_fpr**2 / 2
+    return (1 + (area - diagonal) / (max_fpr - diagonal)) / 2
+
+
 def replicate_areas(summary: Summary) -> Array:
     """(segments, replicates, default metrics)."""
     assert summary.replicates is not None
@@ -64,11 +70,9 @@ def add_ranking_metrics(sheet: Sheet, summary: Summary, sizes: Array, options: O
     sheet.add(constant=(first == last) & sizes.any(axis=1))
     with np.errstate(invalid="ignore", divide="ignore"):
         sheet.add(pr_auc_trapezoid=sums[:, Sum.TRAPEZOID] / positives)
-        if bound := options.max_fpr:  # McClish maps the diagonal's area to 0.5, and the most to 1.
-            raw, diagonal = sums[:, Sum.PARTIAL_AREA] / (positives * negatives), bound**2 / 2
-            sheet.add(
-                partial_auc_raw=raw, partial_auc=(1 + (raw - diagonal) / (bound - diagonal)) / 2
-            )
+        if options.max_fpr:
+            raw = sums[:, Sum.PARTIAL_AREA] / (positives * negatives)
+            sheet.add(partial_auc_raw=raw, partial_auc=standardised_area(raw, options.max_fpr))
         if "ks" in options.metrics:
             sheet.add(ks=np.maximum(summary.best["value"][:, -1], 0) / (positives * negatives))
     sheet.undefine(positives == 0, _NEED_BOTH_CLASSES + _PR_AREAS, "no positive rows")

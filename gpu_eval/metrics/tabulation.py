@@ -103,7 +103,8 @@ class Tabulation:
         assert self.truth.slice_values is not None
         values = slices[self.options.rank_by].reshape(len(self.names), -1)
         ranks = goodness(values, self.options.rank_by)
-        worst, none = np.nan_to_num(ranks, nan=np.inf).argmin(axis=1), np.isnan(ranks).all(axis=1)
+        worst = np.nan_to_num(ranks, nan=np.inf).argmin(axis=1)
+        none = np.isnan(ranks).sum(axis=1) == ranks.shape[1]
         labels = map(slice_label, self.truth.slice_values.take(from_numpy(worst)).to_pylist())
         metrics.add(
             worst_slice=[None if no else label for no, label in zip(none, labels, strict=True)],

@@ -116,8 +116,8 @@ def write(folder: Path, manifest: dict[str, Any], tables: dict[str, pa.Table]) -
             generation.mkdir()
             for name, table in tables.items():
                 with (generation / f"{name}.parquet").open("xb") as file:
-                    text = [field.name for field in table.schema if field.type == pa.string()]
-                    pq.write_table(table, file, use_dictionary=text, write_page_checksum=True)
+                    labels = [field.name for field in table.schema if field.type == pa.string()]
+                    pq.write_table(table, file, use_dictionary=labels, write_page_checksum=True)
                     file.flush()
                     os.fsync(file.fileno())
             _sync_folder(generation)

@@ -1,21 +1,19 @@
 """Holding a result to requirements. What is undefined, failed or absent never passes."""
 
-import tomllib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import pyarrow as pa
 
-from ..errors import InputError, counted, listing, quoted, suggestion
-from ..metrics.tabulation import slice_label
-from ..rules import parse_rule
+from ..errors import InputError, counted, quoted, suggestion
+from ..options import OPTIONAL_METRICS, Options
 from ..text import number, printable
 from .preview import aligned
-from .requirements import OPERATORS, Requirement
+from .quantities import Readable, Value, require_options, values_of
+from .requirements import OPERATORS, Requirement, read_rules_file
 
 _SCHEMA = pa.schema(
     [
@@ -25,13 +23,6 @@ _SCHEMA = pa.schema(
         ("notes", pa.string()),
     ]
 )
-
-
-class _Result(Protocol):
-    @property
-    def metrics(self) -> pa.Table: ...
-    @property
-    def manifest(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,16 +43,12 @@ class Verdict:
         return self.passed
 
     def __repr__(self) -> str:
-        failed = [row for row in self.table.to_pylist() if not row["passed"]]
-        rows = [
-            [
-                *(printable(row[n] or "") for n in ("requirement", "model", "slice")),
-                number(row["value"], 6),
-            ]
-            + [printable(row["notes"] or "")]
-            for row in failed
-        ]
-        return "\n".join([tally(self), *aligned(rows)])
+        def cells(row: dict[str, Any]) -> list[str]:
+            subject = [printable(row[name] or "") for name in ("requirement", "model", "slice")]
+            return [*subject, number(row["value"], 6), printable(row["notes"] or "")]
+
+        failed = [cells(row) for row in self.table.to_pylist() if not row["passed"]]
+        return "\n".join([tally(self), *aligned(failed)])
 
 
 def tally(verdict: Verdict) -> str:
@@ -69,14 +56,6 @@ def tally(verdict: Verdict) -> str:
     if all(checks):
         return f"Gate passed: {counted(len(checks), 'check')}."
     return f"Gate failed: {checks.count(False):,} of {counted(len(checks), 'check')}."
-
-
-class _Value(NamedTuple):
-    value: float | None
-    note: str | None
-
-
-Values = dict[str, dict[str | None, _Value]]  # By model, then by slice.
 
 
 @dataclass(frozen=True)
@@ -87,8 +66,12 @@ class Gate:
 
     @classmethod
     def read(cls, require: Any, rules: Any, model: str | None, against: Any) -> "Gate":
-        settings = _read_rules(Path(rules)) if rules is not None else {}
-        texts = [*_as_list(settings.get("require", [])), *_as_list(require)]
+        settings = read_rules_file(Path(rules)) if rules is not None else {}
+        texts = [
+            text
+            for given in (settings.get("require", []), require)
+            for text in (given if isinstance(given, list | tuple) else [given])
+        ]
         if not texts:
             raise InputError("A gate needs a requirement, such as 'roc_auc>=0.9'.")
         against = settings.get("against") if against is None else against
@@ -97,50 +80,58 @@ class Gate:
             raise InputError("`previous` in a requirement needs `against`, the earlier results.")
         return gate
 
-    def judge(self, result: _Result, earlier: _Result | None) -> Verdict:
-        rows = [row for wanted in self.requirements for row in self._rows(wanted, result, earlier)]
+    def extend(self, options: Options) -> Options:
+        """For a run that has not begun: add the metrics and rules needed, and refuse the rest."""
+        metrics = [w.column for w in self.requirements if w.column in OPTIONAL_METRICS]
+        rules = [w.at for w in self.requirements if w.at and options.thresholds_from is None]
+        options = options.asking_also(metrics, rules)
+        settings = options.describing_results() | {"baseline": options.baseline}
+        for wanted in self.requirements:
+            carried = options.thresholds_from is not None  # Its rules are not known yet.
+            require_options(
+                replace(wanted, at=None) if carried else wanted, settings, options.rank_by
+            )
+        return options
+
+    def judge(self, result: Readable, earlier: Readable | None) -> Verdict:
+        rows = [
+            {"requirement": wanted.text, "passed": False, **row}
+            for wanted in self.requirements
+            for row in self._rows(wanted, result, earlier)
+        ]
         return Verdict(pa.Table.from_pylist(rows, _SCHEMA))
 
     def _rows(
-        self, wanted: Requirement, result: _Result, earlier: _Result | None
+        self, wanted: Requirement, result: Readable, earlier: Readable | None
     ) -> Iterator[dict[str, Any]]:
-        scope, values = wanted.model or self.model, _values(wanted, result, sized=True)
-        previous = _values(wanted, earlier, sized=False) if wanted.relative and earlier else {}
-        errors = dict(
-            zip(*result.metrics.select(["model", "error"]).to_pydict().values(), strict=True)
-        )
-        models = _models(scope, result)
-        if wanted.compared:
-            models = [name for name in models if name != result.manifest["baseline"]]
+        scope, values = wanted.model or self.model, values_of(wanted, result)
+        previous = {}
+        if wanted.relative and earlier:
+            any_size = replace(wanted, slice_rows=wanted.slice_rows and 0)
+            previous = values_of(any_size, earlier)
+        errors, models = result.manifest["failures"], _models(scope, result)
+        if wanted.compared:  # The baseline has no difference from itself.
+            models = [m for m in models if m != result.manifest["baseline"] or m in errors]
         if not models:
-            yield {"requirement": wanted.text, "passed": False, "notes": "it applies to no model"}
+            yield {"notes": "it applies to no model"}
         for name in models:
             # The best is held to the earlier best, whatever their names.
-            then = (
-                next(iter(_models(scope, earlier)), name) if earlier and scope == "best" else name
-            )
-            found = values.get(name, {})
-            if errors[name] or not found:
-                note = (
-                    f"the model failed: {errors[name]}"
-                    if errors[name]
-                    else "it applies to no slice"
-                )
-                yield {"requirement": wanted.text, "model": name, "passed": False, "notes": note}
+            counterparts = _models(scope, earlier) if earlier and scope == "best" else [name]
+            then = previous.get(counterparts[0], {}) if counterparts else {}
+            if name in errors:
+                yield {"model": name, "notes": f"the model failed: {errors[name]}"}
+            elif name not in values:
+                yield {"model": name, "notes": "it matches nothing in this model's results"}
             else:
-                yield {
-                    "requirement": wanted.text,
-                    "model": name,
-                    **_worst(wanted, found, previous.get(then, {})),
-                }
+                yield {"model": name, **_worst(wanted, values[name], then)}
 
 
 def _worst(
-    wanted: Requirement, found: dict[str | None, _Value], previous: dict[str | None, _Value]
+    wanted: Requirement, found: dict[str | None, Value], previous: dict[str | None, Value]
 ) -> dict[str, Any]:
     checks = []
     for label, (value, note) in found.items():
-        start = previous.get(label, _Value(None, None)).value if wanted.relative else 0
+        start = previous.get(label, Value(None, None)).value if wanted.relative else 0
         bound = None if start is None else float(start + wanted.bound)
         if value is None or bound is None:
             note = f"undefined: {note}" if value is None else "the earlier result has no such value"
@@ -151,99 +142,22 @@ def _worst(
         shown = None if value is None else float(value)
         row = {"slice": label, "value": shown, "bound": bound, "passed": passed, "notes": note}
         checks.append((passed, margin, row))
-    worst = min(checks, key=lambda check: check[:2])[2]
+    worst: dict[str, Any] = min(checks, key=lambda check: check[:2])[2]
     if wanted.slice_rows is not None:
-        share = f"{sum(check[0] for check in checks):,} of {counted(len(checks), 'slice')} pass"
+        share = f"{sum(check[0] for check in checks):,} of {counted(len(checks), 'slice')} passed"
         worst["notes"] = "; ".join(filter(None, (share, worst["notes"])))
     return worst
 
 
-def _models(scope: str | None, result: _Result) -> list[str]:
-    names = result.metrics["model"].to_pylist()
+def _models(scope: str | None, result: Readable) -> list[str]:
+    names: list[str] = result.metrics["model"].to_pylist()
     if scope is None:
-        return list(names)
+        return names
     if scope == "best":
-        return (
-            names[:1] if result.metrics[result.manifest["options"]["rank_by"]][0].is_valid else []
-        )
+        ranked = result.metrics[result.manifest["options"]["rank_by"]][0].is_valid
+        return names[:1] if ranked else []
     if scope in names:
         return [scope]
     if not any(wildcard in scope for wildcard in "*?["):
         raise InputError(f"There is no model {quoted(scope)}. {suggestion(scope, names)}")
     return [name for name in names if fnmatchcase(name, scope)]
-
-
-def _values(wanted: Requirement, result: _Result, sized: bool) -> Values:
-    """`sized` leaves out the slices that are too small for the requirement."""
-    sliced = wanted.slice_rows is not None
-    name = ("slice_operating_points" if sliced else "operating_points") if wanted.at else None
-    table = getattr(
-        result, name or ("comparisons" if wanted.compared else "slices" if sliced else "metrics")
-    )
-    if remedy := _lacking(wanted, result, table):
-        raise InputError(f"The results cannot answer {quoted(wanted.text)}: run with {remedy}.")
-    by = table.column_names[: table.column_names.index("model")]
-
-    def label(row: dict[str, Any]) -> str | None:
-        return slice_label({name: row[name] for name in by}) if sliced else None
-
-    small = set()
-    if sized and wanted.slice_rows:
-        sizes = getattr(result, "slices").select([*by, "model", "rows"]).to_pylist()  # noqa: B009
-        small = {(row["model"], label(row)) for row in sizes if row["rows"] < wanted.slice_rows}
-    key = "rule" if wanted.at else "metric" if wanted.compared else None
-    rules = {rule for rule in result.manifest["options"]["at"] if parse_rule(rule) == wanted.at}
-    values: Values = defaultdict(dict)
-    for row in table.select(
-        [*by, "model", wanted.column, "notes", *filter(None, [key])]
-    ).to_pylist():
-        if (not key or row[key] in (*rules, wanted.compared)) and (
-            row["model"],
-            label(row),
-        ) not in small:
-            values[row["model"]][label(row)] = _Value(row[wanted.column], row["notes"])
-    return values
-
-
-def _lacking(wanted: Requirement, result: _Result, table: pa.Table) -> str | None:
-    """The option that the run needed for this requirement, and did not have."""
-    options = result.manifest["options"]
-    if wanted.slice_rows is not None and not options["by"]:
-        return "`by`"
-    if wanted.at and wanted.at not in map(parse_rule, options["at"]):
-        return f"`at` {wanted.at} (it had {listing(options['at'], len(options['at'])) or 'none'})"
-    if wanted.compared and options["baseline"] is None:
-        return "`baseline`"
-    if wanted.compared and len(table) and wanted.compared not in table["metric"].to_pylist():
-        return "`bootstrap`, or with that metric as `rank_by`"
-    if wanted.column not in table.column_names:
-        return (
-            "`bootstrap`"
-            if wanted.column.endswith(("_low", "_high"))
-            else f"`metrics` {wanted.column}"
-        )
-    return None
-
-
-def _as_list(require: Any) -> Sequence[object]:
-    return list(require) if isinstance(require, list | tuple | set) else [require]
-
-
-def _read_rules(path: Path) -> dict[str, Any]:
-    try:
-        content = path.read_bytes()
-        utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        settings = tomllib.loads(content.decode("utf-16" if utf16 else "utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
-    known = ["require", "model", "against"]
-    for key, value in settings.items():
-        if key not in known:
-            raise InputError(f"{path} has the unknown key {quoted(key)}. {suggestion(key, known)}")
-        if key != "require" and not isinstance(value, str):
-            raise InputError(f"In {path}, `{key}` must be text in quotes, not {quoted(value)}.")
-    if "against" in settings:
-        settings["against"] = path.parent / Path(settings["against"]).expanduser()
-    return settings

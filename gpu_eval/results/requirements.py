@@ -4,6 +4,8 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from ..errors import InputError, quoted, suggestion
 from ..metrics.ranking import INTERVALS
@@ -77,3 +79,26 @@ def _quantity(quantity: str, text: str) -> tuple[str, Rule | None, str | None]:
     raise InputError(
         f"In {quoted(text)}: {quoted(name)} is unknown here. {suggestion(name, known)}"
     )
+
+
+def read_rules_file(path: Path) -> dict[str, Any]:
+    """A TOML file's `require`, `model` and `against`, the last relative to the file."""
+    import tomllib
+
+    try:
+        content = path.read_bytes()
+        utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        settings = tomllib.loads(content.decode("utf-16" if utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
+    known = ["require", "model", "against"]
+    for key, value in settings.items():
+        if key not in known:
+            raise InputError(f"{path} has the unknown key {quoted(key)}. {suggestion(key, known)}")
+        if key != "require" and not isinstance(value, str):
+            raise InputError(f"In {path}, `{key}` must be text in quotes, not {quoted(value)}.")
+    if "against" in settings:
+        settings["against"] = path.parent / Path(settings["against"]).expanduser()
+    return settings

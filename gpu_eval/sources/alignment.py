@@ -125,7 +125,8 @@ class Aligner:
     def _in_order(self, table: Table) -> bool:
         if table.rows != self.labels.rows:
             return False
-        ours, expected = self._scan(self._ids), []
+        ours = self._scan(self._ids)
+        expected: list[pa.Array] = []
         for found in self._scan(table):
             while len(found[0]):
                 expected = expected if expected and len(expected[0]) else next(ours)

@@ -1,4 +1,4 @@
-"""Row filters such as `split == "test" and fold in (1, 2)`: parsed into a tree, never run as code."""
+"""Row filters such as `split == "test" and fold in (1, 2)`: parsed, and never run as code."""
 
 import ast
 import re
@@ -179,7 +179,8 @@ class _Parser:
     def _column(self, node: ast.expr) -> str | None:
         fields: list[str] = []
         while isinstance(node, ast.Attribute):
-            node, fields = node.value, [node.attr, *fields]
+            fields.insert(0, node.attr)
+            node = node.value
         if not isinstance(node, ast.Name) or node.id.lower() in _WORDS:
             return None
         return ".".join(self._quoted_names.get(name, name) for name in (node.id, *fields))

@@ -27,7 +27,7 @@ class _IntegerIndex:
         self._dense = span <= DENSE_SPAN * ids.size
         self._bits = (2 * ids.size).bit_length()
         dtype = np.int32 if ids.size < 2**31 else np.int64
-        self._slots = np.full(span + 1 if self._dense else 1 << self._bits, -1, dtype)
+        self._slots: Array = np.full(span + 1 if self._dense else 1 << self._bits, -1, dtype)
         for start in range(0, ids.size, CHUNK_ROWS):
             self._insert(np.arange(start, min(start + CHUNK_ROWS, ids.size), dtype=dtype))
 

@@ -142,10 +142,10 @@ def _in_id_order(
 
 def _add_to_digest(digest: "hashlib._Hash", ids: pa.Array) -> None:
     if pa.types.is_integer(ids.type):
-        digest.update(to_numpy(ids).astype(np.int64))
+        digest.update(to_numpy(ids).astype(np.int64).data)
         return
     binary = pa.types.is_binary(ids.type) or pa.types.is_fixed_size_binary(ids.type)
     text = ids.cast(pa.large_binary() if binary else pa.large_string())
     lengths = to_numpy(pc.binary_length(text))
-    digest.update(lengths)
+    digest.update(lengths.data)
     digest.update(text.buffers()[2][: int(lengths.sum())])

@@ -95,7 +95,7 @@ class ArrayShard(Shard):
     def __init__(self, name: str, items: list[tuple[Any, Any]], index: Sequence[str] = ()) -> None:
         super().__init__(name, {}, [])
         self._arrays: dict[tuple[str, ...], Any] = {}
-        converted = {}
+        converted: dict[str, tuple[Any, bool]] = {}
         for key, values in ((str(key), values) for key, values in items):
             try:
                 if key in converted or key in self.columns:

@@ -29,7 +29,8 @@ class Column:
 
 
 def is_spark_vector(type: pa.DataType) -> bool:
-    return pa.types.is_struct(type) and [f.name for f in type] == "type size indices values".split()
+    members = ["type", "size", "indices", "values"]
+    return pa.types.is_struct(type) and [member.name for member in type] == members
 
 
 def columns_of(schema: pa.Schema) -> dict[str, Column]:

@@ -47,11 +47,11 @@ class Truth:
             truth = replace(truth, slices=slices, slice_values=values)
         if options.weight:
             weights = read_weights(table, table.find(options.weight), workspace)
-            truth = replace(truth, weights=weights)._without_weightless(workspace)
+            truth = truth.weighted(weights, workspace)
         if not truth.totals.all():
             workspace.tell(
                 f"Column {quoted(label)} of {table.name} has only one class "
-                f"({'positive' if truth.totals[0] else 'negative'}), so most metrics are undefined.",
+                f"({'positive' if truth.totals[0] else 'negative'}), so ROC-AUC is undefined.",
                 warning=True,
             )
         return truth
@@ -106,7 +106,7 @@ class Truth:
         digest = hashlib.sha256(self.id_digest.encode())
         for spool in filter(None, (self.positive, self.weights, *self.masks)):
             for chunk in spool.chunks():
-                digest.update(np.packbits(chunk) if chunk.dtype == bool else chunk)
+                digest.update((np.packbits(chunk) if chunk.dtype == bool else chunk).data)
         return digest.hexdigest()
 
     def row_numbers(self) -> Array | None:
@@ -152,13 +152,13 @@ class Truth:
             masks=(*self.masks, keep),
         )
 
-    def _without_weightless(self, workspace: Workspace) -> "Truth":
-        assert self.weights
-        if self.weights.count() == len(self):
-            return self
+    def weighted(self, weights: Spool, workspace: Workspace) -> "Truth":
+        truth = replace(self, weights=weights)
+        if weights.count() == len(self):
+            return truth
         keep, start = Spool(workspace, len(self), bool), 0
-        for weights in self.weights.chunks():
-            keep.write(start, weights > 0)
-            start += weights.size
-        rest = self.select(keep, workspace)
+        for chunk in weights.chunks():
+            keep.write(start, chunk > 0)
+            start += chunk.size
+        rest = truth.select(keep, workspace)
         return replace(rest, weightless=self.slice_sizes - rest.slice_sizes)

@@ -45,7 +45,7 @@ class ScratchFile:
         return offset
 
     def read_into(self, out: Array, offset: int) -> Array:
-        left = memoryview(out).cast("B")
+        left = out.data.cast("B")
         with self._lock, self._explained():
             self._file.seek(offset)
             while left:

@@ -1,0 +1,155 @@
+"""What each command does."""
+
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+from ..api import evaluate
+from ..engine.run import run
+from ..errors import InputError, counted
+from ..options import Options
+from ..report.progress import ProgressDisplay
+from ..results.gate import Gate, Verdict
+from ..results.result import Result, load
+from ..text import printable
+from . import output
+
+
+class Exit(IntEnum):
+    FINE = 0
+    GATE_FAILED = 1
+    BAD_INPUT = 2
+    MODELS_FAILED = 3
+    FAILURE = 4
+
+
+def tell(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def _evaluate(data: Any, options: Options) -> Result:
+    with closing(ProgressDisplay(lines=True)) as display:
+        result = run(data, options, display.update)
+    manifest = result.manifest
+    for notice in manifest["notices"]:
+        tell(notice)
+    for warning in manifest["warnings"]:
+        tell(f"warning: {warning}")
+    for model, error in manifest["failures"].items():
+        tell(f"error: {model} failed. {error}")
+    reused = f", reused {manifest['models_reused']:,}" * bool(manifest["models_reused"])
+    tell(
+        f"Evaluated {counted(manifest['models_evaluated'], 'model')}{reused} in "
+        f"{sum(manifest['seconds'].values()):.1f} s on {manifest['backend']} "
+        f"({manifest['backend_reason']})."
+    )
+    return result
+
+
+def _judge(gate: Gate, result: Result, earlier: Result | None, junit: str | None) -> Verdict:
+    verdict = gate.judge(result, earlier)
+    if junit:
+        output.write_junit(verdict, Path(junit))
+    return verdict
+
+
+def run_command(
+    data: list[str],
+    format: str,
+    table: str | None,
+    require: list[str],
+    rules: str | None,
+    model: str | None,
+    against: str | None,
+    junit: str | None,
+    **keywords: Any,
+) -> Exit:
+    options, gate, earlier, verdict = Options.validate(**keywords), None, None, None
+    if table and format == "json":
+        raise InputError("JSON holds every table but `curves`, so leave --table out, or use csv.")
+    if require or rules or model or against or junit:
+        gate = Gate.read(require, rules, model, against)
+        options = gate.extend(options)
+        earlier = load(gate.against) if gate.against else None  # Before --out replaces it.
+    if junit:
+        output.check_junit_path(Path(junit))
+    result = _evaluate(data, options)
+    try:
+        if gate:
+            verdict = _judge(gate, result, earlier, junit)
+    finally:  # A misspelt model in a requirement must not cost the results.
+        output.print_result(result, verdict, format, table)
+    if verdict is not None and not verdict:
+        return Exit.GATE_FAILED
+    return Exit.MODELS_FAILED if result.manifest["failures"] else Exit.FINE
+
+
+def check_command(
+    results: str,
+    format: str,
+    require: list[str],
+    rules: str | None,
+    model: str | None,
+    against: str | None,
+    junit: str | None,
+) -> Exit:
+    gate = Gate.read(require, rules, model, against)
+    verdict = _judge(gate, load(results), load(gate.against) if gate.against else None, junit)
+    output.print_verdict(verdict, format, sys.stdout)
+    return Exit.FINE if verdict else Exit.GATE_FAILED
+
+
+def report_command(results: str, plots: str | None, models: list[str] | None) -> Exit:
+    from ..report.html import write_report
+
+    if models and not plots:
+        raise InputError("--model chooses what --plots draws, so give --plots png or svg too.")
+    result, folder = load(results), Path(results).expanduser()
+    print(printable(write_report(result, folder)))
+    if plots:
+        from ..report.figures import save_figures
+
+        print("\n".join(map(printable, save_figures(result, folder, plots, models))))
+    return Exit.FINE
+
+
+def demo_command(backend: str, out: str | None, format: str, table: str | None) -> Exit:
+    from .demo import write_checkpoints
+
+    chosen = {"backend": backend, "out": out}
+    if out:  # Enough for every section of the report.
+        chosen |= {"baseline": "best", "by": "region", "metrics": "calibration"}
+    options = Options.validate(**(evaluate.__kwdefaults__ or {}) | chosen)
+    with tempfile.TemporaryDirectory() as folder:
+        result = _evaluate(write_checkpoints(Path(folder) / "demo.parquet", bool(out)), options)
+    output.print_result(result, None, format, table)
+    if out:
+        from ..report.html import write_report
+
+        tell(f"Open {write_report(result, Path(out).expanduser())} for the curves.")
+    else:
+        tell("Next: gpu-eval run YOUR_FILE.parquet, or gpu-eval demo --out results/ for a report.")
+    return Exit.FINE
+
+
+def doctor_command() -> Exit:
+    from .doctor import examine
+
+    healthy = True
+    for subject, finding, is_sound in examine():
+        print(f"{subject:<12}{printable(finding)}", flush=True)
+        healthy &= is_sound
+    return Exit.FINE if healthy else Exit.FAILURE
+
+
+COMMANDS: dict[str, Callable[..., Exit]] = {
+    "run": run_command,
+    "check": check_command,
+    "report": report_command,
+    "demo": demo_command,
+    "doctor": doctor_command,
+}

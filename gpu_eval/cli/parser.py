@@ -1,0 +1,175 @@
+"""The commands and their flags. Each keyword of `evaluate` is a flag of `run`."""
+
+import argparse
+import re
+from typing import Any
+
+from .._version import __version__
+from ..api import evaluate
+from ..metrics.schema import TABLES
+from ..options import OPTIONAL_METRICS
+
+FORMATS = ("table", "json", "csv", "markdown")
+
+_STATUSES = """exit status: 0 fine; 1 a gate failed; 2 bad usage or input; 3 some or all models
+failed, and the rest are reported; 4 any other failure; 130 or 143 stopped by a signal."""
+_RUN_EXAMPLES = """examples:
+  gpu-eval run scores.parquet
+  gpu-eval run scores.parquet --label y --scores 'ckpt_*' --baseline best
+  gpu-eval run labels.parquet --models 'preds/step_*' --id row_id --out results/
+  gpu-eval run scores.csv --at 'fpr<=0.01' --by country --require 'roc_auc>=0.9'
+"""
+_REQUIREMENTS = """requirements:
+  roc_auc>=0.9                        every model
+  roc_auc_low>=0.88 for best          or: for NAME, for PATTERN*
+  recall@fpr<=0.01 >= 0.6             at an operating point
+  roc_auc.difference_low>=-0.002      against --baseline, by the interval
+  roc_auc>=0.8 on slices>=1000        every slice of at least 1,000 rows
+  roc_auc>=previous-0.005             against earlier results, with --against
+"""
+
+
+def _curve_points(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def _device_list(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
+
+
+_LIST: dict[str, Any] = {"action": "append"}
+_SWITCH: dict[str, Any] = {"action": "store_true"}
+
+# By group: the keyword, the name of its value, its help, and any settings for argparse.
+_RUN_FLAGS: dict[str, list[tuple[str, str | None, str, dict[str, Any]]]] = {
+    "columns and rows": [
+        ("label", "COLUMN", "the labels (default: the one called label, y, target...)", {}),
+        ("positive", "VALUE", "the positive label, unless 0/1, -1/1 or boolean", {}),
+        ("scores", "PATTERN", "score columns (default: all of non-integer numbers)", _LIST),
+        ("models", "GLOB", "one file or folder for each model, or NAME=PATH", _LIST),
+        ("id", "COLUMN", "matches those models' rows with the labels'", _LIST),
+        ("duplicates", "error|first", "what to do with a repeated id", {}),
+        ("model_column", "COLUMN", "in a long table, the column or Hive key naming the model", {}),
+        ("where", "FILTER", "keep only some rows, as in 'split == \"test\"'", {}),
+        ("weight", "COLUMN", "sampling weights", {}),
+        ("by", "COLUMN", "report each slice too; several columns are crossed", _LIST),
+        ("logits", None, "the scores are logits", _SWITCH),
+        ("missing", "error|drop", "what to do with a NaN or null score", {}),
+    ],
+    "metrics and thresholds": [
+        (
+            "at",
+            "RULE",
+            "a threshold, max_f1, max_f_beta, youden, top_left, min_cost, fpr<=X, precision>=X, "
+            "recall>=X or top=K (default: 0.5, or 0 for logits, and max_f1)",
+            _LIST,
+        ),
+        ("beta", "B", "the weight of recall in F-beta", {"type": float}),
+        ("costs", "FP,FN", "of a false positive and a false negative, for min_cost", _LIST),
+        ("thresholds_from", "RESULTS", "apply the thresholds of saved results", {}),
+        ("metrics", "NAME", f"also {', '.join(OPTIONAL_METRICS)}; or calibration, or all", _LIST),
+        ("max_fpr", "X", "the bound of the partial AUC (default: 0.1)", {"type": float}),
+        ("rank_by", "METRIC", "orders the leaderboard and defines the best", {}),
+        ("curve_points", "N|all", "the most points in a curve", {"type": _curve_points}),
+    ],
+    "uncertainty": [
+        ("baseline", "MODEL|best", "test the others against this model", {}),
+        ("bootstrap", "N", "use N bootstrap replicates in place of DeLong's method", {"type": int}),
+        ("seed", "N", "the bootstrap's seed", {"type": int}),
+        ("confidence", "LEVEL", "of intervals", {"type": float}),
+    ],
+    "resources": [
+        ("backend", "auto|cuda|cpu", "auto takes a GPU for large jobs", {}),
+        ("devices", "N", "GPUs to use (default: all)", {"action": "extend", "type": _device_list}),
+        ("threads", "N", "(default: one for each core)", {"type": int}),
+        ("scheduler", "ADDRESS", "run on this Dask cluster", {}),
+        ("memory_limit", "SIZE", "such as 4GB (default: 3/4 of what is available)", {}),
+        ("scratch", "FOLDER", "for what does not fit (default: the temporary folder)", {}),
+        ("out", "FOLDER", "save results here, and resume from what it holds", {}),
+        ("fresh", None, "evaluate every model, whatever --out holds", _SWITCH),
+    ],
+}
+
+
+def _add_gate_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("gate")
+    group.add_argument("--require", metavar="RULE", default=[], help="see below", **_LIST)
+    group.add_argument("--rules", metavar="FILE", help="a TOML file of requirements")
+    group.add_argument("--for", dest="model", metavar="MODEL|best", help="(default: every model)")
+    group.add_argument("--against", metavar="RESULTS", help="the earlier results, for `previous`")
+    group.add_argument("--junit", metavar="FILE", help="also write the verdict as JUnit XML")
+
+
+def _add_output_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("output")
+    group.add_argument("--format", choices=FORMATS, default="table", help="(default: table)")
+    group.add_argument(
+        "--table", choices=TABLES, metavar="NAME", help=f"print just this one: {', '.join(TABLES)}"
+    )
+
+
+def _add_run_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "data", nargs="+", help="Parquet, Arrow or CSV files, folders, globs or URIs of one table"
+    )
+    for title, flags in _RUN_FLAGS.items():
+        group = parser.add_argument_group(title)
+        for keyword, value, help, settings in flags:
+            default = (evaluate.__kwdefaults__ or {})[keyword]
+            help += "" if default is None or default is False else f" (default: {default})"
+            named: dict[str, Any] = {"metavar": value} if value else {}
+            flag = f"--{keyword.replace('_', '-')}"
+            group.add_argument(flag, default=default, help=help, **named, **settings)
+    # So that `--at -1e-3` and `--at -inf` are values, not unknown flags.
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gpu-eval",
+        description="Exact ROC and PR evaluation of many binary classifiers at once.",
+        epilog=_STATUSES,
+    )
+    parser.add_argument("--version", action="version", version=f"gpu-eval {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, **settings: Any) -> argparse.ArgumentParser:
+        # No abbreviations: a flag added later would break scripts that used them.
+        return commands.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            **settings,
+        )
+
+    run = command(
+        "run",
+        "evaluate score columns and rank the models",
+        usage="gpu-eval run DATA [DATA ...] [flags]   (repeat a flag to give a list)",
+        epilog=f"{_RUN_EXAMPLES}\n{_REQUIREMENTS}\n{_STATUSES}",
+    )
+    _add_run_flags(run)
+    _add_output_flags(run)
+    _add_gate_flags(run)
+
+    check = command("check", "hold saved results to requirements", epilog=_REQUIREMENTS)
+    check.add_argument("results", help="a folder written by --out")
+    check.add_argument("--format", choices=(*FORMATS, "junit"), default="table")
+    _add_gate_flags(check)
+
+    report = command("report", "write report.html, and plots if asked, into a results folder")
+    report.add_argument("results", help="a folder written by --out")
+    report.add_argument("--plots", choices=("png", "svg"), help="also write plots in this format")
+    report.add_argument(
+        "--model", dest="models", metavar="MODEL", help="plot these models", **_LIST
+    )
+
+    demo = command("demo", "run on generated checkpoints, to see what it does")
+    demo.add_argument("--backend", default="auto", metavar="auto|cuda|cpu")
+    demo.add_argument("--out", metavar="FOLDER", help="also save the results and their report here")
+    _add_output_flags(demo)
+
+    command("doctor", "check the driver, CuPy and each GPU, and say how to mend what is missing")
+    return parser

@@ -1,0 +1,69 @@
+"""One array of scores straight to a backend, without the cost of result tables."""
+
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from cpu_fallback.contract import Query, Summary
+from cpu_fallback.keys import KeyCodec, codec_for
+from cpu_fallback.rows import Rows
+
+from ..errors import InputError
+from ..sources.chunks import as_arrow, is_on_device
+from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
+from ..sources.labels import read_labels, read_weights
+from ..sources.memory import ArrayShard
+from ..sources.scores import score_dtype
+from ..sources.table import Table
+from ..sources.truth import Truth
+from ..sources.workspace import Workspace
+from . import machine
+from .backends import choose_backend
+
+THREADED_ROWS = 1 << 20
+UNLIMITED = 2**62  # The caller's arrays are in memory already.
+
+
+def _greatest_label(table: Table) -> object:
+    chunks = [chunk for (chunk,) in table.scan(["y_true"])]
+    if all(hasattr(chunk, "max") for chunk in chunks) and not table.columns["y_true"].is_bfloat16:
+        return max(chunk.max().item() for chunk in chunks)
+    values = [
+        value for chunk in chunks for value in as_arrow(chunk).unique().drop_null().to_pylist()
+    ]
+    return None if table.columns["y_true"].is_bfloat16 else max(values, default=None)
+
+
+def summarise_arrays(
+    labels: Any, scores: Any, positive: Any, weights: Any, query: Query
+) -> tuple[Summary, KeyCodec]:
+    """`positive` may be `max`, for the greater of the labels."""
+    arrays = {"y_true": labels, "y_score": scores}
+    arrays |= {} if weights is None else {"sample_weight": weights}
+    table = Table.of("the input", [ArrayShard("the input", list(arrays.items()))])
+    for name in arrays:
+        if name not in table.columns or table.columns[name].problem:
+            problem = table.columns[name].problem if name in table.columns else "it has several"
+            raise InputError(f"`{name}` must be one column of values, but {problem}.")
+    if not table.rows:
+        raise InputError("`y_true` is empty.")
+    threads = machine.usable_cores() if table.rows >= THREADED_ROWS else 1
+    workspace = Workspace(UNLIMITED, None, threads)
+    positive = _greatest_label(table) if positive is max else positive
+    truth = Truth(read_labels(table, "y_true", positive, workspace))
+    if weights is not None:
+        truth = truth.weighted(read_weights(table, "sample_weight", workspace), workspace)
+    column = ScoreColumn(truth, truth.restrict(table), "y_score", score_dtype(table, "y_score"))
+    codec, on_device = codec_for(column.dtype), is_on_device(next(table.scan(["y_score"]))[0])
+    choice = choose_backend("auto", (), table.rows, on_device, threads, UNLIMITED)
+    with closing(choice.create(0, threads)) as backend:
+        try:
+            summary = backend.start(
+                Rows(*truth.block(0, len(truth))), ScoreBatch([column]), query
+            )()
+            if not np.any(summary.holds_nan(codec)):
+                return summary, codec
+        except MissingScores:
+            pass
+    raise InputError("`y_score` contains NaN or null. Correct those rows, or leave them out.")

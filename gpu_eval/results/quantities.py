@@ -1,0 +1,81 @@
+"""Finding the values that a requirement speaks of."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from ..errors import InputError, listing, quoted
+from ..metrics.tabulation import slice_label
+from ..options import DEFAULT_METRICS, OPTIONAL_METRICS
+from ..rules import parse_rule
+from .requirements import Requirement
+
+
+class Readable(Protocol):
+    """A `Result`, which itself imports the gate."""
+
+    @property
+    def metrics(self) -> pa.Table: ...
+    @property
+    def slices(self) -> pa.Table: ...
+    @property
+    def manifest(self) -> dict[str, Any]: ...
+
+
+class Value(NamedTuple):
+    value: float | None
+    note: str | None
+
+
+def require_options(wanted: Requirement, options: Mapping[str, Any], rank_by: str) -> None:
+    """Refuse a requirement that a run with these options cannot answer."""
+    tested = DEFAULT_METRICS if options["bootstrap"] else DEFAULT_METRICS[:1]
+    metric, _, end = wanted.column.rpartition("_")
+    remedy = None
+    if wanted.slice_rows is not None and not options["by"]:
+        remedy = "`by`"
+    elif wanted.at and wanted.at not in map(parse_rule, options["at"]):
+        remedy = f"`at` {wanted.at} (not only {listing(options['at'], len(options['at']))})"
+    elif wanted.compared and options["baseline"] is None:
+        remedy = "`baseline`"
+    elif wanted.compared and wanted.compared not in (*tested, rank_by):
+        remedy = (
+            "`bootstrap`" if wanted.compared in DEFAULT_METRICS else f"`rank_by` {wanted.compared}"
+        )
+    elif end in ("low", "high") and metric in DEFAULT_METRICS and metric not in tested:
+        remedy = "`bootstrap`"
+    elif wanted.column in OPTIONAL_METRICS and wanted.column not in options["metrics"]:
+        remedy = f"`metrics` {wanted.column}"
+    if remedy:
+        raise InputError(f"The requirement {quoted(wanted.text)} needs a run with {remedy}.")
+
+
+def values_of(wanted: Requirement, result: Readable) -> dict[str, dict[str | None, Value]]:
+    """By model, then by slice; the slice is None for the whole data."""
+    options, sliced = result.manifest["options"], wanted.slice_rows is not None
+    require_options(wanted, options, options["rank_by"])
+    if wanted.at:
+        name, key = "slice_operating_points" if sliced else "operating_points", "rule"
+        accepted = [rule for rule in options["at"] if parse_rule(rule) == wanted.at]
+    elif wanted.compared:
+        name, key, accepted = "comparisons", "metric", [wanted.compared]
+    else:
+        name, key, accepted = "slices" if sliced else "metrics", "", []
+    by = result.slices.column_names[: len(options["by"])] if sliced else []
+
+    def subject(row: dict[str, Any]) -> tuple[str, str | None]:
+        return row["model"], slice_label({name: row[name] for name in by}) if sliced else None
+
+    sizes = result.slices.select([*by, "model", "rows"]).to_pylist() if wanted.slice_rows else []
+    small = {subject(row) for row in sizes if row["rows"] < wanted.slice_rows}
+    columns = [*by, "model", wanted.column, "notes", *filter(None, [key])]
+    values: dict[str, dict[str | None, Value]] = defaultdict(dict)
+    for row in getattr(result, name).select(columns).to_pylist():
+        if (not key or row[key] in accepted) and subject(row) not in small:
+            model, label = subject(row)
+            while label in values[model]:  # A null and the text "null" are two slices.
+                label = f"{label}'"
+            values[model][label] = Value(row[wanted.column], row["notes"])
+    return dict(values)

@@ -1,0 +1,110 @@
+"""Every test of behaviour runs on both backends: CUDA on a GPU if there is one, else simulated."""
+
+import ctypes
+import importlib.util
+import os
+import warnings
+
+import hypothesis
+import pytest
+
+# Before pyarrow is imported, so that no test can reach for a cloud's credentials.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ.setdefault("CUDASIM_DEVICES", "3")
+
+import cudasim
+
+import gpu_eval
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def _has_gpu():
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
+
+
+HAS_CUPY = importlib.util.find_spec("cupy") is not None
+SIMULATED = HAS_CUPY and not _has_gpu()
+if SIMULATED:
+    cudasim.install()
+else:
+    collect_ignore = ["cudasim"]
+
+
+def pytest_report_header():
+    return f"CUDA: {'simulated' if SIMULATED else 'on hardware' if HAS_CUPY else 'no CuPy'}"
+
+
+@pytest.fixture(autouse=True)
+def _blame_for_queued_faults():
+    cudasim.counters.reset()
+    yield
+    if SIMULATED:
+        from cudasim import streams
+
+        streams.finish()
+
+
+@pytest.fixture
+def cupy():
+    if not HAS_CUPY:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("CuPy is not installed")
+    import cupy
+
+    return cupy
+
+
+@pytest.fixture
+def simulator(cupy):
+    """For tests that read the simulator's counters or change its devices."""
+    if not SIMULATED:
+        pytest.skip("needs the simulator: run again with CUDA_VISIBLE_DEVICES=''")
+    cupy.get_default_memory_pool().free_all_blocks()
+    return cudasim
+
+
+@pytest.fixture(params=["plain", "reversed-exact", "yielding"] if SIMULATED else ["hardware"])
+def simulator_setting(request, cupy, monkeypatch):
+    """Each of the three settings in the simulator's README."""
+    from cudasim.hook import allocate_exactly
+
+    monkeypatch.setattr(
+        cudasim.config, "reverse", {"reversed-exact": 1, "yielding": 2}.get(request.param, 0)
+    )
+    if request.param == "reversed-exact":
+        cupy.cuda.set_allocator(allocate_exactly)
+    yield
+    cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def backend(request):
+    if request.param == "cuda":
+        request.getfixturevalue("cupy")
+    return request.param
+
+
+@pytest.fixture
+def evaluate(backend):
+    """`gpu_eval.evaluate` on each backend. Its warnings are tested where they matter."""
+
+    def on_backend(data, **options):
+        chosen = {"devices": 0} if backend == "cuda" else {}
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            result = gpu_eval.evaluate(data, backend=backend, **chosen | options)
+        assert result.backend == backend
+        return result
+
+    return on_backend

@@ -1,0 +1,77 @@
+"""Data and comparisons that many tests use."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from gpu_eval.metrics.schema import TABLES
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+EVERY_RULE = [
+    *("max_f1", "max_f_beta", "youden", "top_left", "min_cost"),
+    *("fpr<=0.2", "fpr<=0", "precision>=0.6", "recall>=0.75", "recall>=1", "top=1", "top=7"),
+]
+HOSTILE_NAMES = ["</script><b>x", "=1+1", "[/b]", "$a_$", "a|b", "模型", "red\x1b[31m"]
+
+
+def needs_shared(name):
+    return pytest.mark.skipif(not (SHARED / name).is_dir(), reason=f"no outside data in {name}")
+
+
+def sample(rows=600, models=3, seed=0, share=0.3, digits=2):
+    """Labels `y`, and models `m0`, `m1`... that get better, with many ties."""
+    random = np.random.default_rng(seed)
+    y = random.random(rows) < share
+    data = {"y": y}
+    for index in range(models):
+        logits = random.normal(size=rows) + y * (0.5 + 0.4 * (index % 8)) - 0.7
+        data[f"m{index}"] = np.round(1 / (1 + np.exp(-logits)), digits).astype(np.float32)
+    return data
+
+
+def write(path, data, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(data), path, **options)
+    return path
+
+
+def by_model(table):
+    return {row["model"]: row for row in table.to_pylist()}
+
+
+def only(table):
+    (row,) = table.to_pylist()
+    return row
+
+
+def assert_same(found, expected, tables=TABLES, weighted=False):
+    """Counts, thresholds and text equal; other numbers to 1e-12."""
+    for name in tables:
+        ours, theirs = getattr(found, name), getattr(expected, name)
+        assert ours.column_names == theirs.column_names, name
+        for column in ours.column_names:
+            a, b = ours[column].to_pylist(), theirs[column].to_pylist()
+            if pa.types.is_list(ours[column].type):
+                a, b = ([value for values in side for value in values or []] for side in (a, b))
+            elif column == "threshold" or not pa.types.is_floating(ours[column].type):
+                assert a == b, (name, column)
+                continue
+            a, b = np.array(a, float), np.array(b, float)
+            counts = weighted and column in ("tn", "fn")  # Differences of sums of weights.
+            np.testing.assert_allclose(
+                a, b, 1e-12, 1e-9 if counts else 1e-12, err_msg=f"{name} {column}"
+            )
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "gpu_eval", *map(str, arguments)]
+
+
+def run_command(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, **options)

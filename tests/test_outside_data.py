@@ -1,0 +1,77 @@
+"""Published values, and Parquet files from other writers. They are not part of this repository."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import reference
+from support import SHARED, by_model, needs_shared, only, write
+
+import gpu_eval
+
+EXPECTED = SHARED / "reference" / "expected.jsonl"
+CASES = (
+    [json.loads(line) for line in EXPECTED.read_text().splitlines()] if EXPECTED.exists() else []
+)
+FILES = sorted((SHARED / "parquet-testing").glob("*.parquet"))
+COLUMNS = {
+    "delong_se": "roc_auc_se",
+    "delong_ci95_low": "roc_auc_low",
+    "delong_ci95_high": "roc_auc_high",
+    "auc_difference": "difference",
+    "auc_difference_ci95_low": "difference_low",
+    "auc_difference_ci95_high": "difference_high",
+    "delong_paired_p": "p_value",
+    "f0_5": "f_beta",
+}
+
+
+@needs_shared("reference")
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['file']}-{case['metric']}")
+def test_published_value(evaluate, case):
+    result = evaluate(
+        SHARED / "reference" / case["file"],
+        label=case["label"],
+        positive=case["positive"],
+        scores=[case["score"], case.get("other", case["score"])],
+        weight=case.get("weight"),
+        baseline=case.get("other"),
+        at=case.get("threshold", 0.5),
+        beta=0.5,
+        metrics="all",
+    )
+    table = result.operating_points if "threshold" in case else result.metrics
+    row = only(result.comparisons) if "other" in case else by_model(table)[case["score"]]
+    if "other" in case:
+        z = row["difference"] / row["standard_error"]
+        row |= {"delong_paired_z": z, "delong_paired_chi2": z**2}
+    found = row[COLUMNS.get(case["metric"], case["metric"])]
+    assert found == pytest.approx(case["value"], abs=case["tolerance"], rel=0)
+
+
+@needs_shared("parquet-testing")
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_every_column_gives_the_right_answer_or_a_refusal(evaluate, path, tmp_path):
+    table = pq.ParquetFile(path).read()
+    y = np.arange(len(table)) % 2 == 0
+    labels = write(tmp_path / "labels.parquet", {"label": y})
+    for field in table.schema:
+        values = np.array(
+            [np.nan if v is None else v for v in table[field.name].to_pylist()], object
+        )
+        kinds = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean
+        try:
+            row = only(evaluate(labels, models=path, scores=field.name, missing="drop").metrics)
+        except gpu_eval.InputError as error:
+            row = {"error": str(error)}
+        if not any(is_kind(field.type) for is_kind in kinds):
+            assert row["error"], field
+            continue
+        present = np.array([value == value for value in values], bool)
+        assert (row["error"] is None) == present.any(), (field, row)
+        if len(set(y[present])) == 2:
+            assert row["roc_auc"] == reference.roc_auc(y[present], values[present].astype(float)), (
+                field
+            )

@@ -1,6 +1,7 @@
 """Every test of behaviour runs on both backends: CUDA on a GPU if there is one, else simulated."""
 
 import ctypes
+import gc
 import importlib.util
 import os
 import warnings
@@ -70,7 +71,11 @@ def simulator(cupy):
     """For tests that read the simulator's counters or change its devices."""
     if not SIMULATED:
         pytest.skip("needs the simulator: run again with CUDA_VISIBLE_DEVICES=''")
-    cupy.get_default_memory_pool().free_all_blocks()
+    gc.collect()
+    for device in range(cudasim.config.devices):
+        with cupy.cuda.Device(device):
+            cupy.get_default_memory_pool().free_all_blocks()
+    cudasim.counters.reset()
     return cudasim
 
 

@@ -91,9 +91,9 @@ class CudaBackend:
             return baseline
 
     def close(self) -> None:
-        self._uploader.close()
         with cupy.cuda.Device(self._device):
             self._drain()
+            self._uploader.close()
             self._layouts.clear()
             self._free_pool()
 

@@ -47,7 +47,7 @@ class Uploader:
         for _ in range(SLOTS_PER_READER * readers):
             self._free.put(_Slot())
         with self.stream:
-            self._staging = cupy.empty(SLOT_BYTES, np.uint8)
+            self._staging: DeviceArray = cupy.empty(SLOT_BYTES, np.uint8)
 
     def load(self, layout: Layout, scores: Scores) -> tuple[DeviceArray, list[DeviceArray]]:
         """Queue a batch's keys. Also returns arrays that must live until the stream has run."""
@@ -74,7 +74,9 @@ class Uploader:
         return keys, [values for _, _, values in resident]
 
     def close(self) -> None:
+        """Call once the stream has run dry. Buffers go back to CuPy's pools at once."""
         self._readers.close()
+        self._staging, self._free = None, queue.SimpleQueue()
 
     def _stage(self, chunks: Iterable[Chunk], place: Callable[..., None]) -> list[Chunk]:
         """Send the host's chunks, many short ones to a slot, and return those on a device."""

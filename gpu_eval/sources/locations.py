@@ -20,7 +20,7 @@ DATA_SUFFIX = re.compile(
     rf"|{TEXT_SUFFIX.pattern}",
     re.IGNORECASE,
 )
-GCS_RETRY_SECONDS = 60  # pyarrow's default is a quarter of an hour; S3 stops at three attempts.
+GCS_RETRY_SECONDS = 60  # pyarrow's default is a quarter of an hour; S3's is a few seconds.
 _WILDCARD = re.compile(r"[*?[]")
 _URI = re.compile(
     r"(?P<scheme>[a-z][a-z0-9+]+)://(?P<login>[^/]*:[^@]*@|[^/@]*@)?(?P<path>.*?)"

@@ -84,7 +84,8 @@ def _looks_like_scores(table: Table, name: str) -> bool:
         fractional = pa.types.is_floating(type) or (pa.types.is_decimal(type) and type.scale > 0)
         if is_spark_vector(type) or (fractional and is_list(column.type)):
             return _is_short(table, name)
-        if fractional or column.is_bfloat16 or column.problem:
+        mistyped = column.problem and pa.types.is_string(type)  # CSV numbers with a typo.
+        if fractional or column.is_bfloat16 or mistyped:
             return True
     return False
 

@@ -1,0 +1,46 @@
+# Each target installs what it needs into .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet
+
+.PHONY: demo test lint compatibility bench bench-gpu browser
+
+demo: $(VENV)/.base
+	$(BIN)/gpu-eval demo --out demo-results
+
+test: $(VENV)/.test browser
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+compatibility: $(VENV)/.base
+	bash .ci/compatibility $(BIN)/python
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m bench
+
+bench-gpu: $(VENV)/.simulator
+	$(BIN)/python -m bench.gpu
+
+# The report's tests drive Chromium. Only root can install it unasked; others get a skip.
+browser:
+	@command -v chromium >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null \
+		|| { apt-get update -qq && apt-get install -y -qq chromium >/dev/null; }
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) 'pip>=25.1'
+	$(PIP) --editable '.[fast]'
+	touch $@
+
+$(VENV)/.test: $(VENV)/.simulator
+$(VENV)/.lint: $(VENV)/.test
+
+$(addprefix $(VENV)/.,simulator test lint bench): $(VENV)/.%: $(VENV)/.base
+	$(PIP) --group $*
+	touch $@

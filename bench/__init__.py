@@ -1,0 +1,1 @@
+"""Benchmarks. Each checks the answers first, and reports ratios from one run."""

@@ -1,0 +1,45 @@
+"""`python -m bench`: the CPU benchmarks, printed as Markdown. `python -m bench.gpu` is for GPUs."""
+
+import argparse
+import tempfile
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+from . import chart, features, rivals, scale, speed
+from .measure import print_machine
+from .shapes import Shape
+
+PARTS = ("speed", "ratios", "features", "ids", "scale")
+
+parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+parser.add_argument("--only", action="append", choices=PARTS, help="(default: every part)")
+parser.add_argument("--quick", action="store_true", help="a hundredth of the rows")
+parser.add_argument(
+    "--huge", action="store_true", help="also 4.4 billion rows; needs 15 GB of disk"
+)
+parser.add_argument("--chart", type=Path, help="draw the speed table to this image")
+arguments = parser.parse_args()
+parts, divisor = arguments.only or PARTS, 100 if arguments.quick else 1
+
+
+def sized(shape: Shape) -> Shape:
+    return replace(shape, rows=max(shape.rows // divisor, 1000))
+
+
+warnings.filterwarnings("ignore", "Scores are paired with labels by position")
+print_machine(["numpy", "pyarrow", "numba", *rivals.INSTALLED])
+with tempfile.TemporaryDirectory() as name:
+    folder = Path(name)
+    if "speed" in parts:
+        seconds = speed.against_peers(folder, [*map(sized, speed.SHAPES)])
+        if arguments.chart:
+            chart.draw(seconds, arguments.chart)
+    if "ratios" in parts:
+        speed.other_ratios(folder, 100_000_000 // divisor)
+    if "features" in parts:
+        features.feature_costs(folder, sized(Shape()))
+    if "ids" in parts:
+        features.alignment_costs(folder, sized(Shape(models=8)))
+    if "scale" in parts:
+        scale.growth(folder, 1_000_000_000 // divisor, arguments.huge)

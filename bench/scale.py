@@ -1,0 +1,66 @@
+"""Time and peak memory as rows and models grow, checked against values known in closed form."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .measure import in_new_process, print_header, print_row, require
+from .shapes import Shape
+
+STRIDE = 618_033_989  # Coprime to every length used, so that it shuffles the ranks.
+
+
+def write_ranks(path: Path, rows: int) -> Fraction:
+    """Every score is distinct, and each 20th from the top is positive. Returns the ROC-AUC."""
+    with pq.ParquetWriter(
+        path, pa.schema({"y": pa.bool_(), "s": pa.uint32()}), use_dictionary=False
+    ) as file:
+        for start in range(0, rows, 1 << 22):
+            ranks = np.arange(start, min(start + (1 << 22), rows), dtype=np.uint64) * STRIDE % rows
+            file.write_table(pa.table({"y": ranks % 20 == 19, "s": ranks.astype(np.uint32)}))
+    return Fraction(rows // 20 + 1, 2 * (rows // 20))  # The kth positive outranks 19k negatives.
+
+
+def write_ties(path: Path, rows: int) -> Fraction:
+    """Two huge ties: four fifths of the positives and one fifth of the negatives score 1."""
+    block = pa.table(
+        {
+            "y": np.arange(10**7) % 2 == 0,
+            "s": (np.arange(10**7) % 5 > 0) == (np.arange(10**7) % 2 == 0),
+        }
+    )
+    with pq.ParquetWriter(path, block.schema) as file:
+        for _ in range(rows // len(block)):
+            file.write_table(block)
+    return Fraction(4, 5)
+
+
+def _run(title: str, path: Path, limit: str, expected: Fraction | None, **options: object) -> float:
+    options |= {"backend": "cpu", "memory_limit": limit, "scratch": str(path.parent)}
+    call = f"gpu_eval.evaluate({str(path)!r}, **{options!r}).metrics['roc_auc'][0].as_py()"
+    value, seconds, megabytes = in_new_process("import gpu_eval", call)
+    require(expected is None or abs(Fraction(value) - expected) < 1e-15, f"{title}: {value}")  # type: ignore[arg-type]
+    print_row(title, limit, f"{seconds:.3g} s", f"{megabytes:.0f}")
+    return seconds
+
+
+def growth(folder: Path, longest: int, huge: bool) -> None:
+    print_header("Work", "Limit", "Time", "Peak MB")
+    path, seconds = folder / "ranks.parquet", {}
+    for rows, limits in ((longest // 10, ("16GB", "128MB")), (longest, ("1700MB", "128MB"))):
+        expected = write_ranks(path, rows)
+        for limit in limits:
+            seconds[rows, limit] = _run(f"1 × {rows:,}", path, limit, expected, scores="s")
+    if huge:
+        rows = 4_400_000_000
+        _run(f"1 × {rows:,}, two ties", path, "128MB", write_ties(path, rows), scores="s")
+    path.unlink()
+    for models in (20, 200):
+        shape = Shape(models, longest // 500)
+        _run(str(shape), shape.write(folder), "400MB", None)
+    spilled = seconds[longest // 10, "128MB"]
+    print(f"\nSpilling took {spilled / seconds[longest // 10, '16GB']:.2f}× the time in memory.")
+    print(f"Ten times the rows took {seconds[longest, '128MB'] / spilled:.1f}× the time.")

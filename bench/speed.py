@@ -1,0 +1,115 @@
+"""The default call from Parquet, against the floor and the installed peers."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import gpu_eval
+
+from . import rivals
+from .measure import THREADS, in_new_process, print_header, print_row, race, require
+from .shapes import Shape
+
+SHAPES = [
+    Shape(),
+    Shape(scores="logits"),
+    Shape(share=0.5),
+    Shape(scores="float64"),
+    Shape(share=0.5, scores="float64"),
+    Shape(share=0.001),
+    Shape(scores="float16"),
+    Shape(scores="bfloat16 values"),
+    Shape(scores="100 values"),
+    Shape(models=2000, rows=20_000),
+    Shape(models=1, rows=1000),
+]
+PEER_SCORES = 10_000_000  # For each thread. Peers are timed on this many, and scaled up.
+
+
+def _ours(path: Path, numba: bool = True, **options: object) -> gpu_eval.Result:
+    with mock.patch.dict(os.environ, {} if numba else {"GPU_EVAL_NUMBA": "0"}):
+        return gpu_eval.evaluate(path, backend="cpu", **options)
+
+
+def against_peers(folder: Path, shapes: list[Shape]) -> dict[str, dict[str, float]]:
+    """Returns each shape's seconds by contender. A peer's cell is its time over ours."""
+    print_header("Work", "gpu-eval", "× floor", "NumPy alone × floor", *rivals.INSTALLED)
+    seconds, memory = {}, {}
+    for shape in shapes:
+        path = shape.write(folder)
+        names = shape.names[: THREADS * max(PEER_SCORES // shape.rows // 10, 1)]
+        peers = {
+            name: in_new_process(
+                f"from bench import rivals; rivals.warm_up({name!r})",
+                f"rivals.peer({name!r}, {str(path)!r}, {names!r})",
+            )
+            for name in rivals.INSTALLED
+        }
+        require("scikit-learn" in peers, "scikit-learn, the reference, is not installed")
+        for numba in (True, False):
+            rows = {row["model"]: row for row in _ours(path, numba).metrics.to_pylist()}
+            areas = [(rows[name]["roc_auc"], rows[name]["average_precision"]) for name in names]
+            require(np.allclose(areas, peers["scikit-learn"][0], rtol=0, atol=1e-12), str(shape))
+        times = race(
+            {
+                "gpu-eval": lambda path=path: _ours(path),
+                "NumPy alone": lambda path=path: _ours(path, numba=False),
+                "floor": lambda path=path, shape=shape: rivals.floor(str(path), shape.names),
+            },
+            rounds=7,
+        )
+        scaled = {name: found[1] * shape.models / len(names) for name, found in peers.items()}
+        ratios = [f"{times[name] / times['floor']:.2f}" for name in ("gpu-eval", "NumPy alone")]
+        slower = [f"{time / times['gpu-eval'].seconds:.3g}×" for time in scaled.values()]
+        print_row(shape, times["gpu-eval"], *ratios, *slower)
+        seconds[str(shape)] = {name: time.seconds for name, time in times.items()} | scaled
+        call = f"len(gpu_eval.evaluate({str(path)!r}, backend='cpu').metrics)"
+        memory[shape] = [in_new_process("import gpu_eval", call), *peers.values()]
+
+    print_header("Work", "First call", "Peak MB: gpu-eval", *rivals.INSTALLED)
+    for shape, runs in memory.items():
+        print_row(shape, f"{runs[0][1]:.2g} s", *(f"{run[2]:.0f}" for run in runs))
+    return seconds
+
+
+def other_ratios(folder: Path, long_rows: int) -> None:
+    from sklearn import metrics
+
+    from gpu_eval import sklearn
+
+    print_header("Work", "Time", "Compared with", "Ratio")
+    path = Shape(models=1, rows=long_rows).write(folder)
+    one, two = (_ours(path, threads=n).metrics["roc_auc"] for n in (1, 2))
+    require(one == two, "one thread and two disagree")
+    times = race({"1": lambda: _ours(path, threads=1), "2": lambda: _ours(path, threads=2)})
+    print_row(
+        f"1 × {long_rows / 1e6:g}M, one thread", times["1"], "two", f"{times['1'] / times['2']:.2f}"
+    )
+
+    def python(*arguments: object) -> None:
+        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+    path = Shape(models=3, rows=100, share=0.3).write(folder)
+    times = race(
+        {
+            "ours": lambda: python("-m", "gpu_eval", "run", path),
+            "imports": lambda: python("-c", "import numpy, pyarrow.parquet"),
+        },
+        rounds=21,
+    )
+    ratio = f"{times['ours'] / times['imports']:.2f}"
+    print_row(
+        "The command on a tiny file", times["ours"], "importing numpy and pyarrow.parquet", ratio
+    )
+
+    arrays = list(Shape(models=1, rows=1000, share=0.3).columns().values())
+    for name in sklearn.__all__:
+        pair = {m.__name__: getattr(m, name) for m in (sklearn, metrics)}
+        ours, theirs = race(
+            {k: lambda f=f: [f(*arrays) for _ in range(100)] for k, f in pair.items()}
+        ).values()
+        print_row(f"100 × `{name}`, 1,000 rows", ours, "scikit-learn", f"{ours / theirs:.2f}")

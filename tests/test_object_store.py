@@ -1,0 +1,112 @@
+"""S3, on a mock server that the tests start on the loopback address."""
+
+import io
+import logging
+import threading
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from pyarrow import fs
+from support import assert_same, run_command, sample
+from werkzeug.serving import make_server
+
+import gpu_eval
+
+SECRET = "dummy-secret-value"
+
+
+class Store:
+    """Counts the bytes that it serves, and can be told to fail."""
+
+    def __init__(self):
+        self.app, self.served, self.requests, self.failures = (
+            DomainDispatcherApplication(create_backend_app),
+            0,
+            0,
+            0,
+        )
+
+    def __call__(self, environ, start_response):
+        self.requests += 1
+        if self.failures and environ["REQUEST_METHOD"] == "GET":
+            self.failures -= 1
+            start_response("503 Slow Down", [("Content-Length", "0")])
+            return []
+        body = b"".join(self.app(environ, start_response))
+        self.served += len(body)
+        return [body]
+
+    def put(self, key, data):
+        content = io.BytesIO()
+        pq.write_table(pa.table(data), content)
+        with self.filesystem.open_output_stream(f"bucket/{key}") as stream:
+            stream.write(content.getvalue())
+        return content.tell()
+
+    def uri(self, key):
+        return f"s3://dummy:{SECRET}@bucket/{key}?endpoint_override={self.endpoint}&scheme=http&region=us-east-1"
+
+
+@pytest.fixture(scope="module")
+def store():
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    store = Store()
+    server = make_server("127.0.0.1", 0, store, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    store.endpoint = f"127.0.0.1:{server.port}"
+    store.filesystem = fs.S3FileSystem(
+        access_key="dummy",
+        secret_key=SECRET,
+        region="us-east-1",
+        scheme="http",
+        endpoint_override=store.endpoint,
+        allow_bucket_creation=True,
+    )
+    store.filesystem.create_dir("bucket")
+    yield store
+    server.shutdown()
+
+
+def test_folders_globs_and_resuming(store, evaluate, tmp_path):
+    data = sample()
+    store.put("labels/part-0.parquet", {"y": data["y"]})
+    for name in ("m0", "m1", "m2"):
+        store.put(f"preds/{name}.parquet", {"p": data[name]})
+    options = {"models": store.uri("preds/m*"), "out": tmp_path}
+    assert_same(evaluate(store.uri("labels"), **options), evaluate(data))
+    store.put("preds/m1.parquet", {"p": data["m1"][::-1]})
+    assert evaluate(store.uri("labels"), **options).manifest["models_evaluated"] == 1
+    for path in tmp_path.rglob("*"):
+        assert path.is_dir() or SECRET.encode() not in path.read_bytes()
+
+
+def test_only_the_needed_bytes_are_fetched(store):
+    data = sample(50_000, 20, digits=7)
+    size = store.put("wide.parquet", data)
+    store.served = 0
+    assert_same(
+        gpu_eval.evaluate(store.uri("wide.parquet"), scores="m7"),
+        gpu_eval.evaluate(data, scores="m7"),
+    )
+    assert size / 20 < store.served < size / 10
+
+
+def test_retries_are_bounded(store):
+    store.put("small.parquet", sample())
+    store.failures = 1
+    assert len(gpu_eval.evaluate(store.uri("small.parquet")).metrics) == 3
+    store.failures, store.requests = 1000, 0
+    with pytest.raises(gpu_eval.InputError, match=r"s3://bucket/small\.parquet"):
+        gpu_eval.evaluate(store.uri("small.parquet"))
+    store.failures = 0
+    assert 1 < store.requests < 100
+
+
+@pytest.mark.parametrize(
+    ("key", "more"), [("absent.parquet", ""), ("absent*", ""), ("x", "&nonsense=1")]
+)
+def test_errors_hold_no_credentials(store, key, more):
+    done = run_command("run", store.uri(key) + more)
+    assert done.returncode == 2 and "s3://bucket/" in done.stderr and SECRET not in done.stderr

@@ -1,0 +1,127 @@
+"""Curves as they are drawn: a bounded number of real points, and the line between them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..arrays import Array, floats
+from ..results.result import Result
+
+# The most that a count grows between neighbours on the line. Precision bends with 1 / flagged
+# rows, so this keeps a chord within 0.003 of it; false positives matter on a log axis only.
+FLAGGED_GROWTH = 1.1
+FP_GROWTH = 1.3
+_FIELDS = ("threshold", "tp", "fp")
+
+
+@dataclass(frozen=True)
+class Curve:
+    """From the origin to the point that flags every row. Only real points have a threshold."""
+
+    threshold: Array
+    tp: Array
+    fp: Array
+
+    @property
+    def real(self) -> Array:
+        return ~np.isnan(self.threshold)
+
+    @property
+    def fpr(self) -> Array:
+        return _ratio(self.fp, self.fp[-1])
+
+    @property
+    def recall(self) -> Array:
+        return _ratio(self.tp, self.tp[-1])
+
+    @property
+    def precision(self) -> Array:
+        """It is level from the origin to the first point, where others invent a start at 1."""
+        precision = _ratio(self.tp, self.tp + self.fp)
+        precision[0] = precision[np.isnan(precision).argmin()]
+        return precision
+
+    @property
+    def f1(self) -> Array:
+        return _ratio(2 * self.tp, self.tp + self.fp + self.tp[-1])
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return part / whole
+
+
+def by_model(table: pa.Table) -> dict[str, pa.Table]:
+    """Each model's rows, which lie together in every table of a result."""
+    parts, start = {}, 0
+    for entry in pc.value_counts(table["model"]).to_pylist():
+        parts[entry["values"]] = table.slice(start, entry["counts"])
+        start += entry["counts"]
+    return parts
+
+
+def drawn_curves(
+    result: Result, models: Collection[str], most_points: int, most_rules: int
+) -> dict[str, Curve]:
+    """Of those models that have one. Each passes through its first operating points."""
+    points, curves = by_model(result.operating_points), {}
+    negatives = {
+        row["model"]: row["negatives"]
+        for row in result.metrics.select(["model", "negatives"]).to_pylist()
+    }
+    for name, table in by_model(result.curves).items():
+        if name in models:
+            curve = _thinned(Curve(*(floats(table[c]) for c in _FIELDS)), most_points)
+            marked = points[name].slice(0, most_rules).to_pylist() if name in points else []
+            curves[name] = _interpolated(_through(curve, marked), negatives[name])
+    return curves
+
+
+def _thinned(curve: Curve, most: int) -> Curve:
+    """Even steps in each count keep the shape, and geometric ones keep the low corner."""
+    if curve.tp.size <= most:
+        return curve
+    kept = [np.array([0, 1, curve.tp.size - 1])]
+    for counts in (curve.tp, curve.fp):
+        if counts[-1] > 0:
+            least = counts[counts.searchsorted(0, "right")]
+            kept.append(counts.searchsorted(np.linspace(least, counts[-1], most // 3)))
+            kept.append(counts.searchsorted(np.geomspace(least, counts[-1], most // 6 - 2)))
+    rows = np.unique(np.concatenate(kept).clip(max=curve.tp.size - 1))
+    return Curve(curve.threshold[rows], curve.tp[rows], curve.fp[rows])
+
+
+def _through(curve: Curve, points: Sequence[Mapping[str, Any]]) -> Curve:
+    known = {None, *curve.threshold.tolist()}
+    new = {point["threshold"]: point for point in points if point["threshold"] not in known}
+    threshold, tp, fp = (
+        np.append(getattr(curve, field), [point[field] for point in new.values()])
+        for field in _FIELDS
+    )
+    order = np.append(0, 1 + np.argsort(-threshold[1:], kind="stable"))
+    return Curve(threshold[order], tp[order], fp[order])
+
+
+def _interpolated(curve: Curve, negative_rows: int) -> Curve:
+    """Davis and Goadrich's line: between points, false positives are linear in true positives."""
+    tp, fp = curve.tp, curve.fp
+    if not (tp[-1] > 0 and fp[-1] > 0):
+        return curve
+    flagged, steps = tp + fp, np.arange(tp.size)
+    sloped = (np.diff(tp) > 0) & (np.diff(fp) > 0)
+    places = [steps.astype(float)]
+    for counts, least, growth in (
+        (flagged, flagged[flagged > 0][0], FLAGGED_GROWTH),
+        (fp, fp[-1] / negative_rows, FP_GROWTH),
+    ):
+        levels = np.exp(np.arange(np.log(least), np.log(counts[-1]), np.log(growth)))
+        between = np.interp(levels, counts, steps)
+        bent = sloped & (counts[1:] > growth * counts[:-1])
+        places.append(between[bent[between.astype(int).clip(max=bent.size - 1)]])
+    place = np.unique(np.concatenate(places))
+    threshold = np.where(place % 1 == 0, curve.threshold[place.astype(int)], np.nan)
+    return Curve(threshold, np.interp(place, steps, tp), np.interp(place, steps, fp))

@@ -1,0 +1,91 @@
+"""The plots as image files in a results folder."""
+
+import hashlib
+import io
+import os
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...errors import InputError, quoted
+from ...results.folder import explained, write_atomically
+from ...results.result import Result
+from . import drawing
+from .selection import chosen_rows, points_of
+
+MARK = "gpu-eval plot"
+MARKED_BYTES = 4096  # Both formats put their metadata within them.
+METADATA: dict[str, dict[str, str | None]] = {
+    "png": {"Software": MARK},
+    "svg": {"Creator": MARK, "Date": None},
+}
+DOTS_PER_INCH = 160
+LONGEST_STEM = 40  # Characters, of up to four bytes each.
+
+Drawing = Callable[..., Any]
+
+
+def save_figures(
+    result: Result, folder: Path, format: str, models: Sequence[str] | None = None
+) -> list[Path]:
+    """Write to `folder/plots`, replacing only earlier plots. Those without data are left out."""
+    if format not in METADATA:
+        raise InputError(f"Plots are saved as png or svg, not {quoted(format)}.")
+    drawing.require_matplotlib()
+    plots = folder / "plots"
+    drawings = {plots / f"{stem}.{format}": d for stem, d in _drawings(result, models).items()}
+    if not drawings:
+        raise InputError("The result has neither curves nor operating points to plot.")
+    if os.path.lexists(plots) and not plots.is_dir():
+        raise InputError(f"{plots} is not a folder. Move it, or use another folder.")
+    for path in drawings:
+        if os.path.lexists(path) and not _is_ours(path):
+            raise InputError(f"{path} was not written by gpu-eval. Move it, or use another folder.")
+    for path, draw in drawings.items():
+        content = _rendered(draw, format)
+        with explained(plots):
+            plots.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, content, plots)
+    return list(drawings)
+
+
+def _drawings(result: Result, models: Sequence[str] | None) -> dict[str, Drawing]:
+    rows = chosen_rows(result, models or None)
+    names = [row["model"] for row in rows]
+    drawings: dict[str, Drawing] = {}
+    if len(result.curves) and any(row["roc_auc"] is not None for row in rows):
+        drawings["roc"] = partial(drawing.roc, result, names)
+        drawings["pr"] = partial(drawing.pr, result, names)
+    for row in rows if models else rows[:1]:
+        name, stem = row["model"], _stem(row["model"])
+        if len(result.curves):
+            drawings[f"thresholds-{stem}"] = partial(drawing.thresholds, result, name)
+        if any(point["threshold"] is not None for point in points_of(result, row)):
+            drawings[f"confusion-{stem}"] = partial(drawing.confusion_matrix, result, name)
+    return drawings
+
+
+def _stem(name: str) -> str:
+    """Safe in any file system, and distinct even in one that ignores case or normalises text."""
+    if re.fullmatch(rf"[a-z0-9_-]{{1,{LONGEST_STEM}}}", name):
+        return name
+    readable = re.sub(r"[^\w-]+", "_", name)[:LONGEST_STEM]
+    return f"{readable}.{hashlib.sha256(ascii(name).encode()).hexdigest()[:10]}"
+
+
+def _is_ours(path: Path) -> bool:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        return MARK.encode() in file.read(MARKED_BYTES)
+
+
+def _rendered(draw: Drawing, format: str) -> bytes:
+    from matplotlib.figure import Figure  # Unlike pyplot, it never looks for a display.
+
+    figure, content = Figure(figsize=drawing.SIZE, layout="constrained"), io.BytesIO()
+    draw(ax=figure.add_subplot())
+    figure.savefig(content, format=format, dpi=DOTS_PER_INCH, metadata=METADATA[format])
+    return content.getvalue()

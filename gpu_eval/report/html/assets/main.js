@@ -1,0 +1,22 @@
+// Starts every section. One that has no data stays hidden.
+
+chooseFirst();
+setUpLeaderboard();
+setUpSlider();
+setUpCurves();
+setUpOperatingPoints();
+setUpSteps();
+setUpCalibration();
+setUpDifferences();
+setUpSlices();
+
+for (const section of document.querySelectorAll("section[data-link]:not([hidden])")) {
+  find("nav").append(element("a", { href: `#${section.id}` }, section.dataset.link));
+}
+
+// A chart's room also changes when its neighbour appears, which Plotly does not notice.
+const resizer = new ResizeObserver((entries) => entries.forEach(({ target }) => Plotly.Plots.resize(target)));
+for (const chart of document.querySelectorAll(".js-plotly-plot")) resizer.observe(chart);
+
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => announce("theme"));
+document.body.dataset.ready = true;

@@ -1,0 +1,53 @@
+"""Puts the template, its assets, plotly.js and the data into one document."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+from string import Template
+
+from ...results.result import Result
+from . import prose
+from .payload import payload
+
+GENERATOR = '<meta name="generator" content="gpu-eval">'
+# They share one scope, in this order: an inline module cannot import another.
+SCRIPTS = (
+    *("elements", "state", "charts", "leaderboard", "curves", "threshold"),
+    *("steps", "differences", "slices", "calibration", "main"),
+)
+STYLES = ("theme", "layout", "tables")
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def _policy(*scripts: str) -> str:
+    """No network, and no script but these. Plotly needs inline styles, and blobs to save images."""
+    digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
+    allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
+    return (
+        f"default-src 'none'; script-src {allowed}; style-src 'unsafe-inline'; "
+        "img-src data: blob:; base-uri 'none'; form-action 'none'"
+    )
+
+
+def page(result: Result) -> str:
+    plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
+    script = "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
+    data = json.dumps(payload(result), allow_nan=False, separators=(",", ":"))
+    return Template(_asset("page.html")).substitute(
+        generator=GENERATOR,
+        policy=_policy(plotly, script),
+        style="\n".join(_asset(f"{name}.css") for name in STYLES),
+        title=prose.title(result),
+        facts=prose.facts(result),
+        answer=prose.verdict(result),
+        hints=prose.reading_hints(result),
+        problems=prose.problems(result),
+        run=prose.provenance(result),
+        data=data.replace("<", "\\u003c"),  # So that no name can end the element.
+        plotly=plotly,
+        script=script,
+    )

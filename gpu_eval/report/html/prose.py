@@ -1,0 +1,99 @@
+"""The parts of the page that are plain text, and so can be read without scripts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from typing import Any
+
+from ...errors import counted
+from ...results.result import Result
+from ...text import printable
+from ..hints import answer, hints, prevalence
+
+OPEN_FAILURES = 3  # Any more are folded away.
+LISTED = 200
+LISTED_VALUES = 12
+
+
+def _tag(name: str, text: object, attributes: str = "") -> str:
+    return f"<{name}{attributes}>{escape(printable(text))}</{name}>"
+
+
+def _list(lines: Iterable[str]) -> str:
+    return f"<ul>{''.join(_tag('li', line) for line in lines)}</ul>"
+
+
+def _bounded(lines: Sequence[str], most: int) -> list[str]:
+    return [*lines[:most], *[f"and {len(lines) - most:,} more"] * (len(lines) > most)]
+
+
+def title(result: Result) -> str:
+    sizes = set(result.metrics["rows"].drop_null().to_pylist())
+    models = counted(len(result.metrics), "model")
+    return f"{models} on {counted(sizes.pop(), 'row')}" if len(sizes) == 1 else models
+
+
+def facts(result: Result) -> str:
+    manifest = result.manifest
+    rows = [row for row in result.metrics.to_pylist() if not row["error"]]
+    parts = []
+    if len({(row["positives"], row["negatives"]) for row in rows}) == 1:
+        weighted = " by weight" if manifest["options"]["weight"] else ""
+        share = 100 * (prevalence(rows[0]) or 0)
+        parts.append(f"{rows[0]['positives']:,} positive ({share:.3g}%{weighted})")
+    if manifest["inputs"]["file_count"]:
+        parts.append(manifest["inputs"]["table"].rstrip("/").rpartition("/")[2])
+    parts.append(manifest["created"][:10])
+    return escape(printable(" · ".join(parts)))
+
+
+def verdict(result: Result) -> str:
+    best, *others = answer(result)
+    return _tag("h2", best) + "".join(_tag("p", line) for line in others)
+
+
+def reading_hints(result: Result) -> str:
+    return _list(lines) if (lines := hints(result)) else ""
+
+
+def problems(result: Result) -> str:
+    failures = [f"{name}: {error}" for name, error in result.manifest["failures"].items()]
+    parts = []
+    if failures:
+        parts += [
+            _tag("h3", f"{counted(len(failures), 'model')} failed"),
+            _list(failures[:OPEN_FAILURES]),
+        ]
+    if folded := failures[OPEN_FAILURES:]:
+        summary = _tag("summary", f"{len(folded):,} more")
+        parts.append(f"<details>{summary}{_list(_bounded(folded, LISTED))}</details>")
+    if warnings := result.manifest["warnings"]:
+        parts += [_tag("h3", "Warnings"), _list(_bounded(warnings, LISTED_VALUES))]
+    return f'<div class="problems">{"".join(parts)}</div>' if parts else ""
+
+
+def _definitions(heading: str, entries: Mapping[str, Any]) -> str:
+    items = []
+    for name, value in entries.items():
+        if isinstance(value, list):
+            value = ", ".join(_bounded([*map(str, value)], LISTED_VALUES))
+        if value is not None and value != "":
+            items.append(_tag("dt", name) + _tag("dd", value))
+    return f"<div>{_tag('h3', heading)}<dl>{''.join(items)}</dl></div>"
+
+
+def provenance(result: Result) -> str:
+    manifest, inputs = result.manifest, result.manifest["inputs"]
+    run = {
+        "finished": manifest["created"],
+        "table": inputs["table"],
+        "files": inputs["file_count"] or None,
+        "model files": list(inputs["models"].values()),
+        "backend": f"{result.backend} ({manifest['backend_reason']})",
+        "devices": manifest.get("devices"),
+        "threads": manifest.get("threads"),
+        "seconds": f"{sum(manifest['seconds'].values()):.2f}",
+        "models reused": manifest["models_reused"] or None,
+        "notices": manifest["notices"],
+    }
+    groups = {"Run": run, "Options": manifest["options"], "Versions": manifest["versions"]}
+    return "".join(_definitions(heading, entries) for heading, entries in groups.items())

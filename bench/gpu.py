@@ -81,6 +81,7 @@ def stages(
     """Each stage alone, on all the models."""
     rows = Rows(columns["y"])
     layout, scores = Layout(rows), HostScores([columns[name] for name in shape.names], "float32")
+    cupy.cuda.Device().synchronize()  # The uploader reads the layout on a stream of its own.
     with closing(upload.Uploader(0, THREADS)) as uploader:
         unsorted, _ = uploader.load(layout, scores)
         uploader.stream.synchronize()

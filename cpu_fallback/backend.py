@@ -1,16 +1,16 @@
 """The NumPy backend."""
 
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from . import curves, pairing
+from . import curves, pairing, rare
 from .bootstrap import replicate_sums
 from .calibration import calibration_sums
 from .contract import (
     MAX_BATCH_SCORES,
-    Array,
     Baseline,
     Footprint,
     Query,
@@ -19,15 +19,18 @@ from .contract import (
     as_points,
 )
 from .keys import codec_for
+from .loading import load_keys
 from .probes import probe
-from .ranking import load_keys, rank
+from .ranked import Ranked
+from .ranking import rank
 from .rows import Rows
 from .runs import Segment
-from .shortcuts import shortcut
 from .sweep import sweep
+from .tally import tallied
 from .workers import Workers
 
 BATCH_SCORES = 1 << 21  # Short columns share one reader and one set of result tables.
+SHORTCUT_ROWS = BATCH_SCORES // 2 + 1  # Columns this long are always alone in their batch.
 THREAD_BYTES = 12 << 20  # Decoded pages and block temporaries.
 
 
@@ -45,66 +48,56 @@ class CpuBackend:
         return Footprint(key_bytes + extra, fixed, MAX_BATCH_SCORES, BATCH_SCORES)
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
-        summary = Summary.blank(scores.models * rows.slice_count, query)
-        extras: dict[str, list[object]] = {}
-        for index, (segment, cutoffs) in enumerate(self._segments(rows, scores, query, summary)):
-            probe(segment, cutoffs, query, summary, index)
-            if not query.sort_only:
-                summary.sums[index], summary.best[index] = sweep(segment, query, self._workers)
-            for name, value in self._extras(segment, rows, scores.dtype, query):
-                extras.setdefault(name, []).append(value)
-        for name, values in extras.items():
-            setattr(summary, name, values if name in ("curves", "dominance") else np.array(values))
+        ranked = replace(self._rank(rows, scores, query), window=query.window)
+        summary = Summary.blank(len(ranked), query)
+        probe(ranked, query, summary)
+        if query.calibration:
+            codec = codec_for(scores.dtype)
+            summary.calibration = calibration_sums(ranked, rows, codec, query.logits)
+        if query.sort_only:
+            summary.sorted_keys = ranked.keys
+            if rows.arranged_weights is not None and ranked.order is not None:
+                summary.sorted_weights = rows.arranged_weights.take(ranked.order)
+        else:
+            sweep(ranked, query, summary, self._workers)
+        if query.whole_curve or query.replicates or query.baseline:
+            self._add_by_segment([*map(ranked.segment, range(len(ranked)))], rows, query, summary)
         return lambda: summary
 
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:
-        (keys,) = load_keys(rows, scores, self._workers)
-        (segment,) = rank(rows, keys, paired or rows.weights is not None, self._workers)
+        segment = self._rank(rows, scores, Query(whole_curve=True, paired=paired)).segment(0)
         placements = pairing.placements(segment, self._workers) if paired else None
         return Baseline(curves.Rises.of(segment), placements)
 
     def close(self) -> None:
         self._workers.close()
 
-    def _segments(
-        self, rows: Rows, scores: Scores, query: Query, summary: Summary
-    ) -> Iterator[tuple[Segment, Array]]:
-        """Segments with their cutoffs. Each is valid until the next model reuses its buffers."""
-        for model, keys in enumerate(load_keys(rows, scores, self._workers)):
-            cutoffs = np.empty(0) if query.cutoffs is None else query.cutoffs[model]
-            segments = shortcut(rows, keys, cutoffs, query, self._workers)
-            segments = segments or rank(rows, keys, query.needs_order(rows), self._workers)
-            if query.sort_only:
-                summary.sorted_keys = keys
-                if rows.arranged_weights is not None:
-                    orders = [r.order for s in segments for r in s if r.order is not None]
-                    summary.sorted_weights = rows.arranged_weights.take(np.concatenate(orders))
-            for segment in segments:
-                for side, run in enumerate(segment):
-                    run.total = float(run.count(run.keys.size))
-                    if query.window:
-                        run.above, run.total = query.window.above[side], query.window.totals[side]
-                yield segment, cutoffs
+    def _rank(self, rows: Rows, scores: Scores, query: Query) -> Ranked:
+        """By the cheapest exact way. The answer is valid until the next call reuses its buffers."""
+        workers, ordered = self._workers, query.needs_order(rows)
+        needs_rows = ordered or query.calibration or query.sort_only or rows.slices is not None
+        long = scores.models == 1 and len(rows) >= SHORTCUT_ROWS
+        loops = workers.compiled if long and not needs_rows else None
+        pieces = tallied(rows, scores, workers, loops) if loops else scores.pieces()
+        if isinstance(pieces, Ranked):
+            return pieces
+        keys = load_keys(rows, scores, pieces, ordered, workers)
+        # Counting is one thread's work, so several threads do better to share a sort.
+        if loops and workers.threads == 1 and rare.applies(rows, keys, query):
+            return rare.rank_sparingly(rows, keys[0], query, loops)
+        return rank(rows, keys, ordered, workers)
 
-    def _extras(
-        self, segment: Segment, rows: Rows, dtype: str, query: Query
-    ) -> Iterator[tuple[str, object]]:
-        """The optional fields of the summary, for one segment."""
+    def _add_by_segment(
+        self, segments: list[Segment], rows: Rows, query: Query, summary: Summary
+    ) -> None:
+        workers, baseline = self._workers, query.baseline
         if query.whole_curve:
-            yield "curves", as_points(*curves.whole_curve(segment))
-        if query.calibration:
-            weights, codec = rows.arranged_weights, codec_for(dtype)
-            yield (
-                "calibration",
-                [
-                    calibration_sums(run, run is segment.positives, weights, codec, query.logits)
-                    for run in segment
-                ],
-            )
+            summary.curves = [as_points(*curves.whole_curve(segment)) for segment in segments]
         if query.replicates:
-            yield "replicates", replicate_sums(segment, rows, query, self._workers)
-        if query.baseline:
-            yield "dominance", curves.dominance(segment, query.baseline.rises)
-        if query.baseline and query.paired:
-            placements = query.baseline.placements
-            yield "paired_squares", pairing.paired_squares(segment, placements, self._workers)
+            sums = [replicate_sums(segment, rows, query, workers) for segment in segments]
+            summary.replicates = np.array(sums)
+        if baseline:
+            summary.dominance = [curves.dominance(segment, baseline.rises) for segment in segments]
+        if baseline and query.paired:
+            squares = [pairing.paired_squares(s, baseline.placements, workers) for s in segments]
+            summary.paired_squares = np.array(squares)

@@ -4,34 +4,43 @@ import numpy as np
 
 from .contract import CALIBRATION_BINS, Array
 from .keys import KeyCodec
-from .runs import Run
+from .ranked import Ranked
+from .rows import Rows
 from .workers import blocks
 
 LEAST_LIKELIHOOD = 2.0**-52  # scikit-learn's clip for float64; logits need none.
 
 
-def calibration_sums(
-    run: Run, positive: bool, weights: Array | None, codec: KeyCodec, logits: bool
-) -> Array:
-    """One class's entry in `Summary.calibration`. Meaningless for probabilities outside [0, 1]."""
-    sums = np.zeros(3 * CALIBRATION_BINS + 2)
-    for block in blocks(run.keys.size):
-        scores = codec.decode(run.keys[block]).astype(np.float64)
-        with np.errstate(all="ignore"):
-            if logits:
-                loss = np.logaddexp(0, -scores if positive else scores)
-                probability = 1 / (1 + np.exp(-scores))
-            else:
-                probability = scores
-                loss = -np.log(np.maximum(scores if positive else 1 - scores, LEAST_LIKELIHOOD))
-            bins = (probability * CALIBRATION_BINS).astype(np.intp).clip(0, CALIBRATION_BINS - 1)
-            weight = np.ones(scores.size)
-            if weights is not None and run.order is not None:
-                weight = weights.take(run.order[block])
-            by_bin = [
-                np.bincount(bins, values, CALIBRATION_BINS)
-                for values in (None, weight, weight * probability)
-            ]
-            totals = [(weight * loss).sum(), (weight * (probability - positive) ** 2).sum()]
-            sums += np.concatenate([*by_bin, totals])
-    return sums
+def calibration_sums(ranked: Ranked, rows: Rows, codec: KeyCodec, logits: bool) -> Array:
+    """`Summary.calibration`. It is meaningless for probabilities outside [0, 1]."""
+    sums = np.zeros((2 * len(ranked), 3 * CALIBRATION_BINS + 2))
+    for start in range(0, ranked.keys.size, len(rows)):
+        for block in blocks(len(rows), 1 << 15):
+            here = slice(start + block.start, start + block.stop)
+            first, last = ranked.bounds.searchsorted([here.start, here.stop - 1], "right") - 1
+            sizes = np.diff(ranked.bounds[first : last + 2].clip(here.start, here.stop))
+            weights = np.ones(block.stop - block.start)
+            if rows.arranged_weights is not None and ranked.order is not None:
+                weights = rows.arranged_weights.take(ranked.order[here])
+            scores = codec.decode(ranked.keys[here]).astype(np.float64, copy=False)
+            with np.errstate(all="ignore"):
+                _add(sums, np.repeat(np.arange(first, last + 1), sizes), scores, weights, logits)
+    return sums.reshape(len(ranked), 2, -1)
+
+
+def _add(sums: Array, parts: Array, scores: Array, weights: Array, logits: bool) -> None:
+    negative = (parts & 1).astype(bool)
+    if logits:
+        probability = 1 / (1 + np.exp(-scores))
+        loss = np.maximum(np.where(negative, scores, -scores), 0) + np.log1p(np.exp(-abs(scores)))
+    else:
+        probability = scores
+        loss = -np.log(np.maximum(np.where(negative, 1 - scores, scores), LEAST_LIKELIHOOD))
+    bins = (probability * CALIBRATION_BINS).astype(np.intp).clip(0, CALIBRATION_BINS - 1)
+    # Rows are sorted, so each bin of each part is one stretch.
+    starts = np.append(0, np.flatnonzero((bins[1:] != bins[:-1]) | (parts[1:] != parts[:-1])) + 1)
+    terms = weights, weights * probability, weights * loss, weights * (probability - ~negative) ** 2
+    totals = [np.diff(starts, append=bins.size), *(np.add.reduceat(t, starts) for t in terms)]
+    columns = [*(bins[starts] + CALIBRATION_BINS * kind for kind in range(3)), -2, -1]
+    for column, total in zip(columns, totals, strict=True):
+        np.add.at(sums, (parts[starts], column), total)

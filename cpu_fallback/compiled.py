@@ -9,14 +9,17 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import uint64 as index
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 from . import draws, formulas
 from .contract import Array
 from .runs import Segment
 
 SERIES_LIMIT = 2.0**-10  # Below it, five terms give log1p to the last bit, and vectorise.
+WINDOW = 32  # Keys compared at once.
+STRETCH = 1024  # Positives whose counts and terms stay in the L1 cache.
 _UNWEIGHTED = np.empty(0)
 
 for _shared in (formulas.growth, formulas.area_terms, formulas.delong_terms):
@@ -36,34 +39,53 @@ def _loop(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return compile
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _in_window(context: Any, keys: Any, start: Any, key: Any) -> tuple[Any, Any]:
+    """How many of `keys[start : start + WINDOW]` are before `key`, and before or on it.
+
+    Written as vector code for LLVM to fit to the processor: Numba does not vectorise short loops.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, offset, needle = arguments
+        vector, lane = ir.VectorType(needle.type, WINDOW), ir.IntType(32)
+        data = context.make_array(signature.args[0])(context, builder, array).data
+        pointer = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+        window = builder.load(pointer, align=1)
+        single = builder.insert_element(vector(None), needle, lane(0))
+        spread = builder.shuffle_vector(single, single, ir.VectorType(lane, WINDOW)(None))
+        masks = [builder.icmp_unsigned(test, window, spread) for test in ("<", "<=")]
+        counts = [builder.ctpop(builder.bitcast(mask, ir.IntType(WINDOW))) for mask in masks]
+        wide = [builder.zext(count, ir.IntType(64)) for count in counts]
+        return context.make_tuple(builder, signature.return_type, wide)
+
+    return numba.types.UniTuple(index, 2)(keys, start, keys.dtype), generate
+
+
 @_loop()
 def locate(haystack: Array, needles: Array) -> tuple[Array, Array]:
-    """As `runs.locate`. A window of 16 keys slides along; within it, no search waits on another."""
+    """As `runs.locate`. A window slides along, and within it no search waits on another."""
     before, through = np.empty(needles.size, np.int64), np.empty(needles.size, np.int64)
-    size, one = index(haystack.size), index(1)
+    size, one, width = index(haystack.size), index(1), index(WINDOW)
     start = index(np.searchsorted(haystack, needles[0])) if needles.size else size
     for i in range(needles.size):
         key = needles[i]
-        while start + index(20) <= size and haystack[start + index(15)] < key:
-            start += index(16)
-        if start + index(20) <= size:
-            at = start
-            for skip in (3, 7, 11):
-                at += index(4) * index(haystack[start + index(skip)] < key)
-            low = high = at
-            for step in range(4):
-                low += index(haystack[at + index(step)] < key)
-                high += index(haystack[at + index(step)] <= key)
+        # The last few places are a margin, so that a short tie seldom runs past the window.
+        while start + width <= size and haystack[start + index(WINDOW - 5)] < key:
+            start += index(WINDOW - 4)
+        if start + width <= size:
+            low, high = _in_window(haystack, start, key)
+            before[i], through[i] = start + low, start + high
+            if high < width:
+                continue
         else:
             while start < size and haystack[start] < key:
                 start += one
-            low = high = start
-        if high < size and haystack[high] == key:
-            if i and key == needles[i - 1]:
-                high = index(through[i - 1])
-            while high < size and haystack[high] == key:
-                high += one
-        before[i], through[i] = low, high
+            before[i] = through[i] = start
+        end = index(through[i - 1] if i and key == needles[i - 1] else through[i])
+        while end < size and haystack[end] == key:
+            end += one
+        through[i] = end
     return before, through
 
 
@@ -103,15 +125,17 @@ def _tie_groups(
     return distinct[:count], counts
 
 
-def tie_groups(segment: Segment, start: int, stop: int) -> tuple[Array, tuple[Array, ...]]:
-    """As `runs.tie_groups`, but returning the groups' keys and their counts."""
-    keys, counts = _tie_groups(
+def _unpacked(segment: Segment) -> tuple[tuple[Any, ...], ...]:
+    return (
         tuple(run.keys for run in segment),
         tuple(_UNWEIGHTED if run.cumulative is None else run.cumulative for run in segment),
         tuple(float(run.above) for run in segment),
-        start,
-        stop,
     )
+
+
+def tie_groups(segment: Segment, start: int, stop: int) -> tuple[Array, tuple[Array, ...]]:
+    """As `runs.tie_groups`, but returning the groups' keys and their counts."""
+    keys, counts = _tie_groups(*_unpacked(segment), start, stop)
     return keys, tuple(counts)
 
 
@@ -138,22 +162,32 @@ def _add(terms: Array) -> float:
 
 
 @_loop()
-def add_terms(tp0: Array, fp0: Array, tp: Array, fp: Array, positives: float) -> Array:
-    """The sums of `area_terms` and `delong_terms`. Only the adding up may be reordered."""
-    stretch = 512  # Stays in the L1 cache.
-    sums, terms = np.zeros(5), np.empty((5, stretch))
-    for start in range(0, tp.size, stretch):
-        here = slice(start, start + stretch)
-        a, b, c, d = tp0[here], fp0[here], tp[here], fp[here]
+def _sums(
+    keys: tuple[Array, Array],
+    cumulative: tuple[Array, Array],
+    above: tuple[float, float],
+    start: int,
+    stop: int,
+    positives: float,
+) -> Array:
+    totals, terms = np.zeros(5), np.empty((5, STRETCH))
+    first, second, third, fourth, fifth = terms[0], terms[1], terms[2], terms[3], terms[4]
+    for at in range(start, stop, STRETCH):
+        _, counts = _tie_groups(keys, cumulative, above, at, min(at + STRETCH, stop))
+        a, b, c, d = counts[0], counts[1], counts[2], counts[3]
         logs = _log1p_growth(a, b, c, d)
-        first, second, third, fourth, fifth = terms[0], terms[1], terms[2], terms[3], terms[4]
         for i in range(a.size):
             first[i], second[i], third[i] = formulas.area_terms(a[i], b[i], c[i], d[i], logs[i])
         for i in range(a.size):
             fourth[i], fifth[i] = formulas.delong_terms(a[i], b[i], c[i], d[i], positives)
         for column in range(5):
-            sums[column] += _add(terms[column, : a.size])
-    return sums
+            totals[column] += _add(terms[column, : a.size])
+    return totals
+
+
+def sums(segment: Segment, start: int, stop: int) -> Array:
+    """Of `area_terms` and `delong_terms`. Only the adding up may be reordered."""
+    return _sums(*_unpacked(segment), start, stop, segment.positives.total)
 
 
 @_loop()
@@ -169,24 +203,29 @@ def resample(streams: Array, weights: Array, replicates: Array, table: Array) ->
 
 
 @_loop()
-def tally(keys: Array, positive: Array, bits: int) -> tuple[Array, Array]:
-    """Count each class by key in a hash table; give up, returning nothing, once it is half full."""
-    mask = index((1 << bits) - 1)
-    slots, counts = np.zeros(1 << bits, keys.dtype), np.zeros(2 << bits, np.uint32)
-    used = np.zeros(1 << bits, np.bool_)
-    room = 1 << bits - 1
-    for i in range(keys.size):
-        key = keys[i]
-        slot = index(key) * draws.GOLDEN >> index(64 - bits)
-        while slots[slot] != key or not used[slot]:
-            if used[slot]:
-                slot = slot + index(1) & mask
-                continue
-            if not room:
-                return slots[:0], counts[:0]
-            slots[slot], used[slot], room = key, True, room - 1
-        counts[index(2) * slot + index(not positive[i])] += 1
-    return slots, counts
+def encode_floats(bits: Array, flip: Any, out: Array) -> None:
+    """As `KeyCodec.encode` on floats' signed bits, in one pass whatever their signs."""
+    for i in range(bits.size):
+        out[i] = bits[i] - 1 if bits[i] < 0 else bits[i] ^ flip
+
+
+@_loop()
+def tally(bits: Array, positive: Array, slots: Array, counts: Array, width: int, room: int) -> int:
+    """Count by class in a linearly probed table. Returns the room left, or -1 when it is full.
+
+    A slot holding 0 is empty, except the first, which is where 0 hashes to.
+    """
+    for i in range(bits.size):
+        slot = index(bits[i]) * draws.GOLDEN >> index(64 - width)
+        while slots[slot] != bits[i]:
+            if slot and not slots[slot]:
+                slots[slot], room = bits[i], room - 1
+                if room < 0:
+                    return room
+            else:
+                slot = slot + index(1) & index(slots.size - 1)
+        counts[slot + slot + index(not positive[i])] += 1
+    return room
 
 
 @_loop(inline="always")

@@ -34,7 +34,7 @@ def area_terms(
 
 
 def delong_terms(
-    tp0: Number, fp0: Number, tp: Number, fp: Number, positives: float
+    tp0: Number, fp0: Number, tp: Number, fp: Number, positives: Number
 ) -> tuple[Number, Number]:
     """Squares of the doubled count of misordered pairs, by positive and by negative.
 
@@ -45,7 +45,7 @@ def delong_terms(
 
 
 def optional_terms(
-    tp0: Number, fp0: Number, tp: Number, fp: Number, fp_limit: float
+    tp0: Number, fp0: Number, tp: Number, fp: Number, fp_limit: Number
 ) -> tuple[Number, Number]:
     """P times the trapezoid PR area; P N times the ROC area left of `fp_limit`."""
     a, b, first = tp - tp0, fp - fp0, tp0 + fp0 == 0
@@ -55,7 +55,7 @@ def optional_terms(
 
 
 def objective(
-    goal: int, a: float, b: float, counts: tuple[Number, ...], positives: float, negatives: float
+    goal: int, a: float, b: float, counts: tuple[Number, ...], positives: Number, negatives: Number
 ) -> Number:
     """What a point is worth. Except for CLASS_GAP, more tp or fewer fp is never worth less.
 

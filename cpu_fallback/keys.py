@@ -6,6 +6,7 @@ one exactly if its first or last key is one.
 
 import functools
 import math
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,11 @@ class KeyCodec:
         self._sign_shift = 8 * width - 1
         self._flip = self._signed.type(-1 if self.kind == "u" else 2**self._sign_shift - 1)
 
-    def encode(self, scores: Array, out: Array) -> Array:
+    def encode(self, scores: Array, out: Array, loops: ModuleType | None = None) -> Array:
         bits = self._bits(scores)
+        if loops and self.kind == "f":
+            loops.encode_floats(bits, self._flip, out.view(self._signed))
+            return out
         keys = np.bitwise_xor(bits, self._flip, out=out.view(self._signed))
         if self.kind == "f" and bits.min() < 0:
             # Negative floats already ascend as they descend; one less closes the gap at -0.0.

@@ -1,58 +1,68 @@
-"""Points of a segment's curve that a search finds, with no sweep."""
+"""Points of the curves that a search finds, with no sweep."""
 
 from bisect import bisect_right
 
 import numpy as np
 
-from .contract import NO_POINT, Array, Query, Summary
-from .runs import Run, Segment
+from .contract import NO_POINT, POINT, Array, Query, Summary
+from .ranked import Ranked, bisect
+from .runs import Segment
 
 
-def probe(segment: Segment, cutoffs: Array, query: Query, summary: Summary, index: int) -> None:
-    """Fill in row `index` of the summary's ends, cutoffs, budgets and levels."""
-    filled = [run.keys for run in segment if run.keys.size]
-    if not filled:
-        return
-    first, last = min(keys[0] for keys in filled), max(keys[-1] for keys in filled)
-    summary.ends[index] = segment.points(np.array([first, last]))
-    if cutoffs.size:
-        within = np.minimum(cutoffs, last).astype(last.dtype)
-        summary.cutoffs[index] = _at_or_before(segment, within, first)
-    for column, budget in enumerate(query.budgets):
-        summary.budgets[index, column] = _within_budget(segment, budget)
+def probe(ranked: Ranked, query: Query, summary: Summary) -> None:
+    """Fill in the summary's ends, cutoffs, budgets and levels."""
+    last = np.iinfo(ranked.keys.dtype).max
+    cutoffs = np.full((len(ranked), 2 + summary.cutoffs.shape[1]), last, ranked.keys.dtype)
+    for side in (0, 1):
+        start, stop = ranked.span(side, ranked.column[:, 0])
+        first = ranked.keys.take(start, mode="clip")
+        np.minimum(cutoffs[:, 0], first, out=cutoffs[:, 0], where=stop > start)
+    if query.cutoffs is not None:
+        cutoffs[:, 2:] = np.repeat(query.cutoffs, len(ranked) // len(query.cutoffs), axis=0)
+    points = _at_or_before(ranked, cutoffs)
+    summary.ends[:], summary.cutoffs[:] = points[:, :2], points[:, 2:]
+    for index in range(len(ranked) if query.budgets.size else 0):
+        summary.budgets[index] = [_within(ranked.segment(index), b) for b in query.budgets]
     split = query.tp_levels.size
-    _reach(segment, segment.positives, query.tp_levels, summary.levels[index, :split])
-    _reach(segment, segment.negatives, query.fp_levels, summary.levels[index, split:])
+    _reach(ranked, 0, query.tp_levels, summary.levels[:, :split])
+    _reach(ranked, 1, query.fp_levels, summary.levels[:, split:])
 
 
-def _at_or_before(segment: Segment, cutoffs: Array, first: np.unsignedinteger) -> Array:
-    observed = np.full(cutoffs.size, first)
-    for run in segment:
-        if run.keys.size:
-            through = run.keys.searchsorted(cutoffs, "right")
-            np.maximum(observed, run.keys[through - 1], out=observed, where=through > 0)
-    points = segment.points(observed)
-    points[cutoffs < first] = NO_POINT
+def _at_or_before(ranked: Ranked, cutoffs: Array) -> Array:
+    indexes = [ranked.through(side, cutoffs) for side in (0, 1)]
+    observed, found = np.zeros_like(cutoffs), np.zeros(cutoffs.shape, bool)
+    for side, index in enumerate(indexes):
+        reached = index > ranked.span(side, ranked.column)[0]
+        np.maximum(observed, ranked.keys.take(index - 1), out=observed, where=reached)
+        found |= reached
+    ranked.fill(points := np.empty(cutoffs.shape, POINT), observed, indexes, found)
     return points
 
 
-def _within_budget(segment: Segment, budget: float) -> object:
+def _within(segment: Segment, budget: float) -> tuple[object, ...]:
     def exceeds(key: Array) -> bool:
         return bool(sum(run.count_through(key) for run in segment) > budget)
 
     reach = [(run.keys, bisect_right(run.keys, False, key=exceeds)) for run in segment]
-    within = [keys[count - 1] for keys, count in reach if count]
-    return segment.points(np.array([max(within)]))[0] if within else NO_POINT
+    if not (within := [keys[count - 1] for keys, count in reach if count]):
+        return NO_POINT
+    return max(within), *(run.count_through(max(within)) for run in segment), 0
 
 
-def _reach(segment: Segment, run: Run, levels: Array, out: Array) -> None:
+def _reach(ranked: Ranked, side: int, levels: Array, out: Array) -> None:
     if not levels.size:
         return
-    start, stop = levels.searchsorted(run.count(np.array([0, run.keys.size])), "right")
-    wanted = levels[start:stop] - run.above
-    if run.cumulative is None:
-        reached = np.ceil(wanted).astype(np.intp)
+    start, stop = ranked.span(side, ranked.column)
+    found = (levels > ranked.above(side)) & (levels <= ranked.count(side, ranked.column, stop))
+    wanted = np.broadcast_to(levels - ranked.above(side), found.shape)
+    if ranked.cumulative is None:
+        own = start + np.ceil(wanted).astype(np.int64)
     else:
-        reached = run.cumulative.searchsorted(wanted)
-    if reached.size:
-        out[start:stop] = segment.points(run.keys.take(reached - 1, mode="clip"))
+        shift = 2 * ranked.column + side
+        own = bisect(ranked.cumulative, start + shift, stop + shift, wanted, False) - shift
+    own = own.clip(start, stop)
+    keys = ranked.keys.take(own - 1)
+    tied = np.nonzero(found & (own < stop) & (ranked.keys.take(own, mode="clip") == keys))
+    own[tied] = bisect(ranked.keys, own[tied], stop[tied[0], 0], keys[tied], through=True)
+    other = ranked.through(1 - side, keys)
+    ranked.fill(out, keys, [other, own] if side else [own, other], found)

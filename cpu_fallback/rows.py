@@ -50,14 +50,31 @@ class Rows:
         return np.flatnonzero(~self.positive[:split]), late_positives
 
     def swap_into_parts(self, values: NDArray[Any]) -> None:
-        """Bring unsliced positives to the front, moving only the rows on the wrong side."""
+        """Bring unsliced positives to the front of the last axis, moving only the rows astray."""
         early, late = self._strays
+        values = values.squeeze(0) if values.shape[:-1] == (1,) else values  # Indexes faster.
         step = 1 << 14  # The second visit to a row finds it in the cache.
         for start in range(0, early.size, step):
             left, right = early[start : start + step], late[start : start + step]
-            moved = values.take(right)
-            values[right] = values.take(left)
-            values[left] = moved
+            moved = values.take(right, axis=-1)
+            values.T[right] = values.take(left, axis=-1).T
+            values.T[left] = moved.T
+
+    @cached_property
+    def _positive_rows(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.positive)
+
+    def split_into_parts(self, block: NDArray[Any], start: int, out: NDArray[Any]) -> None:
+        """Copy the unsliced rows from `start` on to their parts, in any order. Spoils `block`.
+
+        The work follows the positives: the block's last negatives fill the holes that they leave.
+        """
+        first, last = self._positive_rows.searchsorted([start, start + block.size]).tolist()
+        holes, negatives = self._positive_rows[first:last] - start, block.size - (last - first)
+        block.take(holes, out=out[first:last], mode="clip")
+        tail = np.flatnonzero(~self.positive[start + negatives : start + block.size])
+        block[holes[: tail.size]] = block[negatives:].take(tail)
+        out[self.offsets[1] + start - first :][:negatives] = block[:negatives]
 
     def _arranged(self, values: NDArray[Any]) -> NDArray[Any]:
         arranged = values.copy()

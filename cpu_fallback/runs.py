@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .contract import Array, as_points
+from .contract import Array
 
 
 @dataclass(slots=True)
@@ -28,10 +28,6 @@ class Run:
 class Segment(NamedTuple):
     positives: Run
     negatives: Run
-
-    def points(self, keys: Array) -> Array:
-        """The points of the curve at observed `keys`."""
-        return as_points(keys, *(run.count_through(keys) for run in self))
 
 
 def locate(haystack: Array, needles: Array) -> tuple[Array, Array]:

@@ -1,96 +1,152 @@
-"""One pass over a segment's tie groups: the sums, and the best point for each objective."""
+"""One pass over the tie groups: each segment's sums, and its best point for each objective."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from . import formulas
-from .contract import NO_POINT, Array, Goal, Objective, Query, Sum
+from .contract import POINT, Array, Goal, Objective, Query, Sum, Summary
+from .ranked import Ranked, bisect
 from .runs import Segment, tie_groups
 from .workers import Workers, blocks
 
-SWEEP_BLOCK = 1 << 14  # Positives at a time: some ten float64 temporaries must fit the cache.
-Candidate = tuple[int, float, float, float]  # As `contract.POINT`.
+SWEEP_BLOCK = 1 << 16  # Positives at a time: some ten float64 temporaries must stay in the cache.
+SHORT_RUN = 1 << 11  # Segments with no more positives than this are swept many at a time.
 
 
-def sweep(segment: Segment, query: Query, workers: Workers) -> tuple[Array, list[Candidate]]:
-    spans = blocks(segment.positives.keys.size, SWEEP_BLOCK)
-    promising = _promising(segment, query.objectives, spans)
-
-    def visit(index: int) -> tuple[Array, list[Candidate]]:
-        keys, counts = _groups(segment, spans[index], workers)
-        best = [
-            _best(segment, objective, keys, counts) if wanted[index] and keys.size else NO_POINT
-            for objective, wanted in zip(query.objectives, promising, strict=True)
-        ]
-        return _sums(segment, counts, query, workers), best
-
-    visited = workers.map(visit, range(len(spans)))
-    sums = sum((sums for sums, _ in visited), np.zeros(len(Sum)))
-    candidates = zip(_top_point(segment, query), *(best for _, best in visited), strict=True)
-    return sums, [max(points, key=lambda point: point[3]) for points in candidates]
+class _Groups(NamedTuple):
+    keys: Array
+    counts: tuple[Array, ...]  # tp0, fp0, tp, fp
+    totals: tuple[Array | float, ...]  # Of the two classes, for each group or for all.
+    starts: Array  # Each segment's first group.
 
 
-def _groups(segment: Segment, span: slice, workers: Workers) -> tuple[Array, tuple[Array, ...]]:
-    positives, negatives = segment
-    if workers.compiled:
-        return workers.compiled.tie_groups(segment, span.start, span.stop)
-    tp0, fp0, tp, fp = tie_groups(segment, span.start, span.stop)
-    counts = positives.count(tp0), negatives.count(fp0), positives.count(tp), negatives.count(fp)
-    return positives.keys.take(tp0), counts
+class _Span(NamedTuple):
+    """A block of one long segment's positives."""
+
+    segment: Segment
+    rows: slice
+    objectives: Sequence[bool]  # Which of them it could be best for.
 
 
-def _sums(segment: Segment, counts: tuple[Array, ...], query: Query, workers: Workers) -> Array:
-    sums = np.zeros(len(Sum))
-    tp0, fp0, tp, fp = counts
-    if workers.compiled:
-        sums[: Sum.TRAPEZOID] = workers.compiled.add_terms(*counts, segment.positives.total)
+def sweep(ranked: Ranked, query: Query, summary: Summary, workers: Workers) -> None:
+    """Fill in the summary's sums and best points. Its ends must be there already."""
+    _start_from_top_points(ranked, query, summary)
+    positives = np.diff(ranked.bounds)[::2]
+    short = np.flatnonzero((positives > 0) & (positives <= SHORT_RUN))
+    bundles = np.split(short, np.flatnonzero(np.diff(positives[short].cumsum() // SWEEP_BLOCK)) + 1)
+    tasks: list[tuple[Array, _Span | None]] = [(bundle, None) for bundle in bundles if bundle.size]
+    for index in np.flatnonzero(positives > SHORT_RUN):
+        tasks += [(np.array([index]), span) for span in _spans(ranked.segment(index), query)]
+
+    def visit(task: tuple[Array, _Span | None]) -> tuple[Array, dict[int, Array]]:
+        segments, span = task
+        if span:
+            return _sweep_span(span, query, workers)
+        groups = _groups_of_short(ranked, segments)
+        return _sums(groups, query), {i: _best(groups, o) for i, o in enumerate(query.objectives)}
+
+    # In order, so that sums do not depend on the threads, and the highest threshold wins a tie.
+    for (segments, _), (sums, best) in zip(tasks, workers.map(visit, tasks), strict=True):
+        summary.sums[segments] += sums
+        for column, points in best.items():
+            better = points["value"] > summary.best["value"][segments, column]
+            summary.best[segments[better], column] = points[better]
+
+
+def _start_from_top_points(ranked: Ranked, query: Query, summary: Summary) -> None:
+    """The highest score is the one threshold that can be best though no positive has it."""
+    filled = summary.ends["value"][:, 0] == 0
+    top = summary.ends[filled, 0]
+    counts = ranked.above(0), ranked.above(1), top["tp"], top["fp"]
+    for column, objective in enumerate(query.objectives):
+        top["value"] = formulas.objective(*objective, counts, *ranked.totals[:, filled])
+        summary.best[filled, column] = top
+
+
+def _spans(segment: Segment, query: Query) -> list[_Span]:
+    """A span matters to an objective only if it could beat the best of the spans' last points."""
+    keys, spans = segment.positives.keys, blocks(segment.positives.keys.size, SWEEP_BLOCK)
+    tp, fp = (run.count_through(keys[[span.stop - 1 for span in spans]]) for run in segment)
+    least_fp = segment.negatives.count_through(keys[[span.start for span in spans]])
+    totals = [run.total for run in segment]
+    promising = np.empty((len(spans), len(query.objectives)), bool)
+    for column, objective in enumerate(query.objectives):
+        reached = formulas.objective(*objective, (tp, fp) * 2, *totals).max()
+        bound = formulas.objective(*objective, (tp, least_fp) * 2, *totals)
+        promising[:, column] = (bound >= reached) | (objective.goal == Goal.CLASS_GAP)
+    return [_Span(segment, *pair) for pair in zip(spans, promising.tolist(), strict=True)]
+
+
+def _sweep_span(span: _Span, query: Query, workers: Workers) -> tuple[Array, dict[int, Array]]:
+    segment, rows, loops = span.segment, span.rows, workers.compiled
+    sums = np.zeros((1, len(Sum)))
+    if loops:
+        sums[0, : Sum.TRAPEZOID] = loops.sums(segment, rows.start, rows.stop)
+        if query.max_fpr is None and not any(span.objectives):
+            return sums, {}
+        keys, counts = loops.tie_groups(segment, rows.start, rows.stop)
     else:
-        terms = formulas.area_terms(tp0, fp0, tp, fp, np.log1p(formulas.growth(*counts)))
-        squares = formulas.delong_terms(tp0, fp0, tp, fp, segment.positives.total)
-        sums[: Sum.TRAPEZOID] = [term.sum() for term in (*terms, *squares)]
+        indexes = tie_groups(segment, rows.start, rows.stop)
+        keys = segment.positives.keys.take(indexes[0])
+        counts = tuple(run.count(index) for run, index in zip(segment * 2, indexes, strict=True))
+    if not keys.size:  # All within a tie that ends later.
+        return sums, {}
+    groups = _Groups(keys, counts, tuple(run.total for run in segment), np.zeros(1, np.intp))
+    wanted = (column for column, promising in enumerate(span.objectives) if promising)
+    best = {column: _best(groups, query.objectives[column]) for column in wanted}
+    return sums + _sums(groups, query, optional_only=bool(loops)), best
+
+
+def _groups_of_short(ranked: Ranked, segments: Array) -> _Groups:
+    start, stop = ranked.span(0, segments)
+    ends = (stop - start).cumsum()
+    rows = np.arange(ends[-1]) + np.repeat(stop - ends, stop - start)
+    keys = ranked.keys.take(rows)
+    is_last = np.append(keys[1:] != keys[:-1], True)
+    is_last[ends - 1] = True
+    last = np.flatnonzero(is_last)
+    starts = np.append(0, last.searchsorted(ends))
+    owner, keys = np.repeat(segments, np.diff(starts)), keys.take(last)
+    tp0, tp = rows.take(np.append(0, last[:-1] + 1)), rows.take(last) + 1
+    low, high = ranked.span(1, owner)
+    fp0 = bisect(ranked.keys, low, high, keys, through=False)
+    fp, tied = fp0.copy(), np.flatnonzero(ranked.keys.take(fp0, mode="clip") == keys)
+    fp[tied] = bisect(ranked.keys, fp0[tied], high[tied], keys[tied], through=True)
+    counts = tuple(ranked.count(i % 2, owner, index) for i, index in enumerate((tp0, fp0, tp, fp)))
+    return _Groups(keys, counts, tuple(ranked.totals.take(owner, axis=1)), starts[:-1])
+
+
+def _sums(groups: _Groups, query: Query, optional_only: bool = False) -> Array:
+    (tp0, fp0, tp, fp), (positives, negatives) = groups.counts, groups.totals
+    sums = np.zeros((groups.starts.size, len(Sum)))
+
+    def add(first: int, terms: tuple[Array, ...]) -> None:
+        for column, term in enumerate(terms, first):
+            sums[:, column] = np.add.reduceat(term, groups.starts)
+
+    if not optional_only:
+        log1p_growth = np.log1p(formulas.growth(tp0, fp0, tp, fp))
+        add(Sum.MISORDERED, formulas.area_terms(tp0, fp0, tp, fp, log1p_growth))
+        add(Sum.POSITIVE_SQUARES, formulas.delong_terms(tp0, fp0, tp, fp, positives))
     if query.max_fpr is not None:
-        optional = formulas.optional_terms(
-            tp0, fp0, tp, fp, query.max_fpr * segment.negatives.total
-        )
-        sums[Sum.TRAPEZOID :] = [term.sum() for term in optional]
+        add(Sum.TRAPEZOID, formulas.optional_terms(tp0, fp0, tp, fp, query.max_fpr * negatives))
     return sums
 
 
-def _worth(segment: Segment, objective: Objective, counts: tuple[Array, ...]) -> Array:
-    return formulas.objective(*objective, counts, segment.positives.total, segment.negatives.total)
-
-
-def _best(
-    segment: Segment, objective: Objective, keys: Array, counts: tuple[Array, ...]
-) -> Candidate:
-    worth = _worth(segment, objective, counts)
-    at = worth.argmax()
-    return keys[at], counts[2][at], counts[3][at], worth[at]
-
-
-def _top_point(segment: Segment, query: Query) -> list[Candidate]:
-    """The highest score is the one threshold that can be best though no positive has it."""
-    heads = [run.keys[0] for run in segment if run.keys.size]
-    if not heads or not query.objectives:
-        return [NO_POINT] * len(query.objectives)
-    key = min(heads)
-    tp, fp = (float(run.count_through(key)) for run in segment)
-    counts = np.array([segment.positives.above, segment.negatives.above, tp, fp])
-    return [(key, tp, fp, float(_worth(segment, o, tuple(counts)))) for o in query.objectives]
-
-
-def _promising(
-    segment: Segment, objectives: tuple[Objective, ...], spans: list[slice]
-) -> list[list[bool]]:
-    """For each objective, the spans that could beat the best of the spans' last points."""
-    if len(spans) < 3:
-        return [[True] * len(spans)] * len(objectives)
-    keys = segment.positives.keys
-    last_keys = keys[[span.stop - 1 for span in spans]]
-    tp, fp = (run.count_through(last_keys) for run in segment)
-    least_fp = segment.negatives.count_through(keys[[span.start for span in spans]])
-    promising = []
-    for objective in objectives:
-        reached = _worth(segment, objective, (tp, fp, tp, fp)).max()
-        bound = _worth(segment, objective, (tp, least_fp, tp, least_fp))
-        promising.append(((bound >= reached) | (objective.goal == Goal.CLASS_GAP)).tolist())
-    return promising
+def _best(groups: _Groups, objective: Objective) -> Array:
+    """For each segment, the first of its best points."""
+    worth = formulas.objective(*objective, groups.counts, *groups.totals)
+    if groups.starts.size == 1:
+        at = worth.argmax(keepdims=True)
+    else:
+        most = np.maximum.reduceat(worth, groups.starts)
+        ties = np.flatnonzero(worth == np.repeat(most, np.diff(groups.starts, append=worth.size)))
+        at = ties[ties.searchsorted(groups.starts)]
+    points = np.empty(at.size, POINT)
+    for name, values in zip(
+        POINT.names or (), (groups.keys, *groups.counts[2:], worth), strict=True
+    ):
+        points[name] = values[at]
+    return points

@@ -169,7 +169,7 @@ def test_a_small_run_imports_nothing_heavy(tmp_path):
 
 
 def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(tmp_path):
-    script = "import sys, gpu_eval.cli as c, gpu_eval.report.progress as p; p.QUIET_SECONDS = 0; c.main()"
+    script = "import gpu_eval.cli as c, gpu_eval.report.progress as p; p.QUIET_SECONDS=0; c.main()"
     arguments = [sys.executable, "-c", script, "run", write(tmp_path / "a.parquet", sample())]
     log = subprocess.run(arguments, capture_output=True, text=True).stderr
     assert " of 3 models, " in log and "\x1b" not in log

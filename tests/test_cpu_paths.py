@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from sklearn import metrics as sk
-from support import EVERY_RULE, assert_same, only
+from support import EVERY_RULE, assert_same, only, write
 
 import gpu_eval
-from cpu_fallback import backend, shortcuts
+from cpu_fallback import backend
 
 ROWS = 60_000
 RANDOM = np.random.default_rng(6)
@@ -18,7 +18,7 @@ def both_ways(monkeypatch, data, **options):
     monkeypatch.setenv("GPU_EVAL_NUMBA", "0")
     expected = gpu_eval.evaluate(data, backend="cpu", **options | {"threads": 1})
     monkeypatch.setenv("GPU_EVAL_NUMBA", "1")
-    monkeypatch.setattr(shortcuts, "LEAST_ROWS", 1)
+    monkeypatch.setattr(backend, "SHORTCUT_ROWS", 1)
     monkeypatch.setattr("cpu_fallback.ranking.SHARED_SORT_ROWS", 100)
     monkeypatch.setattr("cpu_fallback.sweep.SWEEP_BLOCK", 1000)
     found = gpu_eval.evaluate(data, backend="cpu", **options)
@@ -87,3 +87,13 @@ def test_threads_share_one_long_column(monkeypatch):
     expected = gpu_eval.evaluate({"y": y, "s": NOISE + y}, threads=1)
     monkeypatch.setattr("cpu_fallback.ranking.SHARED_SORT_ROWS", 100)
     assert_same(gpu_eval.evaluate({"y": y, "s": NOISE + y}, threads=7), expected)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("late", [0.0, 1.0])
+def test_a_tally_spans_chunks_and_may_give_up_late(monkeypatch, tmp_path, threads, late):
+    monkeypatch.setattr("gpu_eval.sources.parquet.CHUNK_ROWS", 999)
+    monkeypatch.setattr("gpu_eval.sources.table.PIECE_ROWS", 5000)
+    scores = np.round(NOISE, 1) + late * NOISE * (np.arange(ROWS) > 7000)
+    path = write(tmp_path / "a.parquet", {"y": NOISE[::-1] > 0, "s": scores}, row_group_size=5000)
+    both_ways(monkeypatch, path, threads=threads, curve_points="all")

@@ -42,7 +42,7 @@ def is_ordered(options: Options) -> bool:
 
 def row_bytes(options: Options, positive_share: float) -> float:
     """For each row in memory: its label, weight and slice, and their arrangement."""
-    strays = 16 * positive_share * (1 - positive_share)
+    strays = positive_share * max(8, 16 * (1 - positive_share))  # Indexes of rows to move.
     weights = (24 if options.by else 16) if options.weight else 0
     return 1 + strays + weights + 30 * bool(options.by) + 32 * bool(options.bootstrap)
 
@@ -58,7 +58,7 @@ def score_bytes(options: Options, footprint: Footprint, positive_share: float) -
 def spilled_bytes(options: Options, footprint: Footprint, key_bytes: int) -> float:
     """For each row of a sorted run or a range: the worst arrangement, and copies to and fro."""
     copies = 2 * key_bytes + 24 * bool(options.weight) + 24 * bool(options.by)
-    return row_bytes(options, 0.5) + footprint.host_per_score + copies
+    return row_bytes(options, 1.0) + footprint.host_per_score + copies
 
 
 @dataclass(frozen=True)

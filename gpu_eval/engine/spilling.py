@@ -7,7 +7,7 @@ import numpy as np
 
 from cpu_fallback.contract import Backend, Chunk, HostScores, Query, Summary, Window
 from cpu_fallback.keys import codec_for
-from cpu_fallback.ranking import on_host
+from cpu_fallback.loading import on_host
 from cpu_fallback.rows import Rows
 
 from ..arrays import Array

@@ -1,53 +1,37 @@
-"""Exact ways around the full sort. Each stands for many rows by one key and their count."""
+"""With rare positives, most negatives need no sort: it is enough to count them between positives."""
 
 from types import ModuleType
 
 import numpy as np
 
 from .contract import Array, Query
+from .ranked import Ranked
 from .rows import Rows
-from .runs import Run, Segment
-from .workers import Workers
 
-LEAST_ROWS = 1 << 19  # Shorter columns sort in less time than the tables take to set up.
-TALLY_BITS = 16  # Room for 32,768 distinct scores: every float16 or bfloat16 in [0, 1].
-MOST_RARE_POSITIVES = 1 << 15  # Beyond it, too many buckets hold a positive.
+MOST_POSITIVES = 1 << 15  # Beyond it, too many buckets hold a positive.
 RARE_RATIO = 200
 BUCKETS = 1 << 17  # Their counts fit the L2 cache.
 CELL_BITS = 16
 
 
-def shortcut(
-    rows: Rows, keys: Array, cutoffs: Array, query: Query, workers: Workers
-) -> list[Segment] | None:
-    """Return the model's one segment, or None, with `keys` untouched, if no shortcut applies."""
-    loops = workers.compiled
-    needs_rows = query.needs_order(rows) or query.calibration or query.sort_only
-    if not loops or needs_rows or rows.slices is not None or len(rows) < LEAST_ROWS:
-        return None
-    slots, counts = loops.tally(keys, rows.positive, TALLY_BITS)
-    if slots.size:
-        order = slots.argsort()
-        return [Segment(*(_counted(slots[order], counts[side::2][order]) for side in (0, 1)))]
-
-    positives = int(rows.offsets[1])
-    rare = 0 < positives <= min(MOST_RARE_POSITIVES, len(rows) // RARE_RATIO)
+def applies(rows: Rows, keys: Array, query: Query) -> bool:
+    rare = 0 < rows.offsets[1] <= min(MOST_POSITIVES, len(rows) // RARE_RATIO)
     needs_every_negative = query.whole_curve or query.budgets.size or query.window
-    if not rare or needs_every_negative or keys.itemsize == 2 or workers.threads > 1:
-        return None
-    rows.swap_into_parts(keys)
-    keys[:positives].sort()
-    landmarks = np.concatenate([keys[:positives], cutoffs.astype(keys.dtype)])
-    negatives = _sorted_near(keys[positives:], landmarks, query.fp_levels, loops)
-    return [Segment(Run(keys[:positives]), negatives)]
+    return bool(rare and not needs_every_negative and keys.itemsize > 2)
 
 
-def _counted(keys: Array, counts: Array) -> Run:
-    present = counts > 0
-    return Run(keys[present], np.concatenate([[0], np.cumsum(counts[present], dtype=np.float64)]))
+def rank_sparingly(rows: Rows, keys: Array, query: Query, loops: ModuleType) -> Ranked:
+    """`keys` are one model's, positives first."""
+    positives, negatives = np.split(keys, [rows.offsets[1]])
+    positives.sort()
+    cutoffs = [] if query.cutoffs is None else [query.cutoffs[0].astype(keys.dtype)]
+    near = _sorted_near(negatives, np.concatenate([positives, *cutoffs]), query.fp_levels, loops)
+    return Ranked.of_counted((positives, np.ones(positives.size)), near)
 
 
-def _sorted_near(keys: Array, landmarks: Array, levels: Array, loops: ModuleType) -> Run:
+def _sorted_near(
+    keys: Array, landmarks: Array, levels: Array, loops: ModuleType
+) -> tuple[Array, Array]:
     """Sort only the buckets that hold a landmark, a level or an end, and count the others.
 
     A stretch of skipped buckets becomes its first possible key, weighted by its rows. No point
@@ -66,10 +50,15 @@ def _sorted_near(keys: Array, landmarks: Array, levels: Array, loops: ModuleType
     stretches = np.flatnonzero(np.diff(wanted, prepend=True) & ~wanted)
     skipped = np.add.reduceat(np.where(wanted, 0, counts), stretches, dtype=np.float64)
     stand_ins, skipped = first_keys[stretches][skipped > 0], skipped[skipped > 0]
-    places = kept.searchsorted(stand_ins)
-    weights = np.insert(np.ones(kept.size + 1), places + 1, skipped)
-    weights[0] = 0
-    return Run(np.insert(kept, places, stand_ins), np.cumsum(weights, out=weights))
+    places = kept.searchsorted(stand_ins) + np.arange(stand_ins.size)
+    merged, weights = (
+        np.empty(kept.size + places.size, keys.dtype),
+        np.ones(kept.size + places.size),
+    )
+    is_real = np.ones(merged.size, bool)
+    merged[places], weights[places], is_real[places] = stand_ins, skipped, False
+    merged[is_real] = kept
+    return merged, weights
 
 
 def _cut_into_buckets(keys: Array, low_bits: int) -> tuple[Array, Array]:

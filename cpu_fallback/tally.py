@@ -1,0 +1,77 @@
+"""A column with few distinct scores needs no sort: counting them in a hash table is exact."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterable
+from types import ModuleType
+
+import numpy as np
+
+from .contract import Array, Chunk, Scores
+from .keys import KeyCodec, codec_for
+from .loading import Pieces, on_host
+from .ranked import Ranked
+from .rows import Rows
+from .workers import Workers
+
+SLOT_BITS = 16  # Half may fill: room for every float16 or bfloat16 in [0, 1].
+
+
+class _TooMany(Exception):
+    pass
+
+
+class _Table:
+    def __init__(self, codec: KeyCodec) -> None:
+        self.slots = np.zeros(1 << SLOT_BITS, f"u{codec.stored.itemsize}")  # Scores' bits.
+        self.counts = np.zeros((1 << SLOT_BITS, 2), np.uint32)
+        self.room = 1 << SLOT_BITS - 1
+
+    def add(self, chunk: Chunk, rows: Rows, loops: ModuleType) -> None:
+        _, start, values = chunk
+        bits = np.ascontiguousarray(on_host(values)).view(self.slots.dtype)
+        positive = rows.positive[start : start + bits.size]
+        self.room = loops.tally(
+            bits, positive, self.slots, self.counts.ravel(), SLOT_BITS, self.room
+        )
+        if self.room < 0:
+            raise _TooMany
+
+
+def tallied(rows: Rows, scores: Scores, workers: Workers, loops: ModuleType) -> Ranked | Pieces:
+    """One model's distinct keys with their counts; or, if it has too many, its unread pieces."""
+    codec, (first, *others) = codec_for(scores.dtype), scores.pieces()
+    chunks = iter(first())
+    opening = next(chunks)
+    tables = {threading.get_ident(): _Table(codec)}
+    try:
+        tables[threading.get_ident()].add(opening, rows, loops)
+    except _TooMany:  # The usual case, and nothing has to be decoded twice.
+        return [lambda: itertools.chain([opening], chunks), *others]
+
+    def count(piece: Callable[[], Iterable[Chunk]]) -> None:
+        if (thread := threading.get_ident()) not in tables:
+            tables[thread] = _Table(codec)
+        for chunk in piece():
+            tables[thread].add(chunk, rows, loops)
+
+    try:
+        workers.map(count, [lambda: chunks, *others])
+    except _TooMany:
+        return scores.pieces()
+    runs = [_run(list(tables.values()), side, codec) for side in (0, 1)]
+    return Ranked.of_counted(*runs)
+
+
+def _run(tables: list[_Table], side: int, codec: KeyCodec) -> tuple[Array, Array]:
+    """A class's sorted distinct keys, and their counts."""
+    used = [np.flatnonzero(table.counts[:, side]) for table in tables]
+    bits = np.concatenate([table.slots[at] for table, at in zip(tables, used, strict=True)])
+    counts = np.concatenate(
+        [table.counts[at, side] for table, at in zip(tables, used, strict=True)]
+    )
+    keys = np.empty(bits.size, codec.key)
+    if bits.size:
+        codec.encode(bits.view(codec.stored), keys)
+    distinct, which = np.unique(keys, return_inverse=True)
+    return distinct, np.bincount(which, counts)

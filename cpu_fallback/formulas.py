@@ -1,8 +1,7 @@
 """The arithmetic applied to each tie group, written to run on arrays or, compiled, on scalars.
 
 A tie group is a distinct score that some positive has. `tp0` and `fp0` count the rows above it,
-`tp` and `fp` those at or above it. Adding `(d == 0)` to a divisor makes an empty group, which a
-bootstrap replicate can have, add nothing. `gpu_eval/cuda/kernels/formulas.cuh` is the counterpart.
+`tp` and `fp` those at or above it. `gpu_eval/cuda/kernels/formulas.cuh` is the counterpart.
 """
 
 from typing import Any
@@ -13,12 +12,15 @@ from .contract import Goal
 
 Number = Any  # A float, or an array of them.
 INFEASIBLE = -1.0  # What a bounded goal is worth where its bound is not met.
+# Vanishes in any real divisor, and makes 0/0 zero: in the first group, or one that a replicate
+# leaves empty. Far cheaper than a test.
+NUDGE = 1e-200
 
 
 def growth(tp0: Number, fp0: Number, tp: Number, fp: Number) -> Number:
     """By what fraction the group enlarges the flagged rows."""
     flagged = tp0 + fp0
-    return ((tp - tp0) + (fp - fp0)) / (flagged + (flagged == 0))
+    return ((tp - tp0) + (fp - fp0)) / (flagged + NUDGE)
 
 
 def area_terms(
@@ -26,11 +28,10 @@ def area_terms(
 ) -> tuple[Number, Number, Number]:
     """Misordered pairs counted twice; P times average precision; P times the PR area."""
     a, b = tp - tp0, fp - fp0
-    size, flagged = a + b, tp + fp
-    per_row = 1 / (size + (size == 0))
+    per_row = 1 / (a + b + NUDGE)
     # The integral of precision along the straight line from (tp0, fp0) to (tp, fp).
     area = a * per_row * (a + (tp0 * b - fp0 * a) * per_row * log1p_growth)
-    return a * (fp0 + fp), a * (tp / (flagged + (flagged == 0))), area
+    return a * (fp0 + fp), a * (tp / (tp + fp + NUDGE)), area
 
 
 def delong_terms(
@@ -40,8 +41,8 @@ def delong_terms(
 
     Misordered, because squares of the well-ordered ones cancel badly near an AUC of 1.
     """
-    a, b, x, y = tp - tp0, fp - fp0, positives - tp, positives - tp0
-    return a * (fp0 + fp) * (fp0 + fp), a * (4 * fp0 * (x + y) + b * (3 * x + y))
+    a, pairs, below = tp - tp0, fp0 + fp, positives - tp
+    return a * pairs * pairs, a * (4 * below * pairs + a * (3 * fp0 + fp))
 
 
 def optional_terms(
@@ -51,7 +52,7 @@ def optional_terms(
     a, b, first = tp - tp0, fp - fp0, tp0 + fp0 == 0
     trapezoid = a * ((tp0 + first) / (tp0 + fp0 + first) + tp / (tp + fp)) / 2
     inside = np.minimum(fp, fp_limit) - np.minimum(fp0, fp_limit)
-    return trapezoid, a * (np.maximum(fp_limit - fp, 0) + inside * inside / (2 * b + (b == 0)))
+    return trapezoid, a * (np.maximum(fp_limit - fp, 0) + inside * inside / (2 * b + NUDGE))
 
 
 def objective(
@@ -74,7 +75,7 @@ def objective(
     if goal == Goal.CLASS_GAP:
         return np.maximum(tp * negatives - fp * positives, fp0 * positives - tp0 * negatives)
     if goal == Goal.FPR_AT_MOST:
-        return np.where(fp / (negatives + (negatives == 0)) <= a, tp, INFEASIBLE)
+        return np.where(fp / (negatives + NUDGE) <= a, tp, INFEASIBLE)
     if goal == Goal.PRECISION_AT_LEAST:
         return np.where(tp / (tp + fp) >= a, tp, INFEASIBLE)
-    return np.where(tp / (positives + (positives == 0)) >= a, tp / (tp + fp), INFEASIBLE)
+    return np.where(tp / (positives + NUDGE) >= a, tp / (tp + fp), INFEASIBLE)

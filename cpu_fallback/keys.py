@@ -33,7 +33,7 @@ class KeyCodec:
             loops.encode_floats(bits, self._flip, out.view(self._signed))
             return out
         keys = np.bitwise_xor(bits, self._flip, out=out.view(self._signed))
-        if self.kind == "f" and bits.min() < 0:
+        if self.kind == "f" and bits.min(initial=0) < 0:
             # Negative floats already ascend as they descend; one less closes the gap at -0.0.
             negative = bits >> self._sign_shift
             keys ^= negative & self._flip

@@ -1,5 +1,6 @@
 """From a batch's chunks to its keys, laid out part by part."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -24,23 +25,20 @@ def load_keys(rows: Rows, scores: Scores, pieces: Pieces, ordered: bool, workers
     # A long column is split while each block is in the cache; short ones, all at once afterwards.
     splitting = scores.models == 1 and positions is None and not ordered
 
+    encode = functools.partial(codec.encode, loops=loops)
+
     def load(piece: Callable[[], Iterable[Chunk]]) -> None:
-        staging = np.empty(min(BLOCK, len(rows)), codec.key)
         for model, start, chunk in piece():
             values = on_host(chunk)
-            for block in blocks(values.size):
-                here, staged = (
-                    slice(start + block.start, start + block.stop),
-                    staging[: block.stop - block.start],
-                )
+            for block in blocks(values.size, 2 * BLOCK):
+                here = slice(start + block.start, start + block.stop)
                 if positions is not None:
-                    keys[model][positions[here]] = codec.encode(values[block], staged, loops)
+                    staged = np.empty(block.stop - block.start, codec.key)
+                    keys[model][positions[here]] = encode(values[block], staged)
                 elif splitting:
-                    rows.split_into_parts(
-                        codec.encode(values[block], staged, loops), here.start, keys[0]
-                    )
+                    rows.split_into_parts(values[block], here.start, encode, keys[0])
                 else:
-                    codec.encode(values[block], keys[model, here], loops)
+                    encode(values[block], keys[model, here])
 
     workers.map(load, pieces)
     if positions is None and not splitting:

@@ -21,8 +21,9 @@ def bisect(values: Array, start: Array, stop: Array, needles: Array, through: bo
     trial, step = np.empty_like(last), 1 << int(np.max(stop - start, initial=0)).bit_length()
     while step := step // 2:
         np.minimum(np.add(last, step, out=trial), limit, out=trial)
+        advance = before(values.take(trial), needles)
         trial -= last
-        trial *= before(values.take(trial + last, mode="clip"), needles)
+        trial *= advance
         last += trial
     last += 1
     return last

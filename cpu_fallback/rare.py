@@ -1,4 +1,4 @@
-"""With rare positives, most negatives need no sort: it is enough to count them between positives."""
+"""With rare positives, it is enough to count most negatives, without sorting them."""
 
 from types import ModuleType
 

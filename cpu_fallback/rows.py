@@ -1,5 +1,6 @@
 """What all models share: each row's class, weight and slice."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -64,17 +65,29 @@ class Rows:
     def _positive_rows(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.positive)
 
-    def split_into_parts(self, block: NDArray[Any], start: int, out: NDArray[Any]) -> None:
-        """Copy the unsliced rows from `start` on to their parts, in any order. Spoils `block`.
+    def split_into_parts(
+        self,
+        block: NDArray[Any],
+        start: int,
+        convert: Callable[[NDArray[Any], NDArray[Any]], object],
+        out: NDArray[Any],
+    ) -> None:
+        """Write the unsliced rows from `start` on to their parts, by `convert(values, out)`.
 
-        The work follows the positives: the block's last negatives fill the holes that they leave.
+        The block goes straight to the negatives' part, and its last negatives then replace the
+        positives among them. So the extra work follows the positives, and rows lose their order.
         """
         first, last = self._positive_rows.searchsorted([start, start + block.size]).tolist()
-        holes, negatives = self._positive_rows[first:last] - start, block.size - (last - first)
-        block.take(holes, out=out[first:last], mode="clip")
-        tail = np.flatnonzero(~self.positive[start + negatives : start + block.size])
-        block[holes[: tail.size]] = block[negatives:].take(tail)
-        out[self.offsets[1] + start - first :][:negatives] = block[:negatives]
+        holes, kept = self._positive_rows[first:last] - start, block.size - (last - first)
+        negatives = out[self.offsets[1] + start - first :][:kept]
+        convert(block[:kept], negatives)
+        convert(block.take(holes), out[first:last])
+        last_negatives = np.flatnonzero(~self.positive[start + kept : start + block.size])
+        convert(
+            block[kept:].take(last_negatives),
+            fillers := np.empty_like(out, shape=last_negatives.size),
+        )
+        negatives[holes[: fillers.size]] = fillers
 
     def _arranged(self, values: NDArray[Any]) -> NDArray[Any]:
         arranged = values.copy()

@@ -32,23 +32,40 @@ class Segment(NamedTuple):
 
 def locate(haystack: Array, needles: Array) -> tuple[Array, Array]:
     """How many of `haystack` lie before each of the sorted `needles`, and before or on it."""
-    start = haystack.searchsorted(needles[0])
+    start = int(haystack.searchsorted(needles[0]))
     window = haystack[start : haystack.searchsorted(needles[-1], "right")]
     if 3 * window.size < needles.size:  # Search for the few among the many instead.
-        before, through = (
-            _steps(needles.searchsorted(window, side), needles.size) for side in ("right", "left")
-        )
-    else:
-        before = window.searchsorted(needles)
-        through = before.copy()
-        tied = np.flatnonzero(window.take(before, mode="clip") == needles)
-        through[tied] = window.searchsorted(needles[tied], "right")
-    return before + start, through + start
+        places = (needles.searchsorted(window, side) for side in ("right", "left"))
+        before, through = (_steps(place, needles.size, start) for place in places)
+        return before, through
+    packable = int(needles[-1]) - int(needles[0]) < 2**31
+    dense = packable and window.size < 6 * needles.size
+    before = _merge(window, needles) if dense else window.searchsorted(needles)
+    through = before + start
+    tied = np.flatnonzero(window.take(before, mode="clip") == needles)
+    through[tied] += 1
+    tied = tied[window.take(before.take(tied) + 1, mode="clip") == needles.take(tied)]
+    through[tied] = window.searchsorted(needles.take(tied), "right") + start
+    before += start
+    return before, through
 
 
-def _steps(places: Array, length: int) -> Array:
+def _merge(window: Array, needles: Array) -> Array:
+    """`searchsorted` by one SIMD sort, with the last bit telling the two apart."""
+    both = np.empty(needles.size + window.size, np.uint32)
+    np.subtract(needles, needles[0], out=both[: needles.size], casting="unsafe")
+    np.subtract(window, needles[0], out=both[needles.size :], casting="unsafe")
+    both <<= 1
+    both[needles.size :] |= 1
+    both.sort()
+    return np.flatnonzero(both & 1 == 0) - np.arange(needles.size)
+
+
+def _steps(places: Array, length: int, base: int) -> Array:
     """A staircase that rises by one at each of the sorted `places`."""
-    return np.repeat(np.arange(places.size + 1), np.diff(places, prepend=0, append=length))
+    return np.repeat(
+        np.arange(base, base + places.size + 1), np.diff(places, prepend=0, append=length)
+    )
 
 
 def tie_groups(segment: Segment, start: int, stop: int) -> tuple[Array, Array, Array, Array]:

@@ -12,6 +12,7 @@ from .runs import Segment, tie_groups
 from .workers import Workers, blocks
 
 SWEEP_BLOCK = 1 << 16  # Positives at a time: some ten float64 temporaries must stay in the cache.
+SPANS = 32  # Fewer and longer ones would leave little for the objectives to skip.
 SHORT_RUN = 1 << 11  # Segments with no more positives than this are swept many at a time.
 
 
@@ -67,7 +68,8 @@ def _start_from_top_points(ranked: Ranked, query: Query, summary: Summary) -> No
 
 def _spans(segment: Segment, query: Query) -> list[_Span]:
     """A span matters to an objective only if it could beat the best of the spans' last points."""
-    keys, spans = segment.positives.keys, blocks(segment.positives.keys.size, SWEEP_BLOCK)
+    keys = segment.positives.keys
+    spans = blocks(keys.size, min(max(keys.size // SPANS, SWEEP_BLOCK // 4), SWEEP_BLOCK))
     tp, fp = (run.count_through(keys[[span.stop - 1 for span in spans]]) for run in segment)
     least_fp = segment.negatives.count_through(keys[[span.start for span in spans]])
     totals = [run.total for run in segment]

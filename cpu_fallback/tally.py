@@ -70,8 +70,6 @@ def _run(tables: list[_Table], side: int, codec: KeyCodec) -> tuple[Array, Array
     counts = np.concatenate(
         [table.counts[at, side] for table, at in zip(tables, used, strict=True)]
     )
-    keys = np.empty(bits.size, codec.key)
-    if bits.size:
-        codec.encode(bits.view(codec.stored), keys)
+    keys = codec.encode(bits.view(codec.stored), np.empty(bits.size, codec.key))
     distinct, which = np.unique(keys, return_inverse=True)
     return distinct, np.bincount(which, counts)

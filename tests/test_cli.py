@@ -100,6 +100,9 @@ def test_exit_statuses(run, cli, tmp_path):
     status, out, err = run(data | {"bad": np.full(600, np.nan)})
     assert status == 3 and "m2" in out and "bad failed" in err
     assert run({"y": [1, 1], "s": [0.1, 0.2]})[0] == 0
+    assert (
+        run(data, "--require", "roc_auc>=previous", "--against", results, "--out", results)[0] == 2
+    )
     assert cli("check", results, "--require", "roc_auc>=0.5")[0] == 0
     assert cli("check", results, "--require", "roc_auc>=0.75", "--for", "m0")[0] == 1
     assert cli("check", results, "--require", "nonsense>=0.5")[0] == 2

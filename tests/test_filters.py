@@ -102,6 +102,11 @@ def test_filters_mean_what_sql_means(path, condition):
         ("flag == 'yes'", [0, 2]),
         ("day >= '2026-01-02'", [1, 2]),
         ("at < '2026-01-02'", [0]),
+        ("at > '2026-01-01T20:00:00-05:00'", [2]),
+        ("big > 0.5 and big < 1e30 and big != 2.5", [1, 2]),
+        ("zero in (0, 1)", [0, 1]),
+        ("month >= 2 and is_test == true", [0, 1, 2]),
+        ("month > 2 or not is_test", []),
         ("small < 1000 and small > -1.5", [0, 1, 2]),
     ],
 )
@@ -113,8 +118,11 @@ def test_forms(tmp_path, where, rows):
         "flag": [True, False, True],
     }
     table |= {"s": [{"a": 1}, {"a": 2}, None], "day": [d.date() for d in days], "at": days}
-    table |= {"small": np.zeros(3, "i1")}
-    assert kept(write(tmp_path / "a.parquet", table, row_group_size=1), where) == rows
+    table |= {"small": np.zeros(3, "i1"), "big": [0, 1, 2**60 + 1], "zero": [0.0, -0.0, 2.0]}
+    assert (
+        kept(write(tmp_path / "month=02/is_test=true/a.parquet", table, row_group_size=1), where)
+        == rows
+    )
 
 
 def test_a_filtered_run_equals_filtering_first(evaluate):

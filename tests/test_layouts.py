@@ -114,7 +114,7 @@ def test_models_are_named_by_whole_components_in_natural_order(evaluate, tmp_pat
     assert names(tmp_path / "*/step_*/x") == ["a/step_2", "a/step_10", "b/step_0.5"]
     assert names(tmp_path / "a/step_1*") == ["step_10"]
     assert names(tmp_path / "*.parquet", scores="p") == ["lr_0.1"]
-    assert names(tmp_path / "lr*") == ["lr_0.1/p", "lr_0.1/q"]
+    assert names(tmp_path / "lr*", scores=["p", "q"]) == ["lr_0.1/p", "lr_0.1/q"]
     assert (
         names([f"mine={tmp_path}/a/step_2"]) == names({"mine": tmp_path / "a/step_2"}) == ["mine"]
     )
@@ -202,3 +202,45 @@ def test_ten_thousand_columns(evaluate, tmp_path):
 def test_thousands_of_tiny_row_groups(evaluate, tmp_path):
     data = sample(4000, 2)
     assert_same(evaluate(write(tmp_path / "a.parquet", data, row_group_size=2)), evaluate(data))
+
+
+def test_a_stored_column_outranks_a_hive_key(evaluate, tmp_path):
+    for part in range(3):
+        write(tmp_path / f"class=cat/split=all/{part}.parquet", {**DATA, "split": ["test"] * ROWS})
+    assert by_model(evaluate(tmp_path, where='split == "test"').metrics)["m0"]["rows"] == 3 * ROWS
+
+
+def test_backups_notes_and_our_own_results_are_not_shards(evaluate, tmp_path):
+    labels = {"y": DATA["y"]}
+    for name in ("a/part-0.parquet", "a/part-0.parquet.bak", "b/part-0.parquet"):
+        write(tmp_path / name, {**labels, "p": DATA["m0"]})
+    (tmp_path / "a/README.txt").write_text("Scores of model a.")
+    for _ in range(2):
+        assert only(evaluate(tmp_path / "a", out=tmp_path / "a").metrics)["rows"] == ROWS
+    assert evaluate(labels, models=tmp_path / "*").metrics["model"].to_pylist() == ["a", "b"]
+
+
+def test_guesses_about_score_columns_are_told(evaluate):
+    scores = [0.1, 0.9]
+    models = {"a": {"p": scores, "loss": scores}, "b": {"p": scores}, "c": {"loss": scores}}
+    result = evaluate({"y": [0, 1]}, models=models)
+    assert list(result.manifest["failures"]) == ["a"] and len(result.metrics) == 3
+    assert "taken from 'loss'" in result.manifest["warnings"][-1]
+    result = evaluate({"y": [0, 1], "ckpt_a": scores, "ckpt_id": scores}, scores="ckpt_*")
+    assert "'ckpt_id'" in result.manifest["notices"][0]
+
+
+def test_hive_models_keep_their_own_types(evaluate, tmp_path):
+    columns = {"a": np.full(2, 0.7, "f4"), "b": np.full(2, 0.7), "c": ["x", "y"]}
+    for (name, p), g in zip(columns.items(), (["x", "y"], [None, None], ["x", "x"]), strict=True):
+        write(tmp_path / f"m={name}/0.parquet", {"y": [0, 1], "p": p, "g": g})
+    result = evaluate(tmp_path, model_column="m", at=0.7, by="g")
+    assert result.operating_points["tp"].to_pylist() == [1, 1]
+    assert result.slices["g"].to_pylist() == ["x", "y", None]
+    assert "such as 'x'" in result.manifest["failures"]["c"]
+
+
+def test_long_models_with_equal_counts_but_other_ids_warn(evaluate):
+    table = {"m": list("aabb"), "k": [1, 2, 3, 4], "y": [0, 1, 0, 1], "p": [0.1, 0.2, 0.3, 0.4]}
+    assert "not comparable" in evaluate(table, model_column="m", id="k").manifest["warnings"][0]
+    assert "by position" in evaluate(table, model_column="m", baseline="a").manifest["warnings"][0]

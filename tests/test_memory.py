@@ -116,6 +116,17 @@ def test_what_cannot_spill_says_so_first_with_the_least_that_would_do(options):
     )
 
 
+def test_large_results_and_record_batches_are_refused_first(tmp_path):
+    data = {"y": np.arange(1100) % 2, "s": np.zeros((1100, 5000), "f4")}
+    with pytest.raises(gpu_eval.InputError, match="results of 5,000 models needs"):
+        gpu_eval.evaluate(data, memory_limit="128MB")
+    table = pa.table({"y": np.zeros(3_000_000), "s": np.zeros(3_000_000)})
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as file:
+        file.write_table(table)
+    with pytest.raises(gpu_eval.InputError, match="large record batches"):
+        gpu_eval.evaluate(tmp_path / "a.arrow", memory_limit="20MB")
+
+
 def test_shuffled_ids_beyond_the_limit_fail_their_model(evaluate):
     ids = np.arange(100_000)
     models = {"ordered": {"k": ids, "p": ids / 1e5}, "reversed": {"k": ids[::-1], "p": ids / 1e5}}

@@ -74,7 +74,12 @@ def run_command(
     if require or rules or model or against or junit:
         gate = Gate.read(require, rules, model, against)
         options = gate.extend(options)
-        earlier = load(gate.against) if gate.against else None  # Before --out replaces it.
+        earlier = load(gate.against) if gate.against else None
+        if earlier and options.out and Path(gate.against).resolve() == Path(options.out).resolve():
+            raise InputError(
+                "--against and --out are the same folder, so a failed gate would pass on a retry. "
+                "Copy the accepted results elsewhere, and compare with those."
+            )
     if junit:
         output.check_junit_path(Path(junit))
     result = _evaluate(data, options)

@@ -95,6 +95,7 @@ class CudaBackend:
             self._drain()
             self._uploader.close()
             self._layouts.clear()
+            cupy.get_default_pinned_memory_pool().free_all_blocks()
             self._free_pool()
 
     @contextmanager

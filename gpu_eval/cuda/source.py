@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from cpu_fallback.calibration import LEAST_LIKELIHOOD
 from cpu_fallback.contract import CALIBRATION_BINS, Goal, Sum
-from cpu_fallback.formulas import INFEASIBLE
+from cpu_fallback.formulas import INFEASIBLE, NUDGE
 from cpu_fallback.keys import codec_for
 
 # `bench/gpu.py --sweep` tries other values of these, and of the sizes in `upload` and `backend`.
@@ -36,6 +36,7 @@ def kernel_source(dtype: str, threads: int, items: int) -> str:
         **{member.name: member.value for enum in (Sum, Goal) for member in enum},
         "SUM_COUNT": len(Sum),
         "INFEASIBLE": INFEASIBLE,
+        "NUDGE": NUDGE,
         "CALIBRATION_BINS": CALIBRATION_BINS,
         "LEAST_LIKELIHOOD": LEAST_LIKELIHOOD,
     }

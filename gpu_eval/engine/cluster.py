@@ -16,6 +16,7 @@ from ..sources.dataset import Dataset
 from ..sources.layouts import open_dataset
 from ..sources.locations import redact
 from ..sources.opening import Source, is_path
+from ..sources.workspace import Workspace
 from .evaluator import Task
 from .lanes import POLL_SECONDS
 from .progress import Progress
@@ -40,7 +41,7 @@ _open_jobs: dict[str, LocalWorkers] = {}  # In a worker's process: at most one, 
 _one_task_at_a_time = threading.Lock()
 
 
-def run_task(job: Job, task: Task) -> tuple[list[Findings], dict[str, Any]]:
+def run_task(job: Job, task: Task) -> tuple[list[Findings], dict[str, Any], list[str]]:
     """What a remote worker runs. It uses all its cores and its GPU for one task at a time."""
     with _one_task_at_a_time:
         if job.token not in _open_jobs:
@@ -52,7 +53,8 @@ def run_task(job: Job, task: Task) -> tuple[list[Findings], dict[str, Any]]:
                 dataset, options, job.carried, workspace, Progress(), 1
             )
         workers = _open_jobs[job.token]
-        return [found for batch in workers.run([task]) for found in batch], workers.describe()
+        findings = [found for batch in workers.run([task]) for found in batch]
+        return findings, workers.describe(), workers.workspace.warnings
 
 
 def _close_jobs(token: str | None = None) -> None:
@@ -93,7 +95,12 @@ def _absolute(data: Any) -> Any:
 
 class ClusterWorkers:
     def __init__(
-        self, data: Any, dataset: Dataset, options: Options, carried: CarriedThresholds | None
+        self,
+        data: Any,
+        dataset: Dataset,
+        options: Options,
+        carried: CarriedThresholds | None,
+        workspace: Workspace,
     ) -> None:
         models = None if options.models is None else _absolute(dataset.model_inputs)
         remote = replace(options, models=models, scheduler=None, thresholds_from=None, out=None)
@@ -103,7 +110,7 @@ class ClusterWorkers:
         self._lost: tuple[type[Exception], ...] = ()
         self._executor = self._connect(options.scheduler) if on_dask else options.scheduler
         self._described: list[dict[str, Any]] = []
-        self._backend = options.backend
+        self._backend, self._workspace = options.backend, workspace
         spread = -(-len(dataset.models) // LEAST_TASKS)
         self.batch_models = max(min(TASK_SCORES // dataset.rows, spread), 1)
 
@@ -139,7 +146,7 @@ class ClusterWorkers:
 
     def _outcome(self, future: Future[Any], task: Task) -> list[Findings]:
         try:
-            findings, described = future.result()
+            findings, described, warnings = future.result()
         except self._lost:
             error = "Every worker that took this model died. Try a lower `memory_limit`."
             return [Findings(name, error=error) for name in task.models]
@@ -147,6 +154,8 @@ class ClusterWorkers:
             raise
         except Exception as error:
             raise RunError(f"The cluster could not finish a task: {error!r}") from error
+        for warning in warnings:
+            self._workspace.tell(warning, warning=True)
         if described not in self._described:
             self._described.append(described)
         return list(findings)

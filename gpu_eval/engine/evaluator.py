@@ -1,14 +1,17 @@
 """One worker's job: from models to findings, with each failure kept to its own model."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from cpu_fallback.contract import Baseline, Query, Summary
 from cpu_fallback.keys import codec_for
 
+from ..arrays import texts
 from ..errors import InputError
 from ..metrics.comparisons import OTHER_ROWS, Findings, Pairing
 from ..metrics.operating_points import Choice
@@ -53,6 +56,7 @@ class Evaluator:
     workspace: Workspace
 
     def __post_init__(self) -> None:
+        self.busy = threading.Lock()  # Held by the lane that is working with it.
         self._baselines: dict[str | None, tuple[str, Baseline | None]] = {None: ("", None)}
 
     def start(self, task: Task) -> Pending:
@@ -168,7 +172,11 @@ class Evaluator:
                 columns, slice_query(options, choice.keys), sliced=True
             )()
         tabulation = Tabulation(options, columns[0].truth, codec, names)
-        return tabulation.findings(summary, choice, sliced, [column.note for column in columns])
+        findings = tabulation.findings(summary, choice, sliced, [c.note for c in columns])
+        for found, model in zip(findings, batch, strict=True):
+            if model.complete or model.column.truth.id_digest:  # Its rows may be its own.
+                found.tables["rows"] = pa.table([texts([model.column.truth.digest])], ["digest"])
+        return findings
 
     def _baseline(self, name: str | None) -> tuple[str, Baseline | None]:
         """The digest of its rows, and its ranking if those have both classes."""

@@ -47,7 +47,8 @@ def run_tasks(
 
     def lane(evaluator: Evaluator) -> None:
         try:
-            _work(evaluator, draw(), outbox.put)
+            with evaluator.busy:
+                _work(evaluator, draw(), outbox.put)
         except Stopped:
             pass
         except BaseException as error:

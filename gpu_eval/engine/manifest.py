@@ -50,6 +50,7 @@ def describe_run(
         },
         "inputs": {
             "table": dataset.source.name,
+            "label": dataset.label,
             "file_count": len(files),
             "files": files[:LISTED_FILES],
             "models": {name: _place(data) for name, data in model_inputs.items()},

@@ -12,7 +12,7 @@ from ..sources.workspace import RESIDENT_SHARE
 
 LEAST_LIMIT = 1_000_000
 ALWAYS_ENOUGH = 128_000_000  # For a plain run of any length.
-START_UP_SLACK = 64_000_000  # Of the 300 MB allowed beyond the limit: threads' fixed buffers.
+START_UP_SLACK = 48_000_000  # Of the 300 MB beyond the limit: for threads, and again for results.
 THREAD_MEMORY = 48_000_000  # Below this much each, more threads only mean shorter runs on disk.
 MOST_RUNS = 1024  # Beyond this many sorted runs, merging takes longer than sorting.
 LEAST_CAPACITY = 1024
@@ -58,7 +58,16 @@ def score_bytes(options: Options, footprint: Footprint, positive_share: float) -
 def spilled_bytes(options: Options, footprint: Footprint, key_bytes: int) -> float:
     """For each row of a sorted run or a range: the worst arrangement, and copies to and fro."""
     copies = 2 * key_bytes + 24 * bool(options.weight) + 24 * bool(options.by)
+    copies *= 3 if footprint.asynchronous else 1  # Pinned ones too, in powers of two.
     return row_bytes(options, 1.0) + footprint.host_per_score + copies
+
+
+def result_bytes(options: Options, dataset: Dataset) -> float:
+    """For each model: its rows of the result tables. Whole curves are outside the limit."""
+    points = min(options.curve_points, dataset.rows) if isinstance(options.curve_points, int) else 0
+    segment = 200 + 8 * len(options.metrics) + 160 * max(len(options.at), 1)
+    segments = 1 + dataset.slice_count * bool(options.by)
+    return 60 * points + 2 * segments * segment + 24 * options.bootstrap  # Gathering copies them.
 
 
 @dataclass(frozen=True)
@@ -80,7 +89,9 @@ def make_plan(
     limit: int,
 ) -> Plan:
     """`footprint` is that of a backend with one thread; `models` are still to be evaluated."""
-    fixed = max(footprint.host_fixed * threads - START_UP_SLACK, 0)
+    fixed: float = max(footprint.host_fixed * threads - START_UP_SLACK, 0)
+    results = len(dataset.models) * result_bytes(options, dataset)
+    fixed += max(results - START_UP_SLACK, 0)
     working = (1 - RESIDENT_SHARE) * limit - fixed
     rows, share = dataset.rows, dataset.positive_share
     for_rows = rows * row_bytes(options, share)
@@ -91,6 +102,12 @@ def make_plan(
     def limit_for(needed: float) -> float:
         return (needed + fixed) / (1 - RESIDENT_SHARE)
 
+    if results > START_UP_SLACK and working < LEAST_LIMIT:
+        remedy = " Fewer `curve_points`, slices or rules take less."
+        subject = f"Holding the results of {len(dataset.models):,} models"
+        raise _too_small(
+            limit, limit_for(min(whole, ALWAYS_ENOUGH / 2)) + LEAST_LIMIT * 2, subject, remedy
+        )
     if needs_whole_columns(options) and (whole > working or rows > footprint.most_scores):
         subject = f"With `baseline` or `bootstrap`, whole columns of {rows:,} rows are held, which"
         if rows > footprint.most_scores:
@@ -115,7 +132,9 @@ def make_plan(
         opening = dataset.opening_bytes if dataset.opening_bytes < working else 0
         lanes, shared = int(min(most_lanes, max(working // (4 * least + opening), 1))), 0
     lane_bytes = working / lanes
-    room = (lane_bytes - shared / lanes) // max(each + dataset.opening_bytes, 1)
+    summarising = 4 * result_bytes(options, dataset)
+    summarising += dataset.slice_count * (1000 * options.calibration + 100 * options.bootstrap)
+    room = (lane_bytes - shared / lanes) // (each + dataset.opening_bytes + summarising)
     together = min(footprint.batch_scores // rows, room, -(-models // lanes))
     return Plan(
         lanes,

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from ..errors import listing
 from ..metrics.comparisons import Findings
 from ..metrics.leaderboard import ranked, result_tables
@@ -61,13 +63,13 @@ def run(data: Any, options: Options, watcher: Watcher) -> Result:
         else:
             from .cluster import ClusterWorkers
 
-            workers = ClusterWorkers(data, dataset, options, carried)
+            workers = ClusterWorkers(data, dataset, options, carried, workspace)
         with closing(workers):
             campaign = _Campaign(dataset, options, workers, ledger, progress, watcher, findings)
             baseline = campaign.complete(named)
         models = ranked(findings.values(), options.rank_by)
         tables = result_tables(models, None if baseline is None else findings[baseline], options)
-        _warn_of_differences(tables["metrics"], options, workspace)
+        _warn_of_differences(tables["metrics"], models, workspace)
         manifest = describe_run(dataset, options, carried, models) | workers.describe()
         manifest |= {
             "baseline": baseline,
@@ -144,15 +146,21 @@ class _Campaign:
             self.watcher(stage, done, len(names), share)
 
 
-def _warn_of_differences(metrics: Any, options: Options, workspace: Workspace) -> None:
+def _warn_of_differences(
+    metrics: pa.Table, models: Sequence[Findings], workspace: Workspace
+) -> None:
     rows = metrics.select(["model", "positives", "negatives", "notes"]).to_pylist()
-    if (
-        len({(row["positives"], row["negatives"]) for row in rows if row["positives"] is not None})
-        > 1
-    ):
-        workspace.tell(
-            "The models are on different rows, so their metrics are not comparable.", True
+    kinds = {
+        (
+            row["positives"],
+            row["negatives"],
+            *(model.tables["rows"]["digest"].to_pylist() if "rows" in model.tables else []),
         )
+        for row, model in zip(rows, models, strict=True)
+        if not model.error
+    }
+    if len(kinds) > 1:
+        workspace.tell("The models are on different rows, so they are not comparable.", True)
     if dropped := [row["model"] for row in rows if "dropped " in (row["notes"] or "")]:
         workspace.tell(
             f"Rows were dropped for {listing(dropped, len(dropped))}; see their notes.", True

@@ -102,5 +102,7 @@ class LocalWorkers:
     def close(self) -> None:
         self.progress.stop.set()
         for evaluator in self._evaluators:
-            evaluator.summariser.backend.close()
+            # A lane that was interrupted stops at its next chunk, and the collector frees its own.
+            if evaluator.busy.acquire(blocking=False):
+                evaluator.summariser.backend.close()
         self._evaluators.clear()

@@ -39,10 +39,13 @@ class Pairing:
 
 @dataclass
 class Findings:
-    """One model's rows of the result tables, with what comparing it takes."""
+    """One model's rows of the result tables, with what comparing it takes.
+
+    `tables` may also hold its bootstrap "replicates", and a digest of its "rows".
+    """
 
     name: str
-    tables: dict[str, pa.Table] = field(default_factory=dict)  # Also "replicates", if any.
+    tables: dict[str, pa.Table] = field(default_factory=dict)
     pairing: Pairing | None = None
     error: str | None = None
 

@@ -110,10 +110,13 @@ class Gate:
             any_size = replace(wanted, slice_rows=wanted.slice_rows and 0)
             previous = values_of(any_size, earlier)
         errors, models = result.manifest["failures"], _models(scope, result)
-        if wanted.compared:  # The baseline has no difference from itself.
-            models = [m for m in models if m != result.manifest["baseline"] or m in errors]
         if not models:
             yield {"notes": "it applies to no model"}
+        baseline = result.manifest["baseline"]
+        if wanted.compared and baseline in models and baseline not in errors:
+            models.remove(baseline)
+            if not models:
+                yield {"model": baseline, "notes": "this is the baseline, so it has no difference"}
         for name in models:
             # The best is held to the earlier best, whatever their names.
             counterparts = _models(scope, earlier) if earlier and scope == "best" else [name]

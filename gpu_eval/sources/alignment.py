@@ -23,7 +23,7 @@ Ids = list[pa.ChunkedArray]
 def id_types(table: Table, names: Sequence[str]) -> list[pa.DataType]:
     types = [table.common_type(name) for name in names]
     for name, type in zip(names, types, strict=True):
-        if pa.types.is_nested(type) or pa.types.is_null(type):
+        if pa.types.is_nested(type) or type in (pa.null(), pa.float16()):
             raise InputError(f"Column {quoted(name)} of {table.name} holds {type}, not ids.")
     return [pa.int64() if pa.types.is_integer(t) and t != pa.uint64() else t for t in types]
 

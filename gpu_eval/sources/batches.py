@@ -9,6 +9,7 @@ from .locations import Location
 from .table import PIECE_ROWS, Column, Shard, chunks_of, columns_of
 from .workspace import CHUNK_ROWS, BatchStore, Workspace
 
+SMALL_BATCH_BYTES = 16 << 20  # A column of a batch this size fits in a thread's own buffers.
 Loader = Callable[[], pa.RecordBatch]
 
 
@@ -48,15 +49,28 @@ class BatchShard(Shard):
             yield from _in_chunks(self._loaders[group](), columns)
 
 
+def _require_room(column_bytes: float, location: Location, workspace: Workspace) -> None:
+    if column_bytes > SMALL_BATCH_BYTES:
+        purpose = f"Reading the large record batches of {location}, unlike a Parquet file,"
+        workspace.require_memory(2 * column_bytes * workspace.threads, purpose)
+
+
 class IpcShard(Shard):
     """An Arrow IPC (Feather) file. Only the wanted columns are read, a record batch at a time."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, workspace: Workspace) -> None:
         self._location = location
         with location.filesystem.open_input_file(location.path) as file:
-            self._schema = pa.ipc.open_file(file).schema
+            whole = pa.ipc.open_file(file)
+            self._schema = whole.schema
+            _require_room(
+                file.size() / max(whole.num_record_batches * len(whole.schema), 1),
+                location,
+                workspace,
+            )
             reader = self._reader(file, [0] if len(self._schema) else [])
             rows = [reader.get_batch(i).num_rows for i in range(reader.num_record_batches)]
+        _require_room(8 * max(rows, default=0), location, workspace)  # If it was compressed.
         super().__init__(str(location), columns_of(self._schema), rows)
 
     def _reader(self, file: pa.NativeFile, fields: list[int]) -> pa.RecordBatchFileReader:

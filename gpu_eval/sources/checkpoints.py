@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import InputError, quoted
+from ..errors import InputError, listing, quoted
 from ..names import lookup, natural_key
 from ..options import Options
 from .alignment import Aligner
@@ -42,7 +42,7 @@ def open_checkpoints(
     models = [model(name, column) for name in finders for column in columns]
     held = reader.aligner.bytes_out_of_order if reader.aligner else 0
     truth = reader.truth
-    facts = len(truth), width, truth.positive_share, truth.slice_count
+    facts = reader.roles[0], len(truth), width, truth.positive_share, truth.slice_count
     inputs = {
         name: data.uri if isinstance(data, Location) else data for name, data in found.items()
     }
@@ -97,8 +97,9 @@ class _Reader:
 
     def __post_init__(self) -> None:
         options, workspace = self.options, self.workspace
-        self._roles = role_columns(self.labels, options)
+        self.roles = role_columns(self.labels, options)
         self._unfiltered = functools.cache(lambda: self.source.open(workspace))
+        self._usual_column: str | None = None
         self.aligner = None
         if options.id:
             unfiltered = self._unfiltered if self.where else None
@@ -113,8 +114,14 @@ class _Reader:
         self.truth = Truth.read(self.labels, options, workspace)
 
     def _scores(self, table: Table) -> list[str]:
-        taken = [found for name in self._roles if (found := lookup(name, table.columns))]
-        return score_columns(table, taken, self.options, self.where, self.workspace)
+        taken = [found for name in self.roles if (found := lookup(name, table.columns))]
+        names = score_columns(table, taken, self.options, self.where, self.workspace)
+        if len(names) > 1 and not self.options.scores:  # A guess could rename every model later.
+            raise InputError(
+                f"{table.name} has several columns that could be scores: "
+                f"{listing(names, len(names))}. Choose with `scores`."
+            )
+        return names
 
     def survey(self, finders: list[Callable[[], Source]]) -> tuple[list[str | None], int]:
         """From the first readable model: its score columns, or None for one, and their width."""
@@ -133,6 +140,7 @@ class _Reader:
                 errors.append(error)
                 continue
             if names:
+                self._usual_column = names[0]
                 return ([None] if len(names) == 1 else [*names]), max(widths)
         if errors:
             raise errors[0]
@@ -145,6 +153,12 @@ class _Reader:
         names = self._scores(table) if column is None else [table.find(column)]
         if len(names) > 1:
             raise InputError(f"{table.name} has several columns of scores. Name one with `scores`.")
+        if column is None and self._usual_column not in (None, names[0]):
+            self.workspace.tell(
+                f"The scores of {table.name} are taken from {quoted(names[0])}, but those of "
+                f"other models from {quoted(self._usual_column)}.",
+                warning=True,
+            )
         dtype, note = score_dtype(table, names[0]), None
         if self.aligner:
             table, note = self.aligner.align(table, names[0], dtype)

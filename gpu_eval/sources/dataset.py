@@ -25,6 +25,7 @@ class Model:
 class Dataset:
     models: Sequence[Model]
     source: Source
+    label: str
     rows: int  # Of the model that has most.
     score_bytes: int  # As far as can be told without opening every model.
     positive_share: float
@@ -50,7 +51,7 @@ def apply_filter(table: Table, where: Filter | None, workspace: Workspace) -> Ta
 
 
 def role_columns(table: Table, options: Options) -> list[str]:
-    """The columns that hold the label, weights, slices, ids or model names."""
+    """The columns that hold the label, first, then weights, slices, ids or model names."""
     named = filter(None, (options.weight, options.model_column, *options.by, *options.id))
     return list(dict.fromkeys([find_label(table, options.label), *map(table.find, named)]))
 

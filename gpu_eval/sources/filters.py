@@ -53,7 +53,7 @@ class Filter:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(test.column for test in _tests(self.root)))
 
-    def rewritten(self, change: Callable[[Test], Test]) -> "Filter":
+    def rewritten(self, change: Callable[[Test], Node]) -> "Filter":
         def visit(node: Node) -> Node:
             if isinstance(node, Test):
                 return change(node)

@@ -35,7 +35,8 @@ def open_dataset(source: Source, options: Options, workspace: Workspace) -> Data
 def _open_wide(
     source: Source, table: Table, options: Options, where: Filter | None, workspace: Workspace
 ) -> Dataset:
-    names = score_columns(table, role_columns(table, options), options, where, workspace)
+    roles = role_columns(table, options)
+    names = score_columns(table, roles, options, where, workspace)
     dtypes: dict[str, Any] = {}
     for name in names:
         try:
@@ -60,6 +61,7 @@ def _open_wide(
     return Dataset(
         [Model(name, functools.partial(open_column, name)) for name in names],
         source,
+        roles[0],
         len(truth),
         max(score_bytes(dtypes[name]) for name in usable),
         truth.positive_share,

@@ -21,6 +21,9 @@ DATA_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 GCS_RETRY_SECONDS = 60  # pyarrow's default is a quarter of an hour; S3's is a few seconds.
+_BARE_PART = re.compile(r"[^.]+(\.c[0-9]+)?")  # Hive and Spark may write no extension.
+_PROSE = re.compile(r"readme|licen[cs]e|notes?\.", re.IGNORECASE)
+_RESULTS = re.compile(r"tables-[0-9a-f]{16}|manifest\.json|report\.html|plots")
 _WILDCARD = re.compile(r"[*?[]")
 _URI = re.compile(
     r"(?P<scheme>[a-z][a-z0-9+]+)://(?P<login>[^/]*:[^@]*@|[^/@]*@)?(?P<path>.*?)"
@@ -160,13 +163,27 @@ def _expand(
             yield from _expand(here.child(name), parts if part == "**" else rest, [*matched, name])
 
 
+def _contents(folder: Location) -> list[fs.FileInfo]:
+    """Without hidden entries, or the results of a run that was saved there."""
+    children = folder.children()
+    names = {child.base_name for child in children}
+    if "_delta_log" in names:
+        raise InputError(
+            f"{folder} is a Delta table, whose folder also holds deleted rows. "
+            "Pass the list of its current files instead."
+        )
+    ours = set(filter(_RESULTS.fullmatch, names)) if ".gpu-eval" in names else set()
+    return [c for c in children if not _is_hidden(c.base_name) and c.base_name not in ours]
+
+
 def is_data(location: Location, info: fs.FileInfo, workspace: Workspace) -> bool:
     """Whether something found in a folder or by a glob belongs to the data."""
     name = info.base_name
     if info.type == fs.FileType.Directory:
-        return location.child(".gpu-eval").info().type == fs.FileType.NotFound  # Our results.
-    if DATA_SUFFIX.search(name) or "." not in name or name.startswith("part-"):
-        return not name.endswith(".crc")
+        has_results = location.child(".gpu-eval").info().type != fs.FileType.NotFound
+        return not has_results or bool(_contents(location))
+    if (DATA_SUFFIX.search(name) or _BARE_PART.fullmatch(name)) and not _PROSE.match(name):
+        return True
     workspace.tell(f"Skipped {location}, which is not a Parquet, Arrow or CSV file by its name.")
     return False
 
@@ -192,13 +209,7 @@ def _files_under(location: Location, info: fs.FileInfo, workspace: Workspace) ->
         else:
             yield location
         return
-    children = location.children()
-    if any(child.base_name == "_delta_log" for child in children):
-        raise InputError(
-            f"{location} is a Delta table, whose folder also holds deleted rows. "
-            "Pass the list of its current files instead."
-        )
-    for child in children:
+    for child in _contents(location):
         inner = location.child(child.base_name)
-        if not _is_hidden(child.base_name) and is_data(inner, child, workspace):
+        if is_data(inner, child, workspace):
             yield from _files_under(inner, child, workspace)

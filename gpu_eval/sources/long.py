@@ -22,8 +22,8 @@ from .filters import Filter
 from .id_index import IdIndex
 from .labels import read_labels, read_weights
 from .opening import Source
-from .scores import score_bytes, score_dtype
-from .slicing import Groups
+from .scores import score_bytes, score_dtype, stored_dtype
+from .slicing import Groups, read_slices
 from .table import Piece, Table
 from .truth import Truth
 from .workspace import BatchStore, Workspace
@@ -36,13 +36,15 @@ def open_long(
 ) -> Dataset:
     roles = role_columns(table, options)
     scores = score_columns(table, roles, options, where, workspace)
-    dtypes = {name: score_dtype(table, name) for name in scores}
+    if options.baseline is not None and not options.id:
+        workspace.tell("Models' rows are paired by position. To match them by id, give `id`.", True)
     # Read whole, because a bad label or weight fails the run rather than one model.
     positive_share = read_labels(table, roles[0], options.positive, workspace).count() / table.rows
     if options.weight:
         read_weights(table, table.find(options.weight), workspace)
+    by = [table.find(name) for name in options.by]
     needed = list(dict.fromkeys([*roles, *scores]))
-    parts = _split(table, table.find(options.model_column or ""), needed, workspace)
+    parts = _split(table, table.find(options.model_column or ""), needed, roles[1:], workspace)
     rows = max(part.rows for part in parts.values())
     held = SORTING_BYTES * rows if options.id else 0
     workspace.require_memory(held, "Putting each model's rows in id order")
@@ -51,25 +53,41 @@ def open_long(
 
     def open_column(name: str, column: str) -> ScoreColumn:
         part, id_digest, note = parts[name], "", None
+        dtype = score_dtype(part, column)
         if options.id:
             part, id_digest, note = _in_id_order(part, needed, options)
         truth = replace(Truth.read(part, options, workspace), id_digest=id_digest)
         if not options.by:
             truth = truths.setdefault(truth.digest, truth)
-        return ScoreColumn(truth, truth.restrict(part), column, dtypes[column], note)
+        return ScoreColumn(truth, truth.restrict(part), column, dtype, note)
 
     def model(name: str, column: str) -> Model:
         title = name if len(scores) == 1 else f"{name}/{column}"
         return Model(title, lambda: open_column(name, column))
 
     models = [model(name, column) for name in sorted(parts, key=natural_key) for column in scores]
-    width = max(map(score_bytes, dtypes.values()))
+    dtypes = {stored_dtype(column) for name in scores for _, column in table.variants(name)}
+    if dtypes == {None}:
+        score_dtype(table, scores[0])  # Raises, with the reason.
+    width = max(score_bytes(dtype or "float32") for dtype in dtypes)
+    slices = read_slices(table, by, workspace)[1].num_rows if by else 1
     return Dataset(
-        models, source, rows, width, positive_share, 1, shares_truth=False, opening_bytes=held
+        models,
+        source,
+        roles[0],
+        rows,
+        width,
+        positive_share,
+        slices,
+        shares_truth=False,
+        opening_bytes=held,
     )
 
 
-def _split(table: Table, key: str, needed: Sequence[str], workspace: Workspace) -> dict[str, Table]:
+def _split(
+    table: Table, key: str, needed: Sequence[str], alike: Sequence[str], workspace: Workspace
+) -> dict[str, Table]:
+    """The columns in `alike` get one type for all models."""
     pieces: dict[object, list[Piece]] = defaultdict(list)
     columns = table.columns
     if all(key in shard.constants for shard in table.shards):
@@ -83,9 +101,10 @@ def _split(table: Table, key: str, needed: Sequence[str], workspace: Workspace) 
             f"Column {quoted(key)} of {table.name} names no model in some rows. "
             "Fill it in, or leave them out with `where`."
         )
+    shared = {name: table.common_type(name) for name in alike}
     names = {v: v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in pieces}
     return {
-        name: Table(f"{table.name} (model {quoted(name)})", columns, pieces[value])
+        name: Table(f"{table.name} (model {quoted(name)})", columns, pieces[value], shared)
         for value, name in names.items()
     }
 

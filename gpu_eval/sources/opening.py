@@ -53,17 +53,26 @@ class Source:
         if not self.files:
             shards = [shard_in_memory(self.name, self.data, workspace)]
         else:
-            recent = threading.local()
-            partitions = list(zip(self.files, _hive_constants(self.files), strict=True))
-            wanted = [p for p in partitions if not where or where.may_match_constants(p[1])]
-            shards = workspace.map(
-                lambda partition: _open_shard(*partition, recent, workspace),
-                wanted or partitions[:1],
-            )
+            shards = self._open_files(workspace, where)
         table = Table.of(self.name, shards)
         if len(table.columns) > MAX_COLUMNS:
             raise InputError(f"{self.name} has over {MAX_COLUMNS:,} columns. Split it by model.")
         return table
+
+    def _open_files(self, workspace: Workspace, where: Filter | None) -> list[Shard]:
+        recent = threading.local()
+        partitions = list(zip(self.files, _hive_constants(self.files), strict=True))
+        wanted = [p for p in partitions if not where or where.may_match_constants(p[1])]
+        shards = workspace.map(
+            lambda partition: _open_shard(*partition, recent, workspace), wanted or partitions[:1]
+        )
+        # A stored column outranks a key of the same name, which then says nothing about its rows.
+        shadowed = any(key in shard.columns for shard in shards for key in partitions[0][1])
+        return (
+            self._open_files(workspace, None)
+            if shadowed and len(wanted) < len(partitions)
+            else shards
+        )
 
 
 def _hive_constants(files: Sequence[Location]) -> list[dict[str, pa.Scalar]]:
@@ -101,7 +110,7 @@ def _open_by_format(file: Location, recent: threading.local, workspace: Workspac
     if start.startswith(b"PAR1"):
         return ParquetShard(file, recent)
     if start.startswith(b"ARROW1"):
-        return IpcShard(file)
+        return IpcShard(file, workspace)
     if start.startswith(b"\xff\xff\xff\xff"):
         with file.filesystem.open_input_stream(file.path, compression=None) as stream:
             batches = pa.ipc.open_stream(stream)

@@ -25,6 +25,8 @@ def find_label(table: Table, label: str | None) -> str:
     if label is not None:
         return table.find(label)
     usual = [name for name in table.columns if name.strip().casefold() in USUAL_LABELS]
+    keys = {key for shard in table.shards for key in shard.constants}
+    usual = [name for name in usual if name not in keys] or usual  # A folder may be class=cat.
     if len(usual) != 1:
         names = usual or table.columns
         raise InputError(
@@ -40,31 +42,38 @@ def find_scores(
     """The columns that `wanted` names, or by default all that look like scores."""
     free = [name for name in table.columns if name not in taken]
     if wanted:
-        return list(dict.fromkeys(n for item in wanted for n in _matching(table, item, free)))
+        return list(
+            dict.fromkeys(n for item in wanted for n in _matching(table, item, free, workspace))
+        )
     found = [name for name in free if _looks_like_scores(table, name)]
-    chosen = set(found)
-    skipped = [name for name in free if name not in chosen]
     if not found:
-        others = f" Its other columns are {listing(skipped, len(skipped), 8)}." if skipped else ""
+        others = f" Its other columns are {listing(free, len(free), 8)}." if free else ""
         raise InputError(
             f"{table.name} has no column of non-integer numbers to take as scores.{others} "
             "Name the scores with `scores`."
         )
-    if skipped:
+    _tell_skipped(free, found, workspace)
+    return found
+
+
+def _tell_skipped(candidates: Sequence[str], chosen: Sequence[str], workspace: Workspace) -> None:
+    taken = set(chosen)
+    if skipped := [name for name in candidates if name not in taken]:
         workspace.tell(
             f"Not taken as scores: {listing(skipped, len(skipped), 12)}. "
             "To evaluate any of them, name it with `scores`."
         )
-    return found
 
 
-def _matching(table: Table, pattern: str, free: Sequence[str]) -> list[str]:
+def _matching(table: Table, pattern: str, free: Sequence[str], workspace: Workspace) -> list[str]:
     if (exact := lookup(pattern, table.columns)) is not None:
         return [exact]
     for glob, fold in ((pattern, str), (f"{pattern}.*", str), (pattern.casefold(), str.casefold)):
         if found := [name for name in free if fnmatchcase(fold(name), glob)]:
             # A pattern may sweep up ids and text by accident; a name cannot.
-            return [name for name in found if _could_be_scores(table, name)] or found
+            chosen = [name for name in found if _could_be_scores(table, name)] or found
+            _tell_skipped(found, chosen, workspace)
+            return chosen
     advice = suggestion(pattern, list(table.columns))
     raise InputError(f"{table.name} has no column {quoted(pattern)}. {advice}")
 

@@ -39,9 +39,9 @@ class Groups:
     def number(self, chunks: Sequence[Any]) -> Array:
         encoded = [_encode(conformed(*pair)) for pair in zip(chunks, self.types, strict=True)]
         codes = to_numpy(encoded[0].indices)
-        keys = [(value,) for value in encoded[0].dictionary.to_pylist()]
+        keys = [(value,) for value in self._distinct(encoded[0])]
         for column in encoded[1:]:
-            values = column.dictionary.to_pylist()
+            values = self._distinct(column)
             pairs = codes.astype(np.int64) * len(values) + to_numpy(column.indices)
             crossed = from_numpy(pairs).dictionary_encode()
             codes = to_numpy(crossed.indices)
@@ -55,6 +55,13 @@ class Groups:
                 "Use columns with fewer values."
             )
         return np.array(numbers, np.int32).take(codes)
+
+    def _distinct(self, encoded: pa.DictionaryArray) -> list[Any]:
+        try:
+            return encoded.dictionary.to_pylist()
+        except (OverflowError, ValueError) as error:
+            names = listing(self.names, len(self.names))
+            raise InputError(f"Cannot group by {names}: {error}. Store it as text.") from None
 
     def values(self) -> pa.Table:
         """A row for each number."""

@@ -153,6 +153,7 @@ class Table:
     name: str
     columns: Mapping[str, Column]
     pieces: Sequence[Piece]
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)  # Overrides `common_type`.
 
     @classmethod
     def of(cls, name: str, shards: Sequence[Shard]) -> "Table":
@@ -188,6 +189,8 @@ class Table:
 
     def common_type(self, name: str) -> pa.DataType:
         """A type that holds the column's values from every shard."""
+        if name in self.types:
+            return self.types[name]
         types = list(dict.fromkeys(column.type for _, column in self.variants(name)))
         if len(types) < 2:
             return types[0] if types else self.columns[name].type

@@ -9,7 +9,7 @@ struct Objective {
   double goal, a, b;
 };
 
-__device__ inline double nonzero(double divisor) { return divisor + (divisor == 0); }
+__device__ inline double nonzero(double divisor) { return divisor + NUDGE; }
 
 // A scan of weights may step back by a rounding error.
 __device__ inline double rise(double from, double to) { return to > from ? to - from : 0.0; }
@@ -23,9 +23,9 @@ __device__ inline void add_area_terms(const Group& g, double* sums) {
 }
 
 __device__ inline void add_delong_terms(const Group& g, double positives, double* sums) {
-  double a = g.tp - g.tp0, b = g.fp - g.fp0, x = positives - g.tp, y = positives - g.tp0;
-  sums[POSITIVE_SQUARES] += a * (g.fp0 + g.fp) * (g.fp0 + g.fp);
-  sums[NEGATIVE_SQUARES] += a * (4 * g.fp0 * (x + y) + b * (3 * x + y));
+  double a = g.tp - g.tp0, pairs = g.fp0 + g.fp, below = positives - g.tp;
+  sums[POSITIVE_SQUARES] += a * pairs * pairs;
+  sums[NEGATIVE_SQUARES] += a * (4 * below * pairs + a * (3 * g.fp0 + g.fp));
 }
 
 __device__ inline void add_optional_terms(const Group& g, double fp_limit, double* sums) {

@@ -86,6 +86,7 @@ def provenance(result: Result) -> str:
     run = {
         "finished": manifest["created"],
         "table": inputs["table"],
+        "label column": inputs["label"],
         "files": inputs["file_count"] or None,
         "model files": list(inputs["models"].values()),
         "backend": f"{result.backend} ({manifest['backend_reason']})",

@@ -1,0 +1,85 @@
+"""The manual's examples run, and what it quotes is true."""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from support import ROOT, sample, write
+
+import gpu_eval
+import gpu_eval.sklearn
+from gpu_eval.cli import main
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def examples_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data, ids = sample(1200, digits=5), np.arange(1200)
+    labels = {"row_id": ids, "y": data["y"]}
+    scores = {f"step_{index + 1}": data[f"m{index}"] for index in range(3)}
+    facts = {
+        "split": ["dev", "test"] * 600,
+        "country": ["de", "fr", "jp"] * 400,
+        "weight": ids % 3 + 1,
+    }
+    write(tmp_path / "scores.parquet", labels | scores | facts)
+    write(tmp_path / "labels.parquet", labels)
+    for name, column in scores.items():
+        write(tmp_path / f"preds/{name}.parquet", {"row_id": ids, "p": column})
+    parts = [pa.table(labels | {"model": [name] * 1200, "p": p}) for name, p in scores.items()]
+    write(tmp_path / "long.parquet", pa.concat_tables(parts))
+    gpu_eval.evaluate("scores.parquet", out="last-night")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "bash")], ids=lambda p: p.stem)
+def test_examples_run(page, examples_folder):
+    for block in blocks(page, "toml"):
+        Path("gate.toml").write_text(block)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for block in blocks(page, "bash"):
+        done = subprocess.run(
+            ["bash", "-ec", block], env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+    for block in blocks(page, "python"):
+        exec(block, {})
+
+
+@pytest.mark.parametrize("module", [gpu_eval.api, gpu_eval.sklearn])
+def test_docstrings(module):
+    outcome = doctest.testmod(module)
+    assert outcome.attempted and not outcome.failed
+
+
+def test_the_readme_shows_the_demo_as_it_is(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    main(["demo", "--backend", "cpu"])
+    assert blocks(PAGES[0], "text")[0] in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_documented_columns_exist():
+    result = gpu_eval.evaluate(sample())
+    rows = re.findall(
+        r"\| `(\w+)` \| [^|]+ \| `(model [^`]+)` \|", (ROOT / "docs/format.md").read_text()
+    )
+    assert len(rows) == 5
+    for name, columns in rows:
+        assert columns.split() == [c for c in getattr(result, name).column_names if c != "notes"]

@@ -23,7 +23,7 @@ FEATURES = {
     "paired tests, named baseline": {"baseline": "m0"},
     "paired tests, against the best": {"baseline": "best"},
     "calibration": {"metrics": "calibration"},
-    "spilling under 128 MB": {"memory_limit": "128MB"},
+    "spilling under 64 MB": {"memory_limit": "64MB"},
 }
 
 
@@ -41,7 +41,7 @@ def feature_costs(folder: Path, shape: Shape) -> None:
     for table, expected in (
         (run(scores="m0", weight="w").metrics, roc_auc_score(y, scores, sample_weight=weights)),
         (run(scores="m0", by="g").slices, roc_auc_score(y[groups == 0], scores[groups == 0])),
-        (run(scores="m0", memory_limit="128MB").metrics, roc_auc_score(y, scores)),
+        (run(scores="m0", memory_limit="64MB").metrics, roc_auc_score(y, scores)),
     ):
         require(abs(table["roc_auc"][0].as_py() - expected) < 1e-12, "a feature's ROC-AUC")
     times = race(

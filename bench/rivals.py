@@ -22,7 +22,7 @@ def _each_column(path: str, names: Sequence[str], use: Callable[[np.ndarray], An
         if not hasattr(own, "file"):
             own.file = pq.ParquetFile(path, metadata=metadata, pre_buffer=False)
         filled = 0
-        for batch in own.file.iter_batches(1 << 17, columns=[name], use_threads=False):
+        for batch in own.file.iter_batches(1 << 18, columns=[name], use_threads=False):
             values = batch.column(0).to_numpy()
             if not hasattr(own, "buffer"):
                 own.buffer = np.empty(metadata.num_rows, values.dtype)

@@ -41,7 +41,7 @@ def write_ties(path: Path, rows: int) -> Fraction:
 def _run(title: str, path: Path, limit: str, expected: Fraction | None, **options: object) -> float:
     options |= {"backend": "cpu", "memory_limit": limit, "scratch": str(path.parent)}
     call = f"gpu_eval.evaluate({str(path)!r}, **{options!r}).metrics['roc_auc'][0].as_py()"
-    value, seconds, megabytes = in_new_process("import gpu_eval", call)
+    value, seconds, megabytes = in_new_process("import gpu_eval.api", call)
     require(expected is None or abs(Fraction(value) - expected) < 1e-15, f"{title}: {value}")  # type: ignore[arg-type]
     print_row(title, limit, f"{seconds:.3g} s", f"{megabytes:.0f}")
     return seconds

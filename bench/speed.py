@@ -60,7 +60,7 @@ def against_peers(folder: Path, shapes: list[Shape]) -> dict[str, dict[str, floa
                 "NumPy alone": lambda path=path: _ours(path, numba=False),
                 "floor": lambda path=path, shape=shape: rivals.floor(str(path), shape.names),
             },
-            rounds=7,
+            rounds=5,
         )
         scaled = {name: found[1] * shape.models / len(names) for name, found in peers.items()}
         ratios = [f"{times[name] / times['floor']:.2f}" for name in ("gpu-eval", "NumPy alone")]
@@ -68,7 +68,7 @@ def against_peers(folder: Path, shapes: list[Shape]) -> dict[str, dict[str, floa
         print_row(shape, times["gpu-eval"], *ratios, *slower)
         seconds[str(shape)] = {name: time.seconds for name, time in times.items()} | scaled
         call = f"len(gpu_eval.evaluate({str(path)!r}, backend='cpu').metrics)"
-        memory[shape] = [in_new_process("import gpu_eval", call), *peers.values()]
+        memory[shape] = [in_new_process("import gpu_eval.api", call), *peers.values()]
 
     print_header("Work", "First call", "Peak MB: gpu-eval", *rivals.INSTALLED)
     for shape, runs in memory.items():

@@ -54,11 +54,11 @@ class CpuBackend:
         if query.calibration:
             codec = codec_for(scores.dtype)
             summary.calibration = calibration_sums(ranked, rows, codec, query.logits)
-        if query.sort_only:
+        if query.sorted_rows:
             summary.sorted_keys = ranked.keys
             if rows.arranged_weights is not None and ranked.order is not None:
                 summary.sorted_weights = rows.arranged_weights.take(ranked.order)
-        else:
+        if query.sweep:
             sweep(ranked, query, summary, self._workers)
         if query.whole_curve or query.replicates or query.baseline:
             self._add_by_segment([*map(ranked.segment, range(len(ranked)))], rows, query, summary)
@@ -67,7 +67,7 @@ class CpuBackend:
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:
         segment = self._rank(rows, scores, Query(whole_curve=True, paired=paired)).segment(0)
         placements = pairing.placements(segment, self._workers) if paired else None
-        return Baseline(curves.Rises.of(segment), placements)
+        return Baseline(curves.Rises.of(segment, self._workers.locate), placements)
 
     def close(self) -> None:
         self._workers.close()
@@ -75,7 +75,7 @@ class CpuBackend:
     def _rank(self, rows: Rows, scores: Scores, query: Query) -> Ranked:
         """By the cheapest exact way. The answer is valid until the next call reuses its buffers."""
         workers, ordered = self._workers, query.needs_order(rows)
-        needs_rows = ordered or query.calibration or query.sort_only or rows.slices is not None
+        needs_rows = ordered or query.calibration or query.sorted_rows or rows.slices is not None
         long = scores.models == 1 and len(rows) >= SHORTCUT_ROWS
         loops = workers.compiled if long and not needs_rows else None
         pieces = tallied(rows, scores, workers, loops) if loops else scores.pieces()
@@ -97,7 +97,9 @@ class CpuBackend:
             sums = [replicate_sums(segment, rows, query, workers) for segment in segments]
             summary.replicates = np.array(sums)
         if baseline:
-            summary.dominance = [curves.dominance(segment, baseline.rises) for segment in segments]
+            summary.dominance = [
+                curves.dominance(s, baseline.rises, workers.locate) for s in segments
+            ]
         if baseline and query.paired:
             squares = [pairing.paired_squares(s, baseline.placements, workers) for s in segments]
             summary.paired_squares = np.array(squares)

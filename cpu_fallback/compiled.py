@@ -11,6 +11,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import uint64 as index
+from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from . import draws, formulas
@@ -18,6 +19,7 @@ from .contract import Array
 from .runs import Segment
 
 SERIES_LIMIT = 2.0**-10  # Below it, five terms give log1p to the last bit, and vectorise.
+PREFETCH_DISTANCE = 64
 WINDOW = 32  # Keys compared at once.
 STRETCH = 1024  # Positives whose counts and terms stay in the L1 cache.
 _UNWEIGHTED = np.empty(0)
@@ -188,6 +190,42 @@ def _sums(
 def sums(segment: Segment, start: int, stop: int) -> Array:
     """Of `area_terms` and `delong_terms`. Only the adding up may be reordered."""
     return _sums(*_unpacked(segment), start, stop, segment.positives.total)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(context: Any, values: Any, at: Any) -> tuple[Any, Any]:
+    """Start loading `values[at]` into the L2 cache, which keeps more misses in flight than L1."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape)
+        builder.call(prefetch, [address, flag(0), flag(2), flag(1)])  # Read; L2; data.
+        return context.get_dummy_value()
+
+    return numba.void(values, at), generate
+
+
+@_loop()
+def gather(values: Array, order: Array) -> Array:
+    """As `values.take(order)`, for an order that misses the cache."""
+    taken = np.empty(order.size, values.dtype)
+    for i in range(order.size):
+        _prefetch(values, order[min(i + PREFETCH_DISTANCE, order.size - 1)])
+        taken[i] = values[index(order[i])]
+    return taken
+
+
+@_loop()
+def running_sums(weights: Array, order: Array, out: Array) -> None:
+    """As `cumsum(weights.take(order))` along each row."""
+    for row in range(order.shape[0]):
+        running, taken = 0.0, gather(weights, order[row])
+        for i in range(taken.size):
+            running += taken[i]
+            out[row, i] = running
 
 
 @_loop()

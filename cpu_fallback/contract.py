@@ -136,7 +136,8 @@ class Query:
     baseline: Baseline | None = None
     paired: bool = False  # Add DeLong's paired sums to the comparison with it.
     window: Window | None = None
-    sort_only: bool = False  # Return the sorted rows, their ends and calibration, and no sums.
+    sweep: bool = True  # Without it, the sums and best points stay blank.
+    sorted_rows: bool = False  # Return `Summary.sorted_keys` and their weights.
 
     def needs_order(self, rows: Rows) -> bool:
         """Whether sorted keys must be traced back to their rows."""

@@ -1,5 +1,6 @@
 """Work on whole curves. NumPy dispatches these functions to CuPy, so both backends run them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from .runs import Segment
 
 LISTED_CROSSINGS = 20  # Near-identical curves cross thousands of times; list an even sample.
 WEIGHT_ROUNDING = 1e-12  # Gaps below this share of a class are noise in sums of weights.
+Locate = Callable[[Array, Array], tuple[Array, Array]]  # As `runs.locate`.
 
 
 def _distinct(keys: Array) -> Array:
@@ -22,6 +24,10 @@ def whole_curve(segment: Segment) -> tuple[Array, Array, Array]:
     return keys, segment.positives.count_through(keys), segment.negatives.count_through(keys)
 
 
+def _search(haystack: Array, needles: Array) -> tuple[Array, Array]:
+    return haystack.searchsorted(needles), haystack.searchsorted(needles, "right")
+
+
 class Rises(NamedTuple):
     """The stretches where a ROC curve climbs; between them it is level."""
 
@@ -31,16 +37,12 @@ class Rises(NamedTuple):
     fp: Array
 
     @classmethod
-    def of(cls, segment: Segment) -> "Rises":
+    def of(cls, segment: Segment, locate: Locate = _search) -> "Rises":
         positives, negatives = segment
         keys = _distinct(positives.keys)
-        tp = positives.count_through(keys)
-        return cls(
-            np.concatenate([np.zeros_like(tp[:1]), tp[:-1]]),
-            negatives.count(negatives.keys.searchsorted(keys)),
-            tp,
-            negatives.count_through(keys),
-        )
+        tp = positives.count(locate(positives.keys, keys)[1])
+        fp0, fp = map(negatives.count, locate(negatives.keys, keys))
+        return cls(np.concatenate([np.zeros_like(tp[:1]), tp[:-1]]), fp0, tp, fp)
 
     def fp_between(self, starts: Array, stops: Array) -> Array:
         """The curve's fp at both ends of intervals of tp that each lie within one rise."""
@@ -50,12 +52,15 @@ class Rises(NamedTuple):
         return np.stack([fp0 + slope * (tp - tp0) for tp in (starts, stops)], axis=1).ravel()
 
 
-def dominance(segment: Segment, baseline: Rises) -> Dominance:
+def dominance(segment: Segment, baseline: Rises, locate: Locate = _search) -> Dominance:
     """Compare two curves of the same rows exactly, as fp against tp.
 
     Both are straight between neighbouring corners of either, so those intervals' ends tell all.
     """
-    model, negatives = Rises.of(segment), segment.negatives.count(segment.negatives.keys.size)
+    model, negatives = (
+        Rises.of(segment, locate),
+        segment.negatives.count(segment.negatives.keys.size),
+    )
     stops = np.sort(np.concatenate([model.tp, baseline.tp]))
     stops = stops[stops <= min(float(model.tp[-1]), float(baseline.tp[-1]))]
     starts = np.concatenate([np.zeros_like(stops[:1]), stops[:-1]])

@@ -23,14 +23,14 @@ def load_keys(rows: Rows, scores: Scores, pieces: Pieces, ordered: bool, workers
     keys = workers.buffer("keys", scores.models * len(rows), codec.key).reshape(scores.models, -1)
     positions = None if rows.slices is None else rows.positions
     # A long column is split while each block is in the cache; short ones, all at once afterwards.
-    splitting = scores.models == 1 and positions is None and not ordered
+    splitting = len(rows) > BLOCK and scores.models == 1 and positions is None and not ordered
 
     encode = functools.partial(codec.encode, loops=loops)
 
     def load(piece: Callable[[], Iterable[Chunk]]) -> None:
         for model, start, chunk in piece():
             values = on_host(chunk)
-            for block in blocks(values.size, 2 * BLOCK):
+            for block in blocks(values.size, 4 * BLOCK):
                 here = slice(start + block.start, start + block.stop)
                 if positions is not None:
                     staged = np.empty(block.stop - block.start, codec.key)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .contract import Array
-from .runs import Segment, locate
+from .runs import Segment
 from .workers import Workers, blocks
 
 
@@ -16,13 +16,12 @@ def _each_block(
 
     A placement is the other class's rows above this one, doubled, plus those tied with it.
     """
-    search = workers.compiled.locate if workers.compiled else locate
 
     def visit(task: tuple[int, slice]) -> float:
         side, block = task
         run = segment[side]
         assert run.order is not None
-        before, through = search(segment[1 - side].keys, run.keys[block])
+        before, through = workers.locate(segment[1 - side].keys, run.keys[block])
         return use(run.order[block], before + through)
 
     tasks = [[(side, block) for block in blocks(segment[side].keys.size)] for side in (0, 1)]
@@ -42,7 +41,9 @@ def placements(segment: Segment, workers: Workers) -> Array:
 
 
 def paired_squares(segment: Segment, baseline: Array, workers: Workers) -> list[float]:
+    gather = workers.compiled.gather if workers.compiled else np.take
+
     def squares(rows: Array, values: Array) -> float:
-        return float(np.square(values - baseline.take(rows), dtype=np.float64).sum())
+        return float(np.square(values - gather(baseline, rows), dtype=np.float64).sum())
 
     return _each_block(segment, workers, squares)

@@ -95,7 +95,10 @@ def _accumulate(weights: Array, order: Array, parts: list[slice], workers: Worke
         for block in blocks(part.stop - part.start):
             # Summing within the block first keeps rounding from growing with the column.
             running = own[:, 1:][:, block]
-            np.cumsum(weights.take(order[:, part][:, block]), axis=1, out=running)
+            if workers.compiled:
+                workers.compiled.running_sums(weights, order[:, part][:, block], running)
+            else:
+                np.cumsum(weights.take(order[:, part][:, block]), axis=1, out=running)
             running += own[:, block.start, None]
 
     workers.map(accumulate, range(len(parts)))

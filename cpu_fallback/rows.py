@@ -39,8 +39,14 @@ class Rows:
     @cached_property
     def positions(self) -> NDArray[np.int64]:
         """Each row's place in the layout that keeps the rows' order within a part."""
-        positions = np.empty(len(self), np.int64)
-        positions[np.argsort(self._parts(), kind="stable")] = np.arange(len(self))
+        positions, parts, free = np.empty(len(self), np.int64), self._parts(), self.offsets[:-1]
+        step = max(1 << 16, 8 * free.size)  # A counting sort, by blocks that fit the cache.
+        for start in range(0, len(self), step):
+            block = parts[start : start + step]
+            sizes = np.bincount(block, minlength=free.size)
+            places = np.repeat(free - (sizes.cumsum() - sizes), sizes) + np.arange(block.size)
+            positions[start:][block.argsort(kind="stable")] = places
+            free = free + sizes
         return positions
 
     @cached_property

@@ -38,7 +38,7 @@ def sweep(ranked: Ranked, query: Query, summary: Summary, workers: Workers) -> N
     short = np.flatnonzero((positives > 0) & (positives <= SHORT_RUN))
     bundles = np.split(short, np.flatnonzero(np.diff(positives[short].cumsum() // SWEEP_BLOCK)) + 1)
     tasks: list[tuple[Array, _Span | None]] = [(bundle, None) for bundle in bundles if bundle.size]
-    for index in np.flatnonzero(positives > SHORT_RUN):
+    for index in np.flatnonzero(positives > SHORT_RUN).tolist():
         tasks += [(np.array([index]), span) for span in _spans(ranked.segment(index), query)]
 
     def visit(task: tuple[Array, _Span | None]) -> tuple[Array, dict[int, Array]]:

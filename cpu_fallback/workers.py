@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .contract import Array
+from .runs import locate
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,6 +20,7 @@ class Workers:
     def __init__(self, threads: int, compiled: ModuleType | None = None) -> None:
         self.threads = threads
         self.compiled = compiled  # `cpu_fallback.compiled`, where Numba is to be used.
+        self.locate = compiled.locate if compiled else locate
         self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
         self._buffers: dict[str, Array] = {}
 

@@ -103,7 +103,9 @@ def precision_recall_curve(
 
 
 def _curve(y_true: Any, y_score: Any, pos_label: Any, weights: Any) -> tuple[Array, Array, Array]:
-    summary, codec = summarise_arrays(y_true, y_score, pos_label, weights, Query(whole_curve=True))
+    summary, codec = summarise_arrays(
+        y_true, y_score, pos_label, weights, Query(whole_curve=True, sweep=False)
+    )
     (points,) = summary.curves
     dtype = np.float32 if codec.is_bfloat16 else codec.stored
     return points["tp"], points["fp"], codec.decode(points["key"]).astype(dtype)

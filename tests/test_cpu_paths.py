@@ -21,6 +21,8 @@ def both_ways(monkeypatch, data, **options):
     monkeypatch.setattr(backend, "SHORTCUT_ROWS", 1)
     monkeypatch.setattr("cpu_fallback.ranking.SHARED_SORT_ROWS", 100)
     monkeypatch.setattr("cpu_fallback.sweep.SWEEP_BLOCK", 1000)
+    monkeypatch.setattr("cpu_fallback.sweep.SHORT_RUN", 10)
+    monkeypatch.setattr("cpu_fallback.loading.BLOCK", 777)
     found = gpu_eval.evaluate(data, backend="cpu", **options)
     assert found.manifest["numba"] and not expected.manifest["numba"]
     assert_same(found, expected)

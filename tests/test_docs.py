@@ -13,6 +13,7 @@ import pytest
 from support import ROOT, sample, write
 
 import gpu_eval
+import gpu_eval.api
 import gpu_eval.sklearn
 from gpu_eval.cli import main
 

@@ -1,5 +1,16 @@
 """The `gpu-eval` command: parse, call the library, print."""
 
-from .main import main
+import gc
+from collections.abc import Sequence
 
-__all__ = ["main"]
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Without `arguments` this is the program itself, which may tune the interpreter."""
+    if arguments is None:  # Collecting among the imports' objects is a tenth of a small run.
+        gc.disable()
+    from .dispatch import dispatch
+
+    if arguments is None:
+        gc.freeze()
+        gc.enable()
+    return dispatch(arguments)

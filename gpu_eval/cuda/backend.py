@@ -135,11 +135,11 @@ class CudaBackend:
 
     def _reduce(self, batch: Batch, query: Query) -> dict[str, DeviceArray]:
         results = {"probes": sweep.probe(batch, query)}
-        if query.sort_only:
+        if query.sorted_rows:
             results["sorted_keys"] = batch.keys
             if batch.layout.weights is not None:
                 results["sorted_weights"] = batch.layout.weights.take(batch.order)
-        else:
+        if query.sweep:
             width = Sum.TRAPEZOID if query.max_fpr is None else len(Sum)
             results["sums"], results["best"] = sweep.sweep(batch, query, width)
         if query.calibration:

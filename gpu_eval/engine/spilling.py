@@ -73,7 +73,12 @@ class Spill:
 
     def _sorted_runs(self) -> Iterator[SortedRun]:
         file = ScratchFile(self.scratch)
-        query = Query(calibration=self.query.calibration, logits=self.query.logits, sort_only=True)
+        query = Query(
+            calibration=self.query.calibration,
+            logits=self.query.logits,
+            sweep=False,
+            sorted_rows=True,
+        )
         for start, scores in self._stretches():
             positive, weights, slices = self._truth.block(start, start + scores.size, self.sliced)
             rows = Rows(positive, weights, slices, self._segments)

@@ -69,7 +69,7 @@ class Truth:
         return Block(self.positive.read(start, stop), weights, slices)
 
     def _blocks(self) -> Iterator[Block]:
-        step = 8 * CHUNK_ROWS
+        step = 4 * CHUNK_ROWS
         return (self.block(at, min(at + step, len(self))) for at in range(0, len(self), step))
 
     def _by_part(self, weighted: bool) -> Array:

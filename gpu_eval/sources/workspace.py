@@ -18,7 +18,7 @@ from ..sizes import format_size
 T = TypeVar("T")
 R = TypeVar("R")
 
-CHUNK_ROWS = 1 << 17  # What readers hand on at a time; stays in the cache until it is used.
+CHUNK_ROWS = 1 << 18  # What readers hand on at a time: few calls, yet still in the cache.
 RESIDENT_SHARE = 0.25  # Of the memory limit, for labels, weights, ids and converted tables.
 
 

@@ -21,7 +21,7 @@ def _terminate(signal_number: int, frame: object) -> NoReturn:
     raise _Terminated
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def dispatch(arguments: Sequence[str] | None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A name must not crash an ASCII terminal.
             stream.reconfigure(errors="backslashreplace")

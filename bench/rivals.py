@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .measure import THREADS
@@ -81,7 +82,8 @@ INSTALLED = [name for name, (module, _) in _PEERS.items() if importlib.util.find
 
 
 def warm_up(name: str) -> None:
-    _PEERS[name][1](np.array([False, True]), np.array([0.25, 0.75]))
+    """Keeps imports out of the timing, also that of pandas, which `to_numpy` brings in."""
+    _PEERS[name][1](np.array([False, True]), np.array(pa.array([0.25, 0.75]).to_numpy()))
 
 
 def peer(name: str, path: str, names: Sequence[str]) -> list[Areas]:

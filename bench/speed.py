@@ -41,7 +41,7 @@ def against_peers(folder: Path, shapes: list[Shape]) -> dict[str, dict[str, floa
     seconds, memory = {}, {}
     for shape in shapes:
         path = shape.write(folder)
-        names = shape.names[: THREADS * max(PEER_SCORES // shape.rows // 10, 1)]
+        names = shape.names[: THREADS * max(PEER_SCORES // shape.rows, 1)]
         peers = {
             name: in_new_process(
                 f"from bench import rivals; rivals.warm_up({name!r})",

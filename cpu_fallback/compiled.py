@@ -219,6 +219,29 @@ def gather(values: Array, order: Array) -> Array:
 
 
 @_loop()
+def squared_differences(before: Array, through: Array, baseline: Array, order: Array) -> float:
+    """The sum of `(before + through - baseline.take(order)) ** 2`."""
+    theirs, squares = gather(baseline, order), np.empty(order.size)
+    for i in range(order.size):
+        difference = float(before[i] + through[i]) - float(theirs[i])
+        squares[i] = difference * difference
+    return _add(squares)
+
+
+@_loop()
+def pack(keys: Array, first: int, words: Array) -> None:
+    """Each narrow key above its position."""
+    for i in range(keys.size):
+        words[i] = index(keys[i]) << index(32) | index(first + i)
+
+
+@_loop()
+def unpack(words: Array, keys: Array) -> None:
+    for i in range(keys.size):
+        keys[i], words[i] = words[i] >> index(32), words[i] & index(0xFFFFFFFF)
+
+
+@_loop()
 def running_sums(weights: Array, order: Array, out: Array) -> None:
     """As `cumsum(weights.take(order))` along each row."""
     for row in range(order.shape[0]):

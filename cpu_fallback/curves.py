@@ -44,9 +44,10 @@ class Rises(NamedTuple):
         fp0, fp = map(negatives.count, locate(negatives.keys, keys))
         return cls(np.concatenate([np.zeros_like(tp[:1]), tp[:-1]]), fp0, tp, fp)
 
-    def fp_between(self, starts: Array, stops: Array) -> Array:
+    def fp_between(self, starts: Array, stops: Array, locate: Locate) -> Array:
         """The curve's fp at both ends of intervals of tp that each lie within one rise."""
-        rise = np.minimum(self.tp.searchsorted(stops), self.tp.size - 1)
+        rise, _ = locate(self.tp.view(np.uint64), stops.view(np.uint64))  # Bits order like counts.
+        rise = np.minimum(rise, self.tp.size - 1)
         tp0, fp0 = self.tp0[rise], self.fp0[rise]
         slope = (self.fp[rise] - fp0) / (self.tp[rise] - tp0)
         return np.stack([fp0 + slope * (tp - tp0) for tp in (starts, stops)], axis=1).ravel()
@@ -66,7 +67,7 @@ def dominance(segment: Segment, baseline: Rises, locate: Locate = _search) -> Do
     starts = np.concatenate([np.zeros_like(stops[:1]), stops[:-1]])
     real = stops - starts > WEIGHT_ROUNDING * stops[-1]
     starts, stops = starts[real], stops[real]
-    ours, theirs = model.fp_between(starts, stops), baseline.fp_between(starts, stops)
+    ours, theirs = (rises.fp_between(starts, stops, locate) for rises in (model, baseline))
     lead = theirs - ours
     apart = np.flatnonzero(np.abs(lead) > WEIGHT_ROUNDING * negatives)
     ahead = lead[apart] > 0

@@ -10,11 +10,11 @@ from .workers import Workers, blocks
 
 
 def _each_block(
-    segment: Segment, workers: Workers, use: Callable[[Array, Array], float]
+    segment: Segment, workers: Workers, use: Callable[[Array, Array, Array], float]
 ) -> list[float]:
-    """Call `use(rows, placements)`, and add its results up by class.
+    """Call `use(rows, before, through)`, and add its results up by class.
 
-    A placement is the other class's rows above this one, doubled, plus those tied with it.
+    A row's placement is `before + through`: the other class's rows above it, doubled, plus ties.
     """
 
     def visit(task: tuple[int, slice]) -> float:
@@ -22,7 +22,7 @@ def _each_block(
         run = segment[side]
         assert run.order is not None
         before, through = workers.locate(segment[1 - side].keys, run.keys[block])
-        return use(run.order[block], before + through)
+        return use(run.order[block], before, through)
 
     tasks = [[(side, block) for block in blocks(segment[side].keys.size)] for side in (0, 1)]
     return [sum(workers.map(visit, side)) for side in tasks]
@@ -32,8 +32,8 @@ def placements(segment: Segment, workers: Workers) -> Array:
     """Every row's placement, in layout order."""
     placed = np.empty(sum(run.keys.size for run in segment), np.uint32)
 
-    def store(rows: Array, values: Array) -> float:
-        placed[rows] = values.astype(np.uint32)
+    def store(rows: Array, before: Array, through: Array) -> float:
+        placed[rows] = (before + through).astype(np.uint32)
         return 0
 
     _each_block(segment, workers, store)
@@ -41,9 +41,9 @@ def placements(segment: Segment, workers: Workers) -> Array:
 
 
 def paired_squares(segment: Segment, baseline: Array, workers: Workers) -> list[float]:
-    gather = workers.compiled.gather if workers.compiled else np.take
-
-    def squares(rows: Array, values: Array) -> float:
-        return float(np.square(values - gather(baseline, rows), dtype=np.float64).sum())
+    def squares(rows: Array, before: Array, through: Array) -> float:
+        if workers.compiled:
+            return workers.compiled.squared_differences(before, through, baseline, rows)
+        return float(np.square(before + through - baseline.take(rows), dtype=np.float64).sum())
 
     return _each_block(segment, workers, squares)

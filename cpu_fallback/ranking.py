@@ -50,7 +50,11 @@ def _sort_with_order(keys: Array, parts: list[slice], workers: Workers) -> Array
     position_bits = max(keys.shape[1] - 1, 1).bit_length() if wide else 32
     position_mask = np.uint64((1 << position_bits) - 1)
 
+    loops = workers.compiled if len(keys) == 1 and not wide else None
+
     def pack(block: slice) -> None:
+        if loops:
+            return loops.pack(keys[0, block], block.start, words[0, block])
         if wide:
             np.bitwise_and(keys[:, block], ~position_mask, out=words[:, block])
         else:
@@ -58,6 +62,8 @@ def _sort_with_order(keys: Array, parts: list[slice], workers: Workers) -> Array
         words[:, block] |= np.arange(block.start, block.stop, dtype=np.uint64)
 
     def unpack(block: slice) -> None:
+        if loops:
+            return loops.unpack(words[0, block], keys[0, block])
         if not wide:
             np.right_shift(words[:, block], np.uint64(32), out=keys[:, block], casting="unsafe")
         words[:, block] &= position_mask

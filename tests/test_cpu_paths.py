@@ -37,6 +37,7 @@ def both_ways(monkeypatch, data, **options):
         {"threads": 3},
         {"weight": "w", "by": "g"},
         {"baseline": "b", "threads": 5},
+        {"baseline": "a", "threads": 1},
         {"bootstrap": 3, "weight": "w"},
     ],
     ids=str,

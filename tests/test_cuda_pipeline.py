@@ -93,7 +93,11 @@ def test_resident_scores_stay_on_the_gpu(cupy, counters):
     counters.reset()
     assert gpu_eval.evaluate(data, devices=0).backend == "cuda"
     assert counters.h2d_pinned + counters.h2d_pageable < 40_000 and counters.d2h < 80_000
-    assert gpu_eval.evaluate(data).manifest["backend_reason"] == "the scores are on a GPU"
+    with cupy.cuda.Device(2):
+        data = {name: cupy.asarray(values) for name, values in sample().items()}
+    manifest = gpu_eval.evaluate(data).manifest
+    assert manifest["backend_reason"] == "the scores are on a GPU"
+    assert [device[:5] for device in manifest["devices"]] == ["GPU 2"]
 
 
 def test_labels_go_up_once_and_the_host_waits_once_a_batch(counters, monkeypatch):

@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 from support import assert_same, by_model, only, sample, write
 
+import gpu_eval
+
 DATA = {name: v if name == "y" else v.astype(float).round(2) for name, v in sample(200, 2).items()}
 TABLE = pa.table(DATA)
 P = DATA["m0"].tolist()
@@ -110,7 +112,8 @@ def test_arrays_on_the_gpu(evaluate, cupy, wrap, options):
     np.testing.assert_array_equal(scores.get(), matrix)
 
 
-def test_torch_tensors(evaluate):
+def test_torch_tensors():
+    evaluate = gpu_eval.evaluate
     torch = pytest.importorskip("torch")
     scores = torch.tensor(DATA["m0"], dtype=torch.bfloat16, requires_grad=True)
     found = evaluate({"y": torch.tensor(DATA["y"]), "s": scores}, at="max_f1")

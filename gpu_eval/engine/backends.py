@@ -53,22 +53,28 @@ class BackendChoice:
 
 
 def choose_backend(
-    asked: str, chosen: tuple[int, ...], work: int, on_device: bool, threads: int, memory_limit: int
+    asked: str,
+    chosen: tuple[int, ...],
+    work: int,
+    holder: int | None,
+    threads: int,
+    memory_limit: int,
 ) -> BackendChoice:
-    """`work` counts the scores, once more for each bootstrap replicate."""
+    """`work` counts the scores, once more for each replicate; `holder` is the GPU they are on."""
 
     def cpu(reason: str) -> BackendChoice:
         return BackendChoice("cpu", reason, compiled=_use_numba(work, memory_limit))
 
     if asked == "cpu":
         return cpu("as asked")
+    on_device = holder is not None
     insisted = asked == "cuda" or bool(chosen)
     if not insisted and not on_device and work < GPU_SCORES_PER_CORE * threads:
         return cpu("the job is too small to repay starting a GPU")
     from ..cuda.availability import Unavailable
 
     try:
-        devices, unusable = _working_devices(chosen)
+        devices, unusable = _working_devices(chosen or (() if holder is None else (holder,)))
     except Unavailable as problem:
         if insisted:
             raise InputError(f"The cuda backend cannot run: {problem}") from None

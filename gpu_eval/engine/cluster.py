@@ -110,7 +110,7 @@ class ClusterWorkers:
         self._lost: tuple[type[Exception], ...] = ()
         self._executor = self._connect(options.scheduler) if on_dask else options.scheduler
         self._described: list[dict[str, Any]] = []
-        self._backend, self._workspace = options.backend, workspace
+        self._backend, self._workspace = options.backend.replace("auto", "cpu"), workspace
         spread = -(-len(dataset.models) // LEAST_TASKS)
         self.batch_models = max(min(TASK_SCORES // dataset.rows, spread), 1)
 

@@ -10,7 +10,7 @@ from cpu_fallback.keys import KeyCodec, codec_for
 from cpu_fallback.rows import Rows
 
 from ..errors import InputError
-from ..sources.chunks import as_arrow, is_on_device
+from ..sources.chunks import as_arrow, device_of
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
 from ..sources.labels import read_labels, read_weights
 from ..sources.memory import ArrayShard
@@ -55,8 +55,8 @@ def summarise_arrays(
     if weights is not None:
         truth = truth.weighted(read_weights(table, "sample_weight", workspace), workspace)
     column = ScoreColumn(truth, truth.restrict(table), "y_score", score_dtype(table, "y_score"))
-    codec, on_device = codec_for(column.dtype), is_on_device(next(table.scan(["y_score"]))[0])
-    choice = choose_backend("auto", (), table.rows, on_device, threads, UNLIMITED)
+    codec, device = codec_for(column.dtype), device_of(next(table.scan(["y_score"]))[0])
+    choice = choose_backend("auto", (), table.rows, device, threads, UNLIMITED)
     with closing(choice.create(0, threads)) as backend:
         try:
             summary = backend.start(

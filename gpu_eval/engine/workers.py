@@ -63,7 +63,7 @@ class LocalWorkers:
         # By the whole job, so that a resumed run uses the same arithmetic as the first.
         work = dataset.rows * len(dataset.models) * (1 + options.bootstrap)
         self._choice = choice = choose_backend(
-            options.backend, options.devices, work, dataset.on_device, threads, limit
+            options.backend, options.devices, work, dataset.device, threads, limit
         )
         footprint = choice.footprint(max(dataset.score_bytes, 2), plan.is_ordered(options))
         devices = len(choice.devices)

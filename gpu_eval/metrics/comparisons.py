@@ -49,6 +49,10 @@ class Findings:
     pairing: Pairing | None = None
     error: str | None = None
 
+    @property
+    def rows_digest(self) -> str | None:
+        return self.tables["rows"]["digest"][0].as_py() if "rows" in self.tables else None
+
 
 def holm(p_values: Array) -> Array:
     """Holm's step-down adjustment, over the tests that are not NaN."""

@@ -14,6 +14,10 @@ def is_on_device(chunk: Chunk) -> bool:
     return not isinstance(chunk, pa.Array | np.ndarray)
 
 
+def device_of(chunk: Chunk) -> int | None:
+    return chunk.device.id if is_on_device(chunk) else None
+
+
 def on_host(chunk: Chunk) -> Chunk:
     return chunk.get() if is_on_device(chunk) else chunk
 

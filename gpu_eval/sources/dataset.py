@@ -30,7 +30,7 @@ class Dataset:
     score_bytes: int  # As far as can be told without opening every model.
     positive_share: float
     slice_count: int
-    on_device: bool = False
+    device: int | None = None  # The GPU that holds the scores, if one does.
     shares_truth: bool = True
     opening_bytes: int = 0  # What each open model may hold, besides its truth.
     model_inputs: Mapping[str, Any] = field(default_factory=dict)  # `models`, by name.

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..options import Options
-from .chunks import is_on_device
+from .chunks import device_of
 from .columns import ScoreColumn
 from .dataset import Dataset, Model, apply_filter, role_columns, score_columns
 from .filters import Filter
@@ -66,5 +66,5 @@ def _open_wide(
         max(score_bytes(dtypes[name]) for name in usable),
         truth.positive_share,
         truth.slice_count,
-        on_device=not source.files and is_on_device(next(table.scan(usable[:1]))[0]),
+        device=None if source.files else device_of(next(table.scan(usable[:1]))[0]),
     )

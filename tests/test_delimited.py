@@ -233,6 +233,11 @@ def test_round_trip(rows, delimiter, decimal_mark, quoting, encoding, block_byte
     assert [tuple(row.values()) for row in table.to_pylist()] == rows
 
 
+def test_delimiters_and_line_breaks_inside_quotes_do_not_choose_the_delimiter():
+    table = read('y,note\n0,"<;\n;>"\n1,"<;\n;>"\n')
+    assert table.to_pydict() == {"y": [0, 1], "note": ["<;\n;>"] * 2}
+
+
 FRAGMENTS = [*',;\t"\n\r #-.e01\x1f\x85é', "y,s\n", "1,0.5\n", "NA", "nan", "true", "sep=", '""']
 
 

@@ -69,7 +69,13 @@ def test_a_typo_in_a_csv_column_fails_that_model(evaluate, tmp_path):
 
 class DLPackOnly:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
 CONTAINERS = {

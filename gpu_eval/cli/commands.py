@@ -127,7 +127,7 @@ def demo_command(backend: str, out: str | None, format: str, table: str | None) 
 
     chosen = {"backend": backend, "out": out}
     if out:  # Enough for every section of the report.
-        chosen |= {"baseline": "best", "by": "region", "metrics": "calibration"}
+        chosen |= {"baseline": "best", "by": "channel", "metrics": "calibration"}
     options = Options.validate(**(evaluate.__kwdefaults__ or {}) | chosen)
     with tempfile.TemporaryDirectory() as folder:
         result = _evaluate(write_checkpoints(Path(folder) / "demo.parquet", bool(out)), options)

@@ -9,21 +9,21 @@ import pyarrow.parquet as pq
 ROWS = 1_000_000
 PREVALENCE = 0.04
 SEPARATIONS = (0.85, 1.35, 1.68, 1.87, 1.95, 1.948, 1.91, 1.83)  # Of the classes, by checkpoint.
-REGIONS = {"americas": 1.05, "europe": 1.0, "asia": 0.97, "africa": 0.8}  # How well each is learnt.
+CHANNELS = {"web": 1.05, "android": 1.0, "ios": 0.97, "kiosk": 0.8}  # How well each is learnt.
 
 
-def write_checkpoints(path: Path, with_regions: bool) -> Path:
+def write_checkpoints(path: Path, with_channels: bool) -> Path:
     random = np.random.default_rng(0)
     label = random.random(ROWS) < PREVALENCE
-    region = random.choice(len(REGIONS), ROWS, p=[0.4, 0.3, 0.25, 0.05])
-    ease = np.array(list(REGIONS.values()))[region]
+    channel = random.choice(len(CHANNELS), ROWS, p=[0.4, 0.3, 0.25, 0.05])
+    ease = np.array(list(CHANNELS.values()))[channel]
     difficulty = random.normal(size=ROWS)  # Shared, so that checkpoints err on the same rows.
     columns = {"label": label}
     for index, separation in enumerate(SEPARATIONS, 1):
         evidence = label * separation * ease + 0.95 * difficulty + 0.31 * random.normal(size=ROWS)
         log_odds = separation * (evidence - separation / 2) + np.log(PREVALENCE / (1 - PREVALENCE))
         columns[f"step_{500 * index}"] = (1 / (1 + np.exp(-log_odds))).astype(np.float32)
-    if with_regions:
-        columns["region"] = pa.DictionaryArray.from_arrays(region, list(REGIONS))
-    pq.write_table(pa.table(columns), path, use_dictionary=["region"])
+    if with_channels:
+        columns["channel"] = pa.DictionaryArray.from_arrays(channel, list(CHANNELS))
+    pq.write_table(pa.table(columns), path, use_dictionary=["channel"])
     return path

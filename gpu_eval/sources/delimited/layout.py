@@ -34,6 +34,7 @@ class _Row:
     start: int
     end: int
     after_gap: bool  # Whether an empty row or a comment stands just above it.
+    stray_quotes: int  # Those that do not enclose a cell.
 
     @property
     def filled(self) -> int:
@@ -79,19 +80,20 @@ def _split(text: str, delimiter: str, name: str) -> list[_Row]:
     cell_pattern = re.compile(f"(?: *({QUOTED_CELL}) *|([^{delimiter}\n]*))([{delimiter}\n])")
     rows: list[_Row] = []
     cells: list[str] = []
-    start, after_gap = 0, False
+    start, after_gap, stray_quotes = 0, False, 0
     for match in cell_pattern.finditer(text):
         in_quotes, bare, terminator = match.groups()
         cells.append((in_quotes[1:-1].replace('""', '"') if in_quotes else bare).strip())
+        stray_quotes += (bare or "").count('"')
         if len(cells) > MAX_COLUMNS:
             raise InputError(f"{name} has over {MAX_COLUMNS:,} columns. Save it as Parquet.")
         if terminator != "\n":
             continue
         is_content = any(cells) and not re.fullmatch("sep=.?", text[start : match.end() - 1])
         if is_content:
-            rows.append(_Row(cells, start, match.end(), after_gap))
+            rows.append(_Row(cells, start, match.end(), after_gap, stray_quotes))
         after_gap = not is_content or cells[0].startswith("#")
-        cells, start = [], match.end()
+        cells, start, stray_quotes = [], match.end(), 0
         if len(rows) >= (_FEWEST_SAMPLE_ROWS if start > _SAMPLE_CHARACTERS else _MOST_SAMPLE_ROWS):
             break
     return rows
@@ -102,12 +104,13 @@ def _usual_width(rows: list[_Row]) -> int:
     return mode(len(row.cells) for row in rows[len(rows) // 2 :])
 
 
-def _plausibility(rows: list[_Row]) -> tuple[bool, int, int, int]:
-    """The right delimiter gives rows of equal width, and leaves numbers standing alone."""
+def _plausibility(rows: list[_Row]) -> tuple[bool, bool, int, int, int]:
+    """The right delimiter respects quotes, gives rows of equal width, and isolates numbers."""
     width = _usual_width(rows)
     regular = sum(len(row.cells) == width > 1 for row in rows)
     values = sum(map(is_value, rows[-1].cells))
-    return width > 1, regular, values, len(rows[0].cells)
+    tidy = regular > 0 and not any(row.stray_quotes for row in rows)
+    return width > 1, tidy, regular, values, len(rows[0].cells)
 
 
 def _is_one_column(lines: list[_Row], rows: list[_Row]) -> bool:

@@ -98,6 +98,8 @@ def test_resident_scores_stay_on_the_gpu(cupy, counters):
     manifest = gpu_eval.evaluate(data).manifest
     assert manifest["backend_reason"] == "the scores are on a GPU"
     assert [device[:5] for device in manifest["devices"]] == ["GPU 2"]
+    expected = gpu_eval.evaluate(sample(), scores="m0").metrics["roc_auc"][0].as_py()
+    assert gpu_eval.sklearn.roc_auc_score(data["y"], data["m0"]) == expected
 
 
 def test_labels_go_up_once_and_the_host_waits_once_a_batch(counters, monkeypatch):

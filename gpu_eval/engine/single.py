@@ -10,7 +10,7 @@ from cpu_fallback.keys import KeyCodec, codec_for
 from cpu_fallback.rows import Rows
 
 from ..errors import InputError
-from ..sources.chunks import as_arrow, device_of
+from ..sources.chunks import as_arrow, at_home, device_of
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
 from ..sources.labels import read_labels, read_weights
 from ..sources.memory import ArrayShard
@@ -28,7 +28,8 @@ UNLIMITED = 2**62  # The caller's arrays are in memory already.
 def _greatest_label(table: Table) -> object:
     chunks = [chunk for (chunk,) in table.scan(["y_true"])]
     if all(hasattr(chunk, "max") for chunk in chunks) and not table.columns["y_true"].is_bfloat16:
-        return max(chunk.max().item() for chunk in chunks)
+        with at_home(chunks[0]):
+            return max(chunk.max().item() for chunk in chunks)
     values = [
         value for chunk in chunks for value in as_arrow(chunk).unique().drop_null().to_pylist()
     ]

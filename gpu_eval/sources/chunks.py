@@ -1,5 +1,6 @@
 """A chunk is a stretch of one column: an Arrow array, or a caller's NumPy or CuPy array."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,11 @@ def is_on_device(chunk: Chunk) -> bool:
 
 def device_of(chunk: Chunk) -> int | None:
     return chunk.device.id if is_on_device(chunk) else None
+
+
+def at_home(chunk: Chunk) -> AbstractContextManager[Any]:
+    """CuPy computes only on the current device, so make that the chunk's own."""
+    return chunk.device if is_on_device(chunk) else nullcontext()
 
 
 def on_host(chunk: Chunk) -> Chunk:

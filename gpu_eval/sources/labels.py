@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..arrays import Array, is_null, is_plain_number, to_numpy
 from ..errors import InputError, listing, quoted
 from ..rules import parse_number
-from .chunks import Chunk, as_arrow, is_on_device
+from .chunks import Chunk, as_arrow, at_home, is_on_device
 from .scores import as_floats, as_scores, score_dtype
 from .table import Piece, Table
 from .workspace import Spool, Workspace
@@ -36,7 +36,8 @@ def _fill(
         start, piece = placed
         for (chunk,) in piece.read([name]):
             try:
-                spool.write(start, convert(chunk))
+                with at_home(chunk):
+                    spool.write(start, convert(chunk))
             except _BadRow as bad:
                 row, problem = bad.args
                 place = f"Column {quoted(name)} of {piece.shard.name}, row {start + row:,}"
@@ -105,9 +106,7 @@ def _match_numbers(values: Any, positive: Any, seen: set[Any]) -> Array:
     if is_on_device(flags):  # Only a bit a row comes back.
         import cupy
 
-        with flags.device:
-            packed = cupy.packbits(flags).get()
-        return np.unpackbits(packed, count=values.size).view(bool)
+        return np.unpackbits(cupy.packbits(flags).get(), count=values.size).view(bool)
     return flags
 
 

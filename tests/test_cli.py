@@ -109,6 +109,14 @@ def test_exit_statuses(run, cli, tmp_path):
     assert cli("check", tmp_path / "nowhere", "--require", "roc_auc>=0.5")[0] == 2
 
 
+def test_a_gate_cannot_compare_with_its_own_output_by_another_spelling(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert run(sample(), "--out", "~/o")[0] == 0
+    flags = "--require", "roc_auc>=previous", "--against", "~/o", "--out", tmp_path / "o"
+    status, _, err = run(sample(), *flags)
+    assert status == 2 and "same folder" in err
+
+
 def test_an_unexpected_failure_is_one_line(cli, monkeypatch):
     monkeypatch.setattr("gpu_eval.cli.commands.run", lambda *arguments: 1 / 0)
     status, _, err = cli("run", "x")

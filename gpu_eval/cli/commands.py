@@ -75,7 +75,8 @@ def run_command(
         gate = Gate.read(require, rules, model, against)
         options = gate.extend(options)
         earlier = load(gate.against) if gate.against else None
-        if earlier and options.out and Path(gate.against).resolve() == Path(options.out).resolve():
+        out = Path(options.out).resolve() if options.out else None
+        if earlier and Path(gate.against).expanduser().resolve() == out:
             raise InputError(
                 "--against and --out are the same folder, so a failed gate would pass on a retry. "
                 "Copy the accepted results elsewhere, and compare with those."

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpu_eval.errors import InputError
-from gpu_eval.sources.delimited import read_delimited, text
+from gpu_eval.sources.delimited import read_delimited, spelled_numbers, text
 from gpu_eval.sources.delimited.layout import MAX_COLUMNS
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -19,15 +19,15 @@ PLAIN = "y,score,city\n1,0.5,Zürich\n0,0.25,NA\n"
 VALUES = {"y": [1, 0], "score": [0.5, 0.25], "city": ["Zürich", "NA"]}
 
 
-def read(content, block_bytes=text.BLOCK_BYTES):
+def read(content, block_bytes=text.BLOCK_BYTES, keys=()):
     data = content.encode() if isinstance(content, str) else content
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "BLOCK_BYTES", block_bytes)
-        return read_delimited(lambda: pa.BufferReader(data), "in.csv").read_all()
+        return read_delimited(lambda: pa.BufferReader(data), "in.csv", keys).read_all()
 
 
-def read_column(cells):
-    table = read("y\tx\n" + "".join(f"1\t{cell}\n" for cell in cells))
+def read_column(cells, keys=()):
+    table = read("y\tx\n" + "".join(f"1\t{cell}\n" for cell in cells), keys=keys)
     return table.schema.field("x"), table["x"].to_pylist()
 
 
@@ -110,6 +110,29 @@ def test_layouts(content, expected):
 def test_column_types(cells, column_type, expected):
     field, values = read_column(cells)
     assert (str(field.type), field.metadata, values) == (column_type, None, expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "spelled", "expected"),
+    [
+        (["1.1", "1.10", "NA", ""], "double", ["1.1", "1.10", None, None]),
+        (["1,5", "\u22121,50", "1e3"], "double", ["1,5", "\u22121,50", "1e3"]),
+        (["+1", "1", "-"], "int64", ["+1", "1", None]),
+        (["-0", "0"], "int64", ["-0", "0"]),
+    ],
+)
+def test_keys_keep_their_spelling(cells, spelled, expected):
+    field, values = read_column(cells, keys=[" X", "absent"])
+    assert (field.metadata, values) == ({b"spelled": spelled.encode()}, expected)
+    numbers = spelled_numbers(pa.array(values), pa.type_for_alias(spelled))
+    plain_field, plain_values = read_column(cells)
+    assert (numbers.type, numbers.to_pylist()) == (plain_field.type, plain_values)
+
+
+@pytest.mark.parametrize("cells", [["1", "2", "x7"], ["5", "1,234"], ["007", "7"], [1, -2]])
+def test_other_keys_are_plain_text_or_integers(cells):
+    field, values = read_column(cells, keys=["x"])
+    assert (field.metadata, values) == (None, cells)
 
 
 def test_nan_is_a_number():

@@ -1,5 +1,5 @@
 """CSV and TSV as people save them: text → layout → blocks of cells → typed batches."""
 
-from gpu_eval.sources.delimited.reader import read_delimited
+from gpu_eval.sources.delimited.reader import read_delimited, spelled_numbers
 
-__all__ = ["read_delimited"]
+__all__ = ["read_delimited", "spelled_numbers"]

@@ -15,6 +15,7 @@ class Kind(IntEnum):
     BOOLEAN = auto()
     NAN = auto()
     INTEGER = auto()
+    SIGNED = auto()  # An integer whose sign int64 would not give back: +1, -0.
     IDENTIFIER = auto()  # Digits that int64 would not give back: 007, or too many.
     UNMARKED = auto()  # 1e-5, inf
     POINT = auto()  # 0.5
@@ -24,6 +25,7 @@ class Kind(IntEnum):
     FORMATTED = auto()  # 12%, $5, 1,234.5
 
 
+INTEGERS = {Kind.INTEGER, Kind.SIGNED}
 MINUS_SIGN = "\u2212"
 MISSING = r"(?i:|na|n/a|n\.a\.|#n/a|#na|<na>|null|none|nil|\\n|--|[-.?]|" + "\u2013|\u2014)"
 TRUE = "(?i:true|yes)"
@@ -35,11 +37,12 @@ _UNIT = "[%$€£¥() \u00a0\u202f]*"
 _PATTERNS = {
     Kind.POINT_OR_THOUSANDS: rf"{_SIGN}[1-9][0-9]{{0,2}}\.[0-9]{{3}}",
     Kind.POINT: rf"{_SIGN}(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:{_EXPONENT})?",
-    Kind.INTEGER: f"{_SIGN}(?:0|[1-9][0-9]{{0,18}})",
+    Kind.INTEGER: "0|-?[1-9][0-9]{0,18}",
     Kind.COMMA_OR_THOUSANDS: f"{_SIGN}[1-9][0-9]{{0,2}},[0-9]{{3}}",
     Kind.COMMA: f"{_SIGN}[0-9]*,[0-9]+(?:{_EXPONENT})?",
     Kind.MISSING: MISSING,
     Kind.BOOLEAN: f"{TRUE}|(?i:false|no)",
+    Kind.SIGNED: f"{_SIGN}(?:0|[1-9][0-9]{{0,18}})",
     Kind.IDENTIFIER: f"{_SIGN}[0-9]+",
     Kind.UNMARKED: f"{_SIGN}(?:[0-9]+{_EXPONENT}|(?i:inf|infinity))",
     Kind.NAN: f"{_SIGN}(?i:nan)",
@@ -67,7 +70,7 @@ def classify(cells: pa.Array) -> NDArray[np.uint8]:
     positions = np.arange(len(cells))
     for kind, pattern in _PATTERNS.items():
         found = matches(cells, pattern).to_numpy(zero_copy_only=False)
-        if kind is Kind.INTEGER:
+        if kind in INTEGERS:
             found[found] = _fits_int64(cells.filter(found))
         if found.any():
             kinds[positions[found]] = kind

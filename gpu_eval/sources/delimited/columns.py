@@ -1,14 +1,15 @@
 """Settle each column's type from all of its cells."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from gpu_eval.errors import InputError, quoted
+from gpu_eval.names import lookup
 from gpu_eval.sources.delimited.blocks import Block
-from gpu_eval.sources.delimited.cells import Kind, classify
+from gpu_eval.sources.delimited.cells import INTEGERS, Kind, classify
 from gpu_eval.sources.delimited.layout import Layout
 
 _INDEX_NAME = "__index_level_0__"
@@ -19,7 +20,8 @@ _FRACTIONAL = {
     Kind.POINT_OR_THOUSANDS,
     Kind.COMMA_OR_THOUSANDS,
 }
-_NUMERIC = {Kind.INTEGER, Kind.IDENTIFIER, Kind.FORMATTED, *_FRACTIONAL}
+_DIGITS = {Kind.IDENTIFIER, *INTEGERS}
+_NUMERIC = {Kind.FORMATTED, *_DIGITS, *_FRACTIONAL}
 
 
 @dataclass
@@ -37,10 +39,13 @@ class _Sighting:
 _Census = dict[Kind, _Sighting]
 
 
-def settle_fields(blocks: Iterable[Block], layout: Layout, name: str) -> dict[int, pa.Field]:
+def settle_fields(
+    blocks: Iterable[Block], layout: Layout, name: str, keys: Collection[str]
+) -> dict[int, pa.Field]:
     """Give the field of each column that is kept, by its position in the file."""
     censuses = _take_census(blocks, len(layout.names))
     marks = {kind for census in censuses for kind in census} & {Kind.POINT, Kind.COMMA}
+    key_names = {lookup(key, set(layout.names)) for key in keys}
     fields: dict[int, pa.Field] = {}
     for index, (title, census) in enumerate(zip(layout.names, censuses, strict=True)):
         if not title:
@@ -53,12 +58,17 @@ def settle_fields(blocks: Iterable[Block], layout: Layout, name: str) -> dict[in
                     f"but {first} in it. Name the column or delete it."
                 )
         problem = _unreadable_cell(census) or _unclear_mark(census, marks, layout.delimiter)
-        fields[index] = pa.field(
-            title or _INDEX_NAME,
-            pa.string() if problem else _column_type(census),
-            metadata={"problem": problem} if problem else None,
-        )
+        fields[index] = _field(title or _INDEX_NAME, census, problem, title in key_names)
     return fields
+
+
+def _field(title: str, census: _Census, problem: str | None, is_key: bool) -> pa.Field:
+    if problem:
+        return pa.field(title, pa.string(), metadata=None if is_key else {"problem": problem})
+    type = _column_type(census)
+    if is_key and (type == pa.float64() or (type == pa.int64() and Kind.SIGNED in census)):
+        return pa.field(title, pa.string(), metadata={"spelled": str(type)})
+    return pa.field(title, type)
 
 
 def _take_census(blocks: Iterable[Block], width: int) -> list[_Census]:
@@ -86,7 +96,7 @@ def _column_type(census: _Census) -> pa.DataType:
     if kinds & {Kind.TEXT, Kind.BOOLEAN, Kind.FORMATTED} or _holds_identifiers(census):
         return pa.string()
     # A wholly empty column is float, so that it fails as a model rather than being passed over.
-    return pa.int64() if kinds == {Kind.INTEGER} else pa.float64()
+    return pa.int64() if kinds and kinds <= INTEGERS else pa.float64()
 
 
 def _holds_identifiers(census: _Census) -> bool:

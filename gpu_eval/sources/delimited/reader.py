@@ -1,7 +1,7 @@
 """Read the file twice: once to settle the types, once to convert."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 
 import pyarrow as pa
@@ -15,12 +15,18 @@ from gpu_eval.sources.delimited.layout import find_layout
 from gpu_eval.sources.delimited.text import OpenBytes, text_chunks
 
 
-def read_delimited(open_bytes: OpenBytes, name: str) -> pa.RecordBatchReader:
+def read_delimited(
+    open_bytes: OpenBytes, name: str, keys: Collection[str] = ()
+) -> pa.RecordBatchReader:
     """Stream a CSV or TSV file as int64, float64, boolean and string columns.
 
     `open_bytes` gives a fresh stream on each call; `name` stands for the file in messages. A column
     that is mostly numbers but has an unreadable or ambiguous cell stays text, and its field's
     metadata says why under b"problem". Every other fault is an `InputError`.
+
+    `keys` names the columns that serve as ids, slices or model names. They never have a problem.
+    Where numbers could merge two spellings, as 1.1 and 1.10, they stay text, and the metadata
+    gives under b"spelled" the type to which `spelled_numbers` can convert them.
     """
     with closing(text_chunks(open_bytes, name)) as chunks:
         layout = find_layout(chunks, name)
@@ -29,9 +35,18 @@ def read_delimited(open_bytes: OpenBytes, name: str) -> pa.RecordBatchReader:
         with closing(text_chunks(open_bytes, name)) as chunks:
             yield from read_blocks(chunks, layout, name)
 
-    fields = settle_fields(blocks(), layout, name)
+    fields = settle_fields(blocks(), layout, name, keys)
     schema = pa.schema(fields.values())
     return pa.RecordBatchReader.from_batches(schema, _batches(blocks(), fields, name))
+
+
+def spelled_numbers(cells: pa.Array, type: pa.DataType) -> pa.Array:
+    """The numbers that cells of text spell, with decimal commas, signs and missing markers."""
+    try:
+        return cells.cast(type)
+    except pa.ArrowInvalid:
+        cells = pc.replace_substring(_without_missing(cells), ",", ".")
+        return pc.utf8_ltrim(pc.replace_substring(cells, MINUS_SIGN, "-"), "+").cast(type)
 
 
 def _batches(
@@ -40,12 +55,13 @@ def _batches(
     schema = pa.schema(fields.values())
     indices_by_type = defaultdict(list)
     for index, field in fields.items():
-        indices_by_type[field.type].append(index)
+        indices_by_type[field.type, b"spelled" in (field.metadata or {})].append(index)
     for block in blocks:
         columns = {}
-        for column_type, indices in indices_by_type.items():
+        for (column_type, is_spelled), indices in indices_by_type.items():
+            cells = block.columns(indices)
             try:
-                values = _convert(block.columns(indices), column_type)
+                values = _without_missing(cells) if is_spelled else _convert(cells, column_type)
             except pa.ArrowInvalid as error:
                 raise InputError(f"{name} changed while it was being read. Run again.") from error
             for position, index in enumerate(indices):
@@ -58,9 +74,8 @@ def _convert(cells: pa.Array, column_type: pa.DataType) -> pa.Array:
         return pc.if_else(pc.equal(cells, ""), None, cells)
     if column_type == pa.bool_():
         return pc.if_else(matches(cells, f"{MISSING}|.*(?i:nan)"), None, matches(cells, TRUE))
-    try:
-        return cells.cast(column_type)
-    except pa.ArrowInvalid:
-        cells = pc.if_else(matches(cells, MISSING), None, cells)
-        cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), MINUS_SIGN, "-")
-        return pc.utf8_ltrim(cells, "+").cast(column_type)
+    return spelled_numbers(cells, column_type)
+
+
+def _without_missing(cells: pa.Array) -> pa.Array:
+    return pc.if_else(matches(cells, MISSING), None, cells)

@@ -84,6 +84,11 @@ def test_ways_of_saving_one_table(content, block_bytes):
         ("id,100,200\na,0.5,0.1\n", {"id": ["a"], "100": [0.5], "200": [0.1]}),
         ("s;w\n0,5;1,234\n", {"s": [0.5], "w": [1.234]}),
         ('y,t\n1,"a,\n""b"""\n0,5" disk\n', {"y": [1, 0], "t": ['a,\n"b"', '5" disk']}),
+        ("y,,s\n1,a,0.5\n", {"y": [1], "Unnamed: 1": ["a"], "s": [0.5]}),
+        (",,s\na,1,0.5\n", {"__index_level_0__": ["a"], "Unnamed: 1": [1], "s": [0.5]}),
+        ("id,y,\n1,0,\n2,1,see\n", {"id": [1, 2], "y": [0, 1], "Unnamed: 2": [None, "see"]}),
+        ("y,s,\n1,0.5,7\n0,1,8\n", {"y": [1, 0], "s": [0.5, 1], "Unnamed: 2": [7, 8]}),
+        ("y;s;\n1;0;5\n", {"y": [1], "s": [0], "Unnamed: 2": [5]}),
         ("y,score\n", {"y": [], "score": []}),
     ],
 )
@@ -102,7 +107,7 @@ def test_layouts(content, expected):
         (["0.5", "0.50000000000000011"], "double", [0.5, math.nextafter(0.5, 1)]),
         (["1.234", "2"], "double", [1.234, 2]),
         (["1,234", "0,5", "1,5e-3"], "double", [1.234, 0.5, 0.0015]),
-        (["", "NA"], "double", [None, None]),
+        (["", "NA"], "null", [None, None]),
         (["TRUE", "False", "yes", "NO", "NaN", ""], "bool", [True, False, True, False, None, None]),
         ([" NA ", "NO", "DE", "", "7"], "string", ["NA", "NO", "DE", None, "7"]),
     ],
@@ -133,6 +138,13 @@ def test_keys_keep_their_spelling(cells, spelled, expected):
 def test_other_keys_are_plain_text_or_integers(cells):
     field, values = read_column(cells, keys=["x"])
     assert (field.metadata, values) == (None, cells)
+
+
+@pytest.mark.parametrize("header", ["s,y, s", "# s,y,s"])
+def test_columns_may_share_a_name(header):
+    table = read(f"{header}\n0.5,1,a\n")
+    assert table.column_names == ["s", "y", "s"]
+    assert [column.to_pylist() for column in table.columns] == [[0.5], [1], ["a"]]
 
 
 def test_nan_is_a_number():
@@ -181,9 +193,11 @@ def test_the_last_block_has_a_say_in_the_types():
         ("1,0.5\n0,0.25\n", "line 1 holds values"),
         ("a,1,0.5\nb,0,0.25\n", "line 1 holds values"),
         ("0.5\n0.25\n", "line 1 holds values"),
-        ("y,s, s\n1,2,3\n", "2 columns are named 's'"),
-        ("# y,y\n1,2\n", "2 columns are named 'y'"),
-        ("y,,s\n1,a,0.5\n", "column 2 has no name, but data row 1 holds 'a'"),
+        ("y,s,\n1,0,5\n0,0,25\n", "column 3 has no name, but data row 1 holds '5'"),
+        ("y,s,\n1,0.5,\n0,0,25\n", "column 3 has no name, but data row 2 holds '25'"),
+        ("y,s,t,\n1,0,5,a\n0,0,25,b\n", "column 4 has no name"),
+        ("t,s,u,\na,0.5,0.1,\nb,c,0.2,0.3\n", "column 4 has no name"),
+        ("y,s\n" + "1,0.5,\n" * 500 + "1,0.5,a\n", "column 3 has no name"),
         ("T\ny,s\n1,0.5\n\n0\n1,0.5\n", "line 5 has 1 value but the header on line 2 has 2"),
         ("y,s\n1,0,5\n0,0,25\n", "line 2 has 3 values"),
         ("y,s\noops,0,5\n0,0,25\n1,0,5\n", "line 2 has 3 values"),

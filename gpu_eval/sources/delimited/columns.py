@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,7 @@ _FRACTIONAL = {
     Kind.POINT_OR_THOUSANDS,
     Kind.COMMA_OR_THOUSANDS,
 }
+_POINTS = {Kind.POINT, Kind.POINT_OR_THOUSANDS}
 _DIGITS = {Kind.IDENTIFIER, *INTEGERS}
 _NUMERIC = {Kind.FORMATTED, *_DIGITS, *_FRACTIONAL}
 
@@ -46,19 +48,23 @@ def settle_fields(
     censuses = _take_census(blocks, len(layout.names))
     marks = {kind for census in censuses for kind in census} & {Kind.POINT, Kind.COMMA}
     key_names = {lookup(key, set(layout.names)) for key in keys}
+    last_named = max(index for index, title in enumerate(layout.names) if title)
     fields: dict[int, pa.Field] = {}
     for index, (title, census) in enumerate(zip(layout.names, censuses, strict=True)):
         if not title:
             if census.keys() <= {Kind.MISSING}:
                 continue
-            if fields or _INDEX_NAME in layout.names:
+            if index > last_named and _may_be_overflow(censuses[: index + 1], layout):
                 first = next(seen for kind, seen in census.items() if kind is not Kind.MISSING)
                 raise InputError(
                     f"{name}, line {layout.header_line:,}: column {index + 1:,} has no name, "
-                    f"but {first} in it. Name the column or delete it."
+                    f"but {first} in it. Name the column or delete it, or quote any value that "
+                    f"holds {layout.delimiter!r}."
                 )
+            is_index = not fields and _INDEX_NAME not in layout.names
+            title = _INDEX_NAME if is_index else f"Unnamed: {index}"
         problem = _unreadable_cell(census) or _unclear_mark(census, marks, layout.delimiter)
-        fields[index] = _field(title or _INDEX_NAME, census, problem, title in key_names)
+        fields[index] = _field(title, census, problem, title in key_names)
     return fields
 
 
@@ -69,6 +75,25 @@ def _field(title: str, census: _Census, problem: str | None, is_key: bool) -> pa
     if is_key and (type == pa.float64() or (type == pa.int64() and Kind.SIGNED in census)):
         return pa.field(title, pa.string(), metadata={"spelled": str(type)})
     return pa.field(title, type)
+
+
+def _may_be_overflow(censuses: list[_Census], layout: Layout) -> bool:
+    """Whether a delimiter inside a value may have pushed cells into the last of these columns."""
+    if len(censuses) > layout.header_width:
+        return True
+    *_, neighbour, last = censuses
+    is_sparse = Kind.MISSING in last
+    if is_sparse and Kind.TEXT in last and Kind.TEXT not in neighbour:
+        return False  # Notes in the margin.
+    if is_sparse and any(Kind.TEXT in census and _count(census, _NUMERIC) for census in censuses):
+        return True
+    has_points = any(census.keys() & _POINTS for census in censuses)
+    return layout.delimiter == "," and any(
+        whole.keys() & INTEGERS
+        and decimals.keys() & _DIGITS
+        and (not has_points or (is_sparse and whole.keys() & _POINTS))
+        for whole, decimals in pairwise(censuses)
+    )
 
 
 def _take_census(blocks: Iterable[Block], width: int) -> list[_Census]:
@@ -91,12 +116,13 @@ def _take_census(blocks: Iterable[Block], width: int) -> list[_Census]:
 
 def _column_type(census: _Census) -> pa.DataType:
     kinds = census.keys() - {Kind.MISSING}
+    if not kinds:
+        return pa.null()
     if kinds - {Kind.NAN} == {Kind.BOOLEAN}:
         return pa.bool_()
     if kinds & {Kind.TEXT, Kind.BOOLEAN, Kind.FORMATTED} or _holds_identifiers(census):
         return pa.string()
-    # A wholly empty column is float, so that it fails as a model rather than being passed over.
-    return pa.int64() if kinds and kinds <= INTEGERS else pa.float64()
+    return pa.int64() if kinds <= INTEGERS else pa.float64()
 
 
 def _holds_identifiers(census: _Census) -> bool:
@@ -131,7 +157,7 @@ def _unclear_mark(census: _Census, file_marks: set[Kind], delimiter: str) -> str
     """1,234 and 1.234 go by the column's other numbers, or else by the file's."""
     if not _is_mostly_numbers(census):
         return None
-    point = _first(census, Kind.POINT, Kind.POINT_OR_THOUSANDS)
+    point = _first(census, *_POINTS)
     comma = _first(census, Kind.COMMA, Kind.COMMA_OR_THOUSANDS)
     if point and comma:
         return f"{comma} but {point}; use one decimal mark and no thousands separators"

@@ -1,12 +1,11 @@
 """Find the delimiter and the header from the first lines."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import mode
 
-from gpu_eval.errors import InputError, listing, quoted
+from gpu_eval.errors import InputError, listing
 from gpu_eval.sources.delimited.cells import is_value
 from gpu_eval.sources.delimited.text import MAX_LINE_CHARACTERS, line_too_long
 
@@ -23,6 +22,7 @@ _MOST_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 6, 200_000
 class Layout:
     delimiter: str
     names: list[str]  # Empty for an unnamed column.
+    header_width: int  # Less than the rows' width if a delimiter trails them alone.
     header_line: int
     data_line: int
     data_offset: int  # In characters.
@@ -60,7 +60,7 @@ def find_layout(chunks: Iterable[str], name: str) -> Layout:
     names = _names(header, below)
     _check_names(names, below, f"{name}, line {line:,}")
     data_line = text.count("\n", 0, header.end) + 1
-    return Layout(delimiter, names, line, data_line, header.end)
+    return Layout(delimiter, names, len(header.cells), line, data_line, header.end)
 
 
 def _first_lines(chunks: Iterable[str], name: str) -> str:
@@ -176,11 +176,6 @@ def _check_names(header: list[str], below: list[_Row], place: str) -> None:
         raise InputError(
             f"{place} holds values ({listing(names, len(names))}) where the header should be. "
             "Add a line above it that names each column with a word."
-        )
-    repeated, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise InputError(
-            f"{place}: {count:,} columns are named {quoted(repeated)}. Give each its own name."
         )
 
 

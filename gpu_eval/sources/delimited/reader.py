@@ -18,7 +18,7 @@ from gpu_eval.sources.delimited.text import OpenBytes, text_chunks
 def read_delimited(
     open_bytes: OpenBytes, name: str, keys: Collection[str] = ()
 ) -> pa.RecordBatchReader:
-    """Stream a CSV or TSV file as int64, float64, boolean and string columns.
+    """Stream a CSV or TSV file as int64, float64, boolean, string and null columns.
 
     `open_bytes` gives a fresh stream on each call; `name` stands for the file in messages. A column
     that is mostly numbers but has an unreadable or ambiguous cell stays text, and its field's
@@ -70,6 +70,8 @@ def _batches(
 
 
 def _convert(cells: pa.Array, column_type: pa.DataType) -> pa.Array:
+    if column_type == pa.null():
+        return pa.nulls(len(cells))
     if column_type == pa.string():
         return pc.if_else(pc.equal(cells, ""), None, cells)
     if column_type == pa.bool_():

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from gpu_eval.errors import InputError
 from gpu_eval.sources.delimited import read_delimited, spelled_numbers, text
-from gpu_eval.sources.delimited.layout import MAX_COLUMNS
+from gpu_eval.sources.delimited.rows import MAX_COLUMNS
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 PLAIN = "y,score,city\n1,0.5,Zürich\n0,0.25,NA\n"
+INDEX = "__index_level_0__"
 VALUES = {"y": [1, 0], "score": [0.5, 0.25], "city": ["Zürich", "NA"]}
 
 
@@ -49,6 +50,11 @@ def test_western_bytes_are_read_wherever_they_first_appear():
         *(PLAIN.replace(",", mark) for mark in ["\t", ";", "|", " , "]),
         *(PLAIN.replace("\n", end) for end in ["\r\n", "\r", "\r\r\n", "\n\n", "\n,,\n \n", ",\n"]),
         *(PLAIN.replace(",", mark).replace(".", ",") for mark in ";\t"),
+        *(PLAIN.replace(",", mark) for mark in [" ", "   "]),
+        PLAIN.replace(",", " ").replace(".", ","),
+        '"y" "score" "city"\n1 0.5 "Zürich"\n0 0.25 "NA"\n',
+        "# seed 7, final\n# y score city\n1 5.0e-01 Zürich\n0 2.5e-01 NA\n",
+        'Scores\n  y  score  city \n  1   0.5   "Zürich"  \n   \n  0   0.25  NA\n',
         "sep=;\n" + PLAIN.replace(",", ";"),
         "\n\n" + PLAIN,
         "# " + PLAIN,
@@ -147,6 +153,63 @@ def test_columns_may_share_a_name(header):
     assert [column.to_pylist() for column in table.columns] == [[0.5], [1], ["a"]]
 
 
+@pytest.mark.parametrize("block_bytes", [5, 1000])
+@pytest.mark.parametrize("names", [[1, 2, 3], [9, 4, 17], ["a", "b", "c"]])
+@pytest.mark.parametrize("quote", ['"', ""])
+@pytest.mark.parametrize("mark", [" ", "  ", "\t", ",", ";"])
+@pytest.mark.parametrize("title", ["", "# From R\n"])
+def test_row_names(title, mark, quote, names, block_bytes):
+    rows = "'y'|'s'|'t'\n'{}'|1|0.5|'u'\n'{}'|0|NA|'v'\n'{}'|1|0.25|'u'\n".format(*names)
+    table = read(title + rows.replace("|", mark).replace("'", quote), block_bytes)
+    expected = {"y": [1, 0, 1], "s": [0.5, None, 0.25], "t": ["u", "v", "u"]}
+    assert table.to_pydict() == {INDEX: names, **expected}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('"x"\n"1" 0.5\n"2" 0.25\n', {INDEX: [1, 2], "x": [0.5, 0.25]}),
+        ('"x"\n"1","a"\n"2","b"\n', {INDEX: [1, 2], "x": ["a", "b"]}),
+        ("x\n1 0.5\n2 0.25\n", {INDEX: [1, 2], "x": [0.5, 0.25]}),
+        ('"y","n"\n"1",0,5\n', {INDEX: [1], "y": [0], "n": [5]}),
+        ('"" "my s"\n"a b" 0,5\n', {INDEX: ["a b"], "my s": [0.5]}),
+        ('"id" "a,b"\n"u" "v,  w"\n', {"id": ["u"], "a,b": ["v,  w"]}),
+        ('"y" "t"\n1 "a \\"b\\" \n c"\n0 "5\\""\n', {"y": [1, 0], "t": ['a "b" \n c', '5"']}),
+        ('"y"\t"t"\n"1"\t1\t"5\\" disk"\n', {INDEX: [1], "y": [1], "t": ['5" disk']}),
+        ("id y\na TRUE\nb FALSE\n", {"id": ["a", "b"], "y": [True, False]}),
+        ("id y\n1 a\n2 b\n3 a\n", {"id": [1, 2, 3], "y": ["a", "b", "a"]}),
+        ("y s\ncat 0.5\ndog NA\ncat 1\n", {"y": ["cat", "dog", "cat"], "s": [0.5, None, 1]}),
+        ("Run 7\ny s, t u\n1, 0.5\n0, 0.2\n", {"y s": [1, 0], "t u": [0.5, 0.2]}),
+    ],
+)
+@pytest.mark.parametrize("block_bytes", [4, 5, 1000])
+def test_spaces_and_r_quoting(content, expected, block_bytes):
+    assert read(content, block_bytes).to_pydict() == expected
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["my score", 0.5, 0.25],
+        ["my score", "12 %", "1 234"],
+        ["my label", "big cat", "small dog"],
+        ["my label", "class 1", "class 2"],
+        ["my label", "1 star", "2 stars", "1 star"],
+        ["my label", "yes please", "no thanks"],
+        ["my label", "a b c", "d e f"],
+        ["my note", "rated 5", "good", "room 4", "floor 3"],
+        ["image size", "10 x 20", "30 x 40"],
+        ["label", "1 star", "2 stars"],
+        ["label", "cat 1", "dog 2"],
+        ["box", "1 2 3 4", "5 6 7 8"],
+        ["text", "room for rent", "room 5 free", "flat 6 taken", "room 7 free"],
+        ["text", "word " * MAX_COLUMNS + "end"],
+    ],
+)
+def test_one_column_with_spaces_stays_one_column(lines):
+    assert read("".join(f"{line}\n" for line in lines)).to_pydict() == {lines[0]: lines[1:]}
+
+
 def test_nan_is_a_number():
     assert math.isnan(read_column(["0.5", "NaN"])[1][1])
 
@@ -200,6 +263,16 @@ def test_the_last_block_has_a_say_in_the_types():
         ("y,s\n" + "1,0.5,\n" * 500 + "1,0.5,a\n", "column 3 has no name"),
         ("T\ny,s\n1,0.5\n\n0\n1,0.5\n", "line 5 has 1 value but the header on line 2 has 2"),
         ("y,s\n1,0,5\n0,0,25\n", "line 2 has 3 values"),
+        ("y,s\n1,0,5\n", "line 2 has 3 values.*row names"),
+        ("id,s\n1,0,5\n2,0,25\n3,0,75\n", "line 2 has 3 values.*row names"),
+        ('"id","s"\n"a",0,5\n"b",0,25\n', "line 2 has 3 values"),
+        ("id,n,s\na,1,234,0.5\nb,2,345,0.25\n", "line 2 has 4 values"),
+        ("y\ts\n1\t0.5\t7\n0\t0.25\t8\n", "line 2 has 3 values.*row names"),
+        ("y s\n1 0.5 7\n2 0.25 8\n2 0.1 9\n", "line 2 has 3 values.*row names"),
+        ('"y" "s"\n"1" 1 0.5\n"2" 0 0.2\n"3" 1\n', "line 4 has 2 values.* 2 and a row name"),
+        ("t y s\na 1 0.5\nb c 0 0.2\nd 1 0.1\ne 0 0.3\n", "line 3 has 4 values.*holds ' '"),
+        ("y  my score\n1  0.5\n0  0.25\n", "line 2 has 2 values"),
+        ("1.0e+00 5.0e-01\n0.0e+00 2.5e-01\n", "line 1 holds values"),
         ("y,s\noops,0,5\n0,0,25\n1,0,5\n", "line 2 has 3 values"),
         ('y,t\n1,a\n0,"b\n1,c\n', "line 3: a quote opens"),
         ('y,t\n1,"a\n0,b\n1,"c\n', "line 2: a quote opens"),
@@ -276,6 +349,7 @@ def test_delimiters_and_line_breaks_inside_quotes_do_not_choose_the_delimiter():
 
 
 FRAGMENTS = [*',;\t"\n\r #-.e01\x1f\x85é', "y,s\n", "1,0.5\n", "NA", "nan", "true", "sep=", '""']
+FRAGMENTS += ['"y" "s"\n', '"1" 1 0.5\n', "y s\n", "1 0.5\n", "\\"]
 
 
 @settings(quick, max_examples=300)

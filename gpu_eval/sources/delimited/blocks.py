@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from gpu_eval.errors import InputError, counted, quoted
-from gpu_eval.sources.delimited.layout import QUOTED_CELL, Layout
+from gpu_eval.sources.delimited.layout import Layout
+from gpu_eval.sources.delimited.rows import QUOTED_CELL, SPACES
 from gpu_eval.sources.delimited.text import MAX_LINE_CHARACTERS, line_too_long
 
 
@@ -30,8 +31,10 @@ class Block:
 
 def read_blocks(chunks: Iterable[str], layout: Layout, name: str) -> Iterator[Block]:
     width = len(layout.names)
+    if layout.delimiter == SPACES or layout.has_row_names:
+        chunks = (chunk.replace('\\"', '""') for chunk in chunks)  # As R escapes quotes.
     for text, line in _whole_rows(chunks, layout, name):
-        table = _parse(_unpad_quotes(text, layout.delimiter), line, layout, name)
+        table = _parse(_unpad(text, layout.delimiter), line, layout, name)
         cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
         cells = pc.utf8_trim_whitespace(cells)
         # With one column, an empty row may be a missing score; dropping it would shift the rest.
@@ -81,8 +84,13 @@ def _end_of_rows(text: str, delimiter: str) -> int:
     return len(text) - len(rest.as_py())
 
 
-def _unpad_quotes(text: str, delimiter: str) -> str:
-    """Arrow takes a quote after padding as part of the value."""
+def _unpad(text: str, delimiter: str) -> str:
+    """Arrow takes a quote after padding as part of the value, and each space as a delimiter."""
+    if delimiter == SPACES:
+        if not any(padding in f"\n{text}" for padding in ("  ", " \n", "\n ")):
+            return text
+        cell = f" *({QUOTED_CELL}|[^ \n]+)(?: *(\n)|( ))"
+        return pc.replace_substring_regex(pa.scalar(text), cell, r"\1\2\3").as_py()
     if ' "' not in text:
         return text
     return re.sub(f"(?<![^{delimiter}\n]) *({QUOTED_CELL})", r"\1", text)
@@ -116,8 +124,13 @@ def _parse(text: str, line: int, layout: Layout, name: str) -> pa.Table:
             raise InputError(f"Cannot read {name}: {error}. Save it again as CSV.") from error
         row = ragged[0]
         line += text.count("\n", 0, max(f"\n{text}".find(f"\n{row.text}\n"), 0))
+        header = (
+            f"{layout.header_width:,} and a row name" if layout.has_row_names else f"{len(keys):,}"
+        )
+        may_be_named = row.actual_columns == len(keys) + 1 and line == layout.data_line
         raise InputError(
             f"{name}, line {line:,} has {counted(row.actual_columns, 'value')} but the header on "
-            f"line {layout.header_line:,} has {len(keys):,}: {quoted(row.text)}. Give each row one "
+            f"line {layout.header_line:,} has {header}: {quoted(row.text)}. Give each row one "
             f"value per column, and quote any value that holds {layout.delimiter!r}."
+            + (" If the rows start with row names, name that column too." if may_be_named else "")
         ) from None

@@ -1,18 +1,15 @@
 """Find the delimiter and the header from the first lines."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from statistics import mode
 
 from gpu_eval.errors import InputError, listing
 from gpu_eval.sources.delimited.cells import is_value
+from gpu_eval.sources.delimited.row_names import has_row_names
+from gpu_eval.sources.delimited.rows import DELIMITERS, SPACES, Row, split_rows, usual_width
+from gpu_eval.sources.delimited.spaces import is_spaced_table
 from gpu_eval.sources.delimited.text import MAX_LINE_CHARACTERS, line_too_long
 
-MAX_COLUMNS = 100_000
-QUOTED_CELL = '"[^"]*(?:""[^"]*)*"'
-
-_DELIMITERS = "\t;,|"
 _NO_DELIMITER = "\x1f"
 # The sample reaches well past any title, but takes fewer rows where they are very wide.
 _MOST_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 6, 200_000
@@ -22,45 +19,56 @@ _MOST_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 6, 200_000
 class Layout:
     delimiter: str
     names: list[str]  # Empty for an unnamed column.
+    has_row_names: bool  # Whether the header lacks a cell for the first column.
     header_width: int  # Less than the rows' width if a delimiter trails them alone.
     header_line: int
     data_line: int
     data_offset: int  # In characters.
 
 
-@dataclass(frozen=True)
-class _Row:
-    cells: list[str]
-    start: int
-    end: int
-    after_gap: bool  # Whether an empty row or a comment stands just above it.
-    stray_quotes: int  # Those that do not enclose a cell.
-
-    @property
-    def filled(self) -> int:
-        """Leaves out the first cell, which a title fills and a header with an index does not."""
-        return sum(map(bool, self.cells[1:]))
-
-
 def find_layout(chunks: Iterable[str], name: str) -> Layout:
     text = _first_lines(chunks, name)
-    splits = {mark: _split(text, mark, name) for mark in _DELIMITERS}
+    delimiter, rows, position, row_names = _find_table(text, name)
+    header, below = rows[position], rows[position + 1 :]
+    line = text.count("\n", 0, header.start) + 1
+    names = ["", *header.names] if row_names else _names(header, below)
+    if _holds_values(names, below):
+        values = list(filter(None, names))
+        raise InputError(
+            f"{name}, line {line:,} holds values ({listing(values, len(values))}) where the header "
+            "should be. Add a line above it that names each column with a word."
+        )
+    return Layout(
+        delimiter,
+        names,
+        row_names,
+        header_width=len(header.cells),
+        header_line=line,
+        data_line=line + header.text.count("\n") + 1,
+        data_offset=header.start + len(header.text) + 1,
+    )
+
+
+def _find_table(text: str, name: str) -> tuple[str, list[Row], int, bool]:
+    """Give the delimiter, the rows, the header's place among them, and whether rows have names."""
+    splits = {mark: _split(text, mark, name) for mark in DELIMITERS}
     lines = _split(text, _NO_DELIMITER, name)
     if not (lines and all(splits.values())):
         raise InputError(f"{name} is empty. It needs a header line and rows of values.")
+    try:
+        rows = _split(text.replace('\\"', '""'), SPACES, name)
+    except InputError:
+        rows = []  # A long text may have more words than a table has columns.
+    if rows:
+        position, row_names = _find_any_header(rows, SPACES)
+        header = rows[position]
+        below = [row for row in rows[position + 1 :] if row.names != header.names]
+        if is_spaced_table(header, below, row_names):
+            return SPACES, rows, position, row_names
     delimiter = max(splits, key=lambda mark: _plausibility(splits[mark]))
     if _is_one_column(lines, splits[delimiter]):
-        delimiter, rows = _NO_DELIMITER, lines
-        position = _find_lone_name(rows)
-    else:
-        rows = splits[delimiter]
-        position = _find_header(rows)
-    header, below = rows[position], rows[position + 1 :]
-    line = text.count("\n", 0, header.start) + 1
-    names = _names(header, below)
-    _check_names(names, below, f"{name}, line {line:,}")
-    data_line = text.count("\n", 0, header.end) + 1
-    return Layout(delimiter, names, len(header.cells), line, data_line, header.end)
+        return _NO_DELIMITER, lines, _find_lone_name(lines), False
+    return delimiter, splits[delimiter], *_find_any_header(splits[delimiter], delimiter)
 
 
 def _first_lines(chunks: Iterable[str], name: str) -> str:
@@ -75,55 +83,37 @@ def _first_lines(chunks: Iterable[str], name: str) -> str:
     return whole_lines
 
 
-def _split(text: str, delimiter: str, name: str) -> list[_Row]:
-    """Split the first rows that are not empty. Lenient, as the delimiter may be the wrong one."""
-    cell_pattern = re.compile(f"(?: *({QUOTED_CELL}) *|([^{delimiter}\n]*))([{delimiter}\n])")
-    rows: list[_Row] = []
-    cells: list[str] = []
-    start, after_gap, stray_quotes = 0, False, 0
-    for match in cell_pattern.finditer(text):
-        in_quotes, bare, terminator = match.groups()
-        cells.append((in_quotes[1:-1].replace('""', '"') if in_quotes else bare).strip())
-        stray_quotes += (bare or "").count('"')
-        if len(cells) > MAX_COLUMNS:
-            raise InputError(f"{name} has over {MAX_COLUMNS:,} columns. Save it as Parquet.")
-        if terminator != "\n":
-            continue
-        is_content = any(cells) and not re.fullmatch("sep=.?", text[start : match.end() - 1])
-        if is_content:
-            rows.append(_Row(cells, start, match.end(), after_gap, stray_quotes))
-        after_gap = not is_content or cells[0].startswith("#")
-        cells, start, stray_quotes = [], match.end(), 0
-        if len(rows) >= (_FEWEST_SAMPLE_ROWS if start > _SAMPLE_CHARACTERS else _MOST_SAMPLE_ROWS):
+def _split(text: str, delimiter: str, name: str) -> list[Row]:
+    """Split the first rows that are not empty."""
+    rows = []
+    for row in split_rows(text, delimiter, name):
+        rows.append(row)
+        is_wide = row.start + len(row.text) >= _SAMPLE_CHARACTERS
+        if len(rows) >= (_FEWEST_SAMPLE_ROWS if is_wide else _MOST_SAMPLE_ROWS):
             break
     return rows
 
 
-def _usual_width(rows: list[_Row]) -> int:
-    """Goes by the lower half, which is below any title."""
-    return mode(len(row.cells) for row in rows[len(rows) // 2 :])
-
-
-def _plausibility(rows: list[_Row]) -> tuple[bool, bool, int, int, int]:
+def _plausibility(rows: list[Row]) -> tuple[bool, bool, int, int, int]:
     """The right delimiter respects quotes, gives rows of equal width, and isolates numbers."""
-    width = _usual_width(rows)
+    width = usual_width(rows)
     regular = sum(len(row.cells) == width > 1 for row in rows)
     values = sum(map(is_value, rows[-1].cells))
     tidy = regular > 0 and not any(row.stray_quotes for row in rows)
     return width > 1, tidy, regular, values, len(rows[0].cells)
 
 
-def _is_one_column(lines: list[_Row], rows: list[_Row]) -> bool:
+def _is_one_column(lines: list[Row], rows: list[Row]) -> bool:
     header = lines[_find_lone_name(lines)]
     split = [row for row in rows if len(row.cells) > 1 and row.start >= header.start]
     if split and split[0].start == header.start:
         return False
     numbers = {line.start for line in lines if is_value(line.cells[0])}
     only_decimal_commas = all(row.start in numbers for row in split)
-    return only_decimal_commas or _usual_width(rows) == 1
+    return only_decimal_commas or usual_width(rows) == 1
 
 
-def _find_lone_name(lines: list[_Row]) -> int:
+def _find_lone_name(lines: list[Row]) -> int:
     """Only a gap tells a title above one column from a name above a mistyped first value."""
     first_value = next((at for at, line in enumerate(lines) if is_value(line.cells[0])), 0)
     above = max(first_value - 1, 0)
@@ -131,9 +121,25 @@ def _find_lone_name(lines: list[_Row]) -> int:
     return above if is_numeric and lines[above].after_gap else 0
 
 
-def _find_header(rows: list[_Row]) -> int:
+def _find_any_header(rows: list[Row], delimiter: str) -> tuple[int, bool]:
+    """The header's position, and whether it is a cell short because the rows have names."""
+    position, width = _find_header(rows), usual_width(rows)
+    widths = [len(row.cells) for row in rows]
+    first = widths.index(width)
+    if not first or position > first:
+        return position, False
+    if position == first and not _holds_values(rows[first].names, rows[first + 1 :]):
+        return position, False
+    short = rows[first - 1]
+    is_top = short.after_gap or width - 1 not in widths[: first - 1]
+    if is_top and has_row_names(short, rows[first:], delimiter):
+        return first - 1, True
+    return position, False
+
+
+def _find_header(rows: list[Row]) -> int:
     """Take the first row of several cells, unless a later one shows it to be a title."""
-    width = _usual_width(rows)
+    width = usual_width(rows)
     best = next((at for at, row in enumerate(rows) if row.filled), 0)
     for at in range(best + 1, len(rows) - 1):
         row, above = rows[at], rows[best]
@@ -153,7 +159,7 @@ def _find_header(rows: list[_Row]) -> int:
     return best
 
 
-def _names_values(cells: list[str], below: list[_Row], every: bool = False) -> bool:
+def _names_values(cells: list[str], below: list[Row], every: bool = False) -> bool:
     """Whether names stand above some column of numbers or booleans, or above every one."""
     sample = [lower.cells for lower in below[:_FEWEST_SAMPLE_ROWS]]
     named = [
@@ -169,20 +175,15 @@ def _is_step(cell: str) -> bool:
     return len(cell) > 1 and cell.isdigit()
 
 
-def _check_names(header: list[str], below: list[_Row], place: str) -> None:
+def _holds_values(header: list[str], below: list[Row]) -> bool:
     names = list(filter(None, header))
     values = sum(map(is_value, names))
-    if values == len(names) or (values and below and not _names_values(header, below)):
-        raise InputError(
-            f"{place} holds values ({listing(names, len(names))}) where the header should be. "
-            "Add a line above it that names each column with a word."
-        )
+    return values == len(names) or bool(values and below and not _names_values(header, below))
 
 
-def _names(header: _Row, below: list[_Row]) -> list[str]:
-    # NumPy's savetxt writes the header as a comment.
-    names = [re.sub(r"^#\s+", "", header.cells[0]), *header.cells[1:]]
-    width = _usual_width(below) if below else len(names)
+def _names(header: Row, below: list[Row]) -> list[str]:
+    names = header.names
+    width = usual_width(below) if below else len(names)
     # A delimiter may trail the header alone, or the rows alone.
     if len(names) > 1 and not any(any(row.cells[len(names) :]) for row in below):
         names += [""] * (width - len(names))

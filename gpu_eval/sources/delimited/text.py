@@ -38,8 +38,8 @@ def text_chunks(open_bytes: OpenBytes, name: str) -> Generator[str, None, None]:
                 text = held + decoder.decode(data)
                 if "\0" in text:
                     raise InputError(f"{name} holds NUL bytes, so it is not text. Save it as CSV.")
-                # A chunk may end in the middle of a line ending.
-                end = len(text) - text.endswith("\r") - text.endswith("\r\r")
+                # A chunk may end in the middle of a line ending or of an escaped quote.
+                end = len(text) - text.endswith(("\r", "\\")) - text.endswith("\r\r")
                 held = text[end:]
                 yield _tidy(text[:end])
                 data = stream.read(BLOCK_BYTES)

@@ -237,8 +237,60 @@ def test_a_point_beside_decimal_commas_may_mark_thousands():
 
 def test_a_second_header_does_not_discard_the_rows_above_it():
     table = read("y,s,t\n1,0.5,\n\ny,s,t\n0,0.2,a\n1,0.3,b\n")
-    assert table["s"].to_pylist() == ["0.5", "s", "0.2", "0.3"]
-    assert b"row 2 holds 's'" in table.schema.field("s").metadata[b"problem"]
+    assert table.to_pydict() == {"y": [1, 0, 1], "s": [0.5, 0.2, 0.3], "t": [None, "a", "b"]}
+
+
+@pytest.mark.parametrize("block_bytes", [5, 1000])
+@pytest.mark.parametrize(
+    ("header", "again", "rows"),
+    [
+        *(("y,s", again, "1,0.5\n") for again in ["\ufeffy,s", '"y","s"', " y , s", "# y,s"]),
+        ("y,s", "y,s,", "1,0.5\n"),
+        ("y,s", "y,s", "1,0.5,\n"),
+        (",s", ",s", "0,0.5\n"),
+        ("y,100,200", "y,100,200", "1,0.5,0.2\n"),
+        ("id,label", "id,label", "a,cat\n"),
+        ("# y s", "# y s", "1 0.5\n"),
+        ("y  s", " y   s ", "1  0.5\n"),
+        ('"y" "s"', '"y" "s"', '"1" 1 0.5\n"2" 0 0.2\n'),
+        ("y\ts", "y\ts", "1\t1\t0.5\n2\t0\t0.2\n"),
+        ("my score", "my score", "0.5\n\n0.2\n"),
+        ("# s", "# s", "0.5\n"),
+        ("s", '"s"', "0,5\n"),
+    ],
+)
+def test_a_repeated_header_is_skipped(header, again, rows, block_bytes):
+    once = read(f"{header}\n{rows}").to_pylist()
+    joined = f"{header}\n{rows}{again}\n{rows}{again}\n{again}\n{rows}"
+    assert read(joined, block_bytes).to_pylist() == once * 3
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("cat\ndog\ncat\n", {"cat": ["dog", "cat"]}),
+        ("id,100\na,0.5\nid,100\n", {"id": ["a", "id"], "100": [0.5, 100]}),
+        ("a,b\na,c\na,b\nb,a\n", {"a": ["a", "a", "b"], "b": ["c", "b", "a"]}),
+        ('y,t\n1,"a\ny,t\nb"\n', {"y": [1], "t": ["a\ny,t\nb"]}),
+    ],
+)
+def test_a_row_that_may_be_data_is_kept(content, expected):
+    assert read(content).to_pydict() == expected
+
+
+@pytest.mark.parametrize("block_bytes", [5, 1000])
+@pytest.mark.parametrize(
+    "content",
+    [
+        'y,s\n1,0.5\n0,0.2\n"s", y\n0.5,1\n',
+        "# y s\n1 0.5\n0 0.2\n# s y\n0.5 1\n",
+        '"y" "s"\n"1" 1 0.5\n"2" 0 0.2\n"s" "y"\n"1" 0.5 1\n',
+        "id,100,200\na,0.5,0.1\n\nid,200,100\nb,0.5,0.1\n",
+    ],
+)
+def test_a_header_in_another_order_is_refused(content, block_bytes):
+    with pytest.raises(InputError, match=r"in\.csv, line 4 is a header .* in another order"):
+        read(content, block_bytes)
 
 
 def test_the_last_block_has_a_say_in_the_types():

@@ -14,7 +14,8 @@ from pyarrow import csv
 
 from gpu_eval.errors import InputError, counted, quoted
 from gpu_eval.sources.delimited.layout import Layout
-from gpu_eval.sources.delimited.rows import QUOTED_CELL, SPACES
+from gpu_eval.sources.delimited.repeats import is_repeat, rows_of_names
+from gpu_eval.sources.delimited.rows import QUOTED_CELL, SPACES, split_rows
 from gpu_eval.sources.delimited.text import MAX_LINE_CHARACTERS, line_too_long
 
 
@@ -38,9 +39,10 @@ def read_blocks(chunks: Iterable[str], layout: Layout, name: str) -> Iterator[Bl
         cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
         cells = pc.utf8_trim_whitespace(cells)
         # With one column, an empty row may be a missing score; dropping it would shift the rest.
-        if width > 1:
-            filled = pc.binary_length(cells).to_numpy().reshape(width, -1).any(axis=0)
-            cells = cells if filled.all() else cells.filter(np.tile(filled, width))
+        keep = pc.binary_length(cells).to_numpy().reshape(width, -1).any(axis=0) | (width == 1)
+        for row, names in rows_of_names(cells, layout).items():
+            keep[row] = not is_repeat(names, text, line, layout, name)
+        cells = cells if keep.all() else cells.filter(np.tile(keep, width))
         if len(cells):
             yield Block(cells, len(cells) // width)
 
@@ -99,30 +101,31 @@ def _unpad(text: str, delimiter: str) -> str:
 def _parse(text: str, line: int, layout: Layout, name: str) -> pa.Table:
     ragged = []
 
-    def skip_if_empty(row: csv.InvalidRow) -> str:
-        if not row.text.replace(layout.delimiter, "").strip():
-            return "skip"
-        ragged.append(row)
-        return "error"
+    def set_aside(row: csv.InvalidRow) -> str:
+        if row.text.replace(layout.delimiter, "").strip():
+            ragged.append(row)
+        return "skip"
 
     data = text.encode()
     keys = [str(index) for index in range(len(layout.names))]
     try:
-        return csv.read_csv(
+        table = csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(data) + 1),
             csv.ParseOptions(
                 delimiter=layout.delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=len(keys) > 1,
-                invalid_row_handler=skip_if_empty,
+                invalid_row_handler=set_aside,
             ),
             csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), null_values=[]),
         )
     except pa.ArrowInvalid as error:
-        if not ragged:
-            raise InputError(f"Cannot read {name}: {error}. Save it again as CSV.") from error
-        row = ragged[0]
+        raise InputError(f"Cannot read {name}: {error}. Save it again as CSV.") from error
+    for row in ragged:
+        split = next(split_rows(f"{row.text}\n", layout.delimiter, name), None)
+        if split and is_repeat(split.names, text, line, layout, name):
+            continue
         line += text.count("\n", 0, max(f"\n{text}".find(f"\n{row.text}\n"), 0))
         header = (
             f"{layout.header_width:,} and a row name" if layout.has_row_names else f"{len(keys):,}"
@@ -133,4 +136,5 @@ def _parse(text: str, line: int, layout: Layout, name: str) -> pa.Table:
             f"line {layout.header_line:,} has {header}: {quoted(row.text)}. Give each row one "
             f"value per column, and quote any value that holds {layout.delimiter!r}."
             + (" If the rows start with row names, name that column too." if may_be_named else "")
-        ) from None
+        )
+    return table

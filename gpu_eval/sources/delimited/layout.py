@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from gpu_eval.errors import InputError, listing
 from gpu_eval.sources.delimited.cells import is_value
 from gpu_eval.sources.delimited.row_names import has_row_names
-from gpu_eval.sources.delimited.rows import DELIMITERS, SPACES, Row, split_rows, usual_width
+from gpu_eval.sources.delimited.rows import (
+    DELIMITERS,
+    SPACES,
+    Row,
+    same_names,
+    split_rows,
+    usual_width,
+)
 from gpu_eval.sources.delimited.spaces import is_spaced_table
 from gpu_eval.sources.delimited.text import MAX_LINE_CHARACTERS, line_too_long
 
@@ -20,6 +27,7 @@ class Layout:
     delimiter: str
     names: list[str]  # Empty for an unnamed column.
     has_row_names: bool  # Whether the header lacks a cell for the first column.
+    skips_repeats: bool  # Whether a row that repeats the header is known not to be data.
     header_width: int  # Less than the rows' width if a delimiter trails them alone.
     header_line: int
     data_line: int
@@ -29,7 +37,7 @@ class Layout:
 def find_layout(chunks: Iterable[str], name: str) -> Layout:
     text = _first_lines(chunks, name)
     delimiter, rows, position, row_names = _find_table(text, name)
-    header, below = rows[position], rows[position + 1 :]
+    header, below = rows[position], _rows_below(rows, position)
     line = text.count("\n", 0, header.start) + 1
     names = ["", *header.names] if row_names else _names(header, below)
     if _holds_values(names, below):
@@ -42,6 +50,7 @@ def find_layout(chunks: Iterable[str], name: str) -> Layout:
         delimiter,
         names,
         row_names,
+        skips_repeats=_cannot_be_data(names, below),
         header_width=len(header.cells),
         header_line=line,
         data_line=line + header.text.count("\n") + 1,
@@ -61,9 +70,7 @@ def _find_table(text: str, name: str) -> tuple[str, list[Row], int, bool]:
         rows = []  # A long text may have more words than a table has columns.
     if rows:
         position, row_names = _find_any_header(rows, SPACES)
-        header = rows[position]
-        below = [row for row in rows[position + 1 :] if row.names != header.names]
-        if is_spaced_table(header, below, row_names):
+        if is_spaced_table(rows[position], _rows_below(rows, position), row_names):
             return SPACES, rows, position, row_names
     delimiter = max(splits, key=lambda mark: _plausibility(splits[mark]))
     if _is_one_column(lines, splits[delimiter]):
@@ -92,6 +99,12 @@ def _split(text: str, delimiter: str, name: str) -> list[Row]:
         if len(rows) >= (_FEWEST_SAMPLE_ROWS if is_wide else _MOST_SAMPLE_ROWS):
             break
     return rows
+
+
+def _rows_below(rows: list[Row], position: int) -> list[Row]:
+    """Leaves out those that may be the header again."""
+    names = rows[position].names
+    return [row for row in rows[position + 1 :] if not same_names(row.names, names)]
 
 
 def _plausibility(rows: list[Row]) -> tuple[bool, bool, int, int, int]:
@@ -179,6 +192,17 @@ def _holds_values(header: list[str], below: list[Row]) -> bool:
     names = list(filter(None, header))
     values = sum(map(is_value, names))
     return values == len(names) or bool(values and below and not _names_values(header, below))
+
+
+def _cannot_be_data(names: list[str], below: list[Row]) -> bool:
+    """Whether a row that spells the names is surely a header."""
+    data = [row.cells for row in below]
+    words = {name for name in names if not is_value(name)}
+    for name, *column in zip(names, *data, strict=False):
+        if name in words and any(column) and all(map(is_value, column)):
+            return True
+    # Among text, one word may match by chance, as may words that the rows use too.
+    return len(words) > 1 and bool(data) and all(map(words.isdisjoint, data))
 
 
 def _names(header: Row, below: list[Row]) -> list[str]:

@@ -9,6 +9,7 @@ from gpu_eval.errors import InputError
 
 MAX_COLUMNS = 100_000
 QUOTED_CELL = '"[^"]*(?:""[^"]*)*"'
+COMMENT = r"^#\s+"
 DELIMITERS = "\t;,|"
 SPACES = " "  # As a delimiter, it stands for any run of them.
 
@@ -29,7 +30,7 @@ class Row:
     @property
     def names(self) -> list[str]:
         """The cells as a header, which NumPy's savetxt writes as a comment."""
-        return [re.sub(r"^#\s+", "", self.cells[0]), *self.cells[1:]]
+        return [re.sub(COMMENT, "", self.cells[0]), *self.cells[1:]]
 
     @property
     def starts_quoted(self) -> bool:
@@ -58,6 +59,11 @@ def split_rows(text: str, delimiter: str, name: str) -> Iterator[Row]:
             yield Row(cells, line, start, after_gap, stray_quotes)
         after_gap = not is_content or cells[0].startswith("#")
         cells, start, stray_quotes = [], match.end(), 0
+
+
+def same_names(first: list[str], second: list[str]) -> bool:
+    """Whether two rows hold the same names, in any order."""
+    return sorted(filter(None, first)) == sorted(filter(None, second))
 
 
 def usual_width(rows: list[Row]) -> int:

@@ -94,6 +94,7 @@ def test_ways_of_saving_one_table(content, block_bytes):
         (",,s\na,1,0.5\n", {"__index_level_0__": ["a"], "Unnamed: 1": [1], "s": [0.5]}),
         ("id,y,\n1,0,\n2,1,see\n", {"id": [1, 2], "y": [0, 1], "Unnamed: 2": [None, "see"]}),
         ("y,s,\n1,0.5,7\n0,1,8\n", {"y": [1, 0], "s": [0.5, 1], "Unnamed: 2": [7, 8]}),
+        ("s,\n0.5,\n0.3,see\n", {"s": [0.5, 0.3], "Unnamed: 1": [None, "see"]}),
         ("y;s;\n1;0;5\n", {"y": [1], "s": [0], "Unnamed: 2": [5]}),
         ("y,score\n", {"y": [], "score": []}),
     ],

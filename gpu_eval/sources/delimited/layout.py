@@ -154,6 +154,10 @@ def _find_header(rows: list[Row]) -> int:
     """Take the first row of several cells, unless a later one shows it to be a title."""
     width = usual_width(rows)
     best = next((at for at, row in enumerate(rows) if row.filled), 0)
+    if best > 1 and all(
+        is_value(row.cells[0]) and row.cells[0] for row in rows[best - 1 : best + 1]
+    ):
+        return _find_lone_name(rows)  # One named column, with notes in the margin.
     for at in range(best + 1, len(rows) - 1):
         row, above = rows[at], rows[best]
         if len(row.cells) != width:

@@ -5,6 +5,7 @@ Indexes are unsigned throughout, which spares Numba its check for negative ones.
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -15,6 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from . import draws, formulas
+from .caching import ForgivingCache
 from .contract import Array
 from .runs import Segment
 
@@ -32,11 +34,10 @@ for _hash in (draws.mix, draws.quantile):
 
 def _loop(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def compile(function: Callable[..., Any]) -> Any:
-        jit = {"nogil": True, "error_model": "numpy", **options}
-        try:
-            return numba.njit(cache=True, **jit)(function)
-        except RuntimeError:  # Nowhere to write the cache.
-            return numba.njit(**jit)(function)
+        loop = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        with suppress(Exception):  # There may be nowhere to keep a cache.
+            loop._cache = ForgivingCache(function)  # As `cache=True` does with Numba's own.
+        return loop
 
     return compile
 

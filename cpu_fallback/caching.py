@@ -1,0 +1,50 @@
+"""Numba's cache of machine code, made safe to lose: any fault in it only costs a compilation."""
+
+import hashlib
+import pickle
+from contextlib import suppress
+from typing import Any
+
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+
+class _CheckedFiles:
+    """Stands in for the cache's files. Entries carry a checksum, since bad code crashes LLVM."""
+
+    def __init__(self, files: Any) -> None:
+        self._files, self._stamp, self.flush = files, files._source_stamp, files.flush
+
+    def load(self, key: Any) -> Any:
+        if (entry := self._files.load(key)) is None:
+            return None
+        checksum, content = entry
+        if checksum != hashlib.sha256(content).digest():
+            return None
+        # After a failed write or a race, the index may point to another signature's code.
+        origin, code = pickle.loads(content)
+        return code if origin == (self._stamp, key) else None
+
+    def save(self, key: Any, code: Any) -> None:
+        content = dumps(((self._stamp, key), code))
+        self._files.save(key, (hashlib.sha256(content).digest(), content))
+
+
+class ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A cache that misses where Numba's would raise."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file: Any = _CheckedFiles(self._cache_file)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling garbage can raise anything.
+            with suppress(OSError):
+                self.flush()  # Saving reads the index first, so a damaged one would stay.
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, result)

@@ -1,4 +1,4 @@
-"""The cores and memory that this process may really use, container limits included."""
+"""The cores and memory that this process may really use, within its container or SLURM job."""
 
 import math
 import os
@@ -31,6 +31,21 @@ def _numbers(folder: Path, *names: str) -> list[int]:
     return [int(word) for name in names for word in _words(folder / name) if word.isdigit()]
 
 
+def _slurm(*names: str) -> int:
+    """The first of these SLURM variables that sets a limit, or else 0."""
+    values = (os.environ.get(f"SLURM_{name}", "") for name in names)
+    return next((int(value) for value in values if value.isdecimal() and int(value)), 0)
+
+
+def _slurm_cores() -> int:
+    return _slurm("CPUS_PER_TASK", "CPUS_ON_NODE")
+
+
+def _soft_room(limit: int, used: int) -> int:
+    """What is left of a limit that a process can outgrow: always some, so that it can go on."""
+    return max(limit - used, limit // 16)
+
+
 def usable_cores() -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -39,7 +54,7 @@ def usable_cores() -> int:
         quota = _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(quota) == 2:
             cores = min(cores, math.ceil(quota[0] / quota[1]))
-    return cores
+    return min(cores, _slurm_cores() or cores)
 
 
 def default_memory_limit() -> int:
@@ -47,14 +62,19 @@ def default_memory_limit() -> int:
 
     available = psutil.virtual_memory().available
     for folder in _cgroup_folders("memory"):
-        limit = _numbers(folder, "memory.max", "memory.limit_in_bytes")
-        used = _numbers(folder, "memory.current", "memory.usage_in_bytes")
-        if limit and used:
+        if used := _numbers(folder, "memory.current", "memory.usage_in_bytes"):
             words = _words(folder / "memory.stat")
             stat = dict(zip(words[::2], words[1::2], strict=False))
             cache = sum(  # The system gives this back under pressure.
                 int(stat.get(f"total_{name}", stat.get(name, 0)))
                 for name in ("inactive_file", "active_file")
             )
-            available = min(available, limit[0] - used[0] + cache)
+            for limit in _numbers(folder, "memory.max", "memory.limit_in_bytes"):
+                available = min(available, limit - used[0] + cache)
+            for limit in _numbers(folder, "memory.high"):  # Beyond it, the group is throttled.
+                available = min(available, _soft_room(limit, used[0] - cache))
+    # Without cgroups, SLURM watches the job's memory itself, or merely trusts it.
+    if mebibytes := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * (_slurm_cores() or 1):
+        own = psutil.Process().memory_info()
+        available = min(available, _soft_room(mebibytes << 20, own.rss - getattr(own, "shared", 0)))
     return max(int(available * MEMORY_SHARE), 1)

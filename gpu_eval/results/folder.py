@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 PRIVATE = ".gpu-eval"  # The lock, and finished models for resuming.
 _GENERATION = re.compile(r"tables-[0-9a-f]{16}")
+_held_locks: list[os.stat_result] = []
 
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
@@ -92,7 +93,26 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot use {folder} for results: {error.strerror}.") from None
     with held:
-        yield
+        _held_locks.append(identity := os.stat(folder / PRIVATE / "lock"))
+        try:
+            yield
+        finally:
+            _held_locks.remove(identity)
+
+
+def _disown_locks() -> None:
+    """Let go of the locks in a forked child, which would keep them after its parent's death."""
+    if _held_locks:
+        with suppress(OSError), open(os.devnull) as nothing:
+            for descriptor in map(int, os.listdir("/dev/fd")):
+                with suppress(OSError):  # The listing's own descriptor is closed by now.
+                    if any(os.path.samestat(os.fstat(descriptor), lock) for lock in _held_locks):
+                        # Not closed, since filelock may yet unlock and close that number.
+                        os.dup2(nothing.fileno(), descriptor, inheritable=False)
+
+
+if hasattr(os, "register_at_fork"):  # Only recent releases of filelock see to this themselves.
+    os.register_at_fork(after_in_child=_disown_locks)
 
 
 def write_atomically(path: Path, content: bytes | memoryview, staging: Path) -> None:

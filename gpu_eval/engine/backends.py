@@ -59,27 +59,34 @@ def choose_backend(
     holder: int | None,
     threads: int,
     memory_limit: int,
+    own_device: int | None = None,
 ) -> BackendChoice:
-    """`work` counts the scores, once more for each replicate; `holder` is the GPU they are on."""
+    """The backend for `work` scores, counted once more for each replicate.
+
+    `holder` is the GPU they are on, and `own_device` one set aside for this worker. Unlike those
+    `chosen`, either is only preferred.
+    """
 
     def cpu(reason: str) -> BackendChoice:
         return BackendChoice("cpu", reason, compiled=_use_numba(work, memory_limit))
 
     if asked == "cpu":
         return cpu("as asked")
-    on_device = holder is not None
+    preferred = tuple(device for device in (holder, own_device) if device is not None)[:1]
     insisted = asked == "cuda" or bool(chosen)
-    if not insisted and not on_device and work < GPU_SCORES_PER_CORE * threads:
+    if not insisted and not preferred and work < GPU_SCORES_PER_CORE * threads:
         return cpu("the job is too small to repay starting a GPU")
     from ..cuda.availability import Unavailable
 
     try:
-        devices, unusable = _working_devices(chosen or (() if holder is None else (holder,)))
+        devices, unusable = _working_devices(chosen or preferred)
     except Unavailable as problem:
         if insisted:
             raise InputError(f"The cuda backend cannot run: {problem}") from None
         return cpu(str(problem).rstrip("."))
-    reason = "the scores are on a GPU" if on_device else "the job is large enough for a GPU"
+    reason = "the job is large enough for a GPU"
+    if preferred:
+        reason = "the worker has a GPU of its own" if holder is None else "the scores are on a GPU"
     return BackendChoice(
         "cuda", "; ".join(["as asked" if insisted else reason, *unusable]), devices
     )

@@ -56,6 +56,7 @@ class LocalWorkers:
     workspace: Workspace
     progress: Progress
     models: int  # How many there are to work on.
+    own_device: int | None = None  # A GPU that a cluster has set aside for this process.
 
     def __post_init__(self) -> None:
         dataset, options, limit = self.dataset, self.options, self.workspace.memory_limit
@@ -63,7 +64,7 @@ class LocalWorkers:
         # By the whole job, so that a resumed run uses the same arithmetic as the first.
         work = dataset.rows * len(dataset.models) * (1 + options.bootstrap)
         self._choice = choice = choose_backend(
-            options.backend, options.devices, work, dataset.device, threads, limit
+            options.backend, options.devices, work, dataset.device, threads, limit, self.own_device
         )
         footprint = choice.footprint(max(dataset.score_bytes, 2), plan.is_ordered(options))
         devices = len(choice.devices)

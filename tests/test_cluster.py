@@ -5,23 +5,29 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from support import assert_same, run_command, sample, write
 
 import gpu_eval
+from gpu_eval.engine import cluster, machine
+
+
+@contextmanager
+def start(**settings):
+    settings |= {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    settings["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(protocol="tcp://", **settings) as local, Client(local) as client:
+        yield client
 
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    settings["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
-        Client(cluster) as client,
-    ):
+    with start(n_workers=2, threads_per_worker=1) as client:
         yield client
 
 
@@ -73,3 +79,76 @@ def test_any_executor_will_do(evaluate, tmp_path):
         assert_same(evaluate(path, scheduler=executor), evaluate(path))
         with pytest.raises(gpu_eval.InputError, match="give paths"):
             evaluate(sample(), scheduler=executor)
+
+
+KILLER = """
+def dask_setup(worker):
+    import os
+    from gpu_eval.engine.evaluator import Evaluator
+
+    start = Evaluator.start
+    Evaluator.start = lambda self, task: os._exit(1) if "m2" in task.models else start(self, task)
+"""
+
+
+def test_a_model_that_kills_its_worker_fails_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "LEAST_TASKS", 4)  # Two models in each task.
+    path = write(tmp_path / "a.parquet", sample(models=8))
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        start(n_workers=1, threads_per_worker=4, preload=[KILLER]) as client,
+        pytest.warns(UserWarning, match="m2"),
+    ):
+        found = gpu_eval.evaluate(path, scheduler=client)
+    assert list(found.manifest["failures"]) == ["m2"]
+
+
+@pytest.fixture(scope="module")
+def unlimited():
+    """Two workers without memory limits, in this process so that a test can alter them."""
+    with start(n_workers=2, threads_per_worker=3, memory_limit=0, processes=False) as client:
+        yield client
+
+
+def test_workers_without_a_limit_share_their_node(unlimited, tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "default_memory_limit", lambda: 4_000_000_000)
+    path = write(tmp_path / "a.parquet", sample())
+    for given, expected in [(None, 2_000_000_000), ("3GB", 3_000_000_000)]:
+        manifest = gpu_eval.evaluate(path, scheduler=unlimited, memory_limit=given).manifest
+        assert (manifest["memory_limit"], manifest["threads"]) == (expected, 3)
+
+
+def test_a_workers_own_gpu_is_only_preferred(unlimited, cupy, tmp_path, monkeypatch):
+    from gpu_eval.cuda import availability
+
+    def first_is_broken(device):
+        if device == 0:
+            raise availability.Unavailable("GPU 0 is broken.")
+
+    path = write(tmp_path / "a.parquet", sample())
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    (device,) = gpu_eval.evaluate(path, scheduler=unlimited).manifest["devices"]
+    assert device.startswith("GPU 0")
+    monkeypatch.setattr(availability, "self_check", first_is_broken)
+    manifest = gpu_eval.evaluate(path, scheduler=unlimited).manifest
+    assert (manifest["backend"], manifest["backend_reason"]) == ("cpu", "GPU 0 is broken")
+    for demand in ({"backend": "cuda"}, {"devices": 0}):
+        with pytest.raises(gpu_eval.InputError, match="GPU 0 is broken"):
+            gpu_eval.evaluate(path, scheduler=unlimited, **demand)
+
+
+def test_a_worker_on_another_release_is_refused(unlimited, tmp_path, monkeypatch):
+    ours = gpu_eval.__version__
+    monkeypatch.setattr(gpu_eval, "__version__", "0.0.7")
+    with pytest.raises(gpu_eval.InputError, match=f"has gpu-eval 0.0.7, .* gpu-eval {ours}"):
+        gpu_eval.evaluate(write(tmp_path / "a.parquet", sample()), scheduler=unlimited)
+
+
+def test_the_job_is_closed_in_every_worker(client, tmp_path):
+    def open_jobs():
+        from gpu_eval.engine import remote
+
+        return len(remote._open_jobs)
+
+    gpu_eval.evaluate(write(tmp_path / "a.parquet", sample(models=8)), scheduler=client)
+    assert not any(client.run(open_jobs).values())

@@ -2,80 +2,29 @@
 
 import os
 import secrets
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..errors import InputError, RunError
 from ..metrics.comparisons import Findings
 from ..options import Options
 from ..sources.dataset import Dataset
-from ..sources.layouts import open_dataset
-from ..sources.locations import redact
-from ..sources.opening import Source, is_path
+from ..sources.opening import is_path
 from ..sources.workspace import Workspace
+from .calls import pack, unpack
 from .evaluator import Task
+from .executors import Dask, Pool
 from .lanes import POLL_SECONDS
-from .progress import Progress
+from .remote import Job, Process, Report, Share, run_task
 from .thresholds import CarriedThresholds
-from .workers import LocalWorkers, make_workspace
 
 TASK_SCORES = 1 << 24  # Enough to dwarf a task's overhead, and little to lose with a worker.
 LEAST_TASKS = 64
-CONNECT_SECONDS = 30
-
-
-@dataclass(frozen=True, repr=False)  # No repr: a URI may hold credentials, and Dask logs arguments.
-class Job:
-    token: str
-    data: Any
-    options: Options
-    carried: CarriedThresholds | None
-    on_dask: bool
-
-
-_open_jobs: dict[str, LocalWorkers] = {}  # In a worker's process: at most one, reused by its tasks.
-_one_task_at_a_time = threading.Lock()
-
-
-def run_task(job: Job, task: Task) -> tuple[list[Findings], dict[str, Any], list[str]]:
-    """What a remote worker runs. It uses all its cores and its GPU for one task at a time."""
-    with _one_task_at_a_time:
-        if job.token not in _open_jobs:
-            _close_jobs()
-            options = _within_dask_worker(job.options) if job.on_dask else job.options
-            workspace = make_workspace(options)
-            dataset = open_dataset(Source.find(job.data, workspace), options, workspace)
-            _open_jobs[job.token] = LocalWorkers(
-                dataset, options, job.carried, workspace, Progress(), 1
-            )
-        workers = _open_jobs[job.token]
-        findings = [found for batch in workers.run([task]) for found in batch]
-        return findings, workers.describe(), workers.workspace.warnings
-
-
-def _close_jobs(token: str | None = None) -> None:
-    for key in [key for key in _open_jobs if token in (None, key)]:
-        _open_jobs.pop(key).close()
-
-
-def _within_dask_worker(options: Options) -> Options:
-    """Keep to the worker's cores, its memory, and its GPU, which dask-cuda puts first."""
-    from distributed import get_worker
-
-    worker = get_worker()
-    # Dask pauses a worker at 80% of its limit.
-    limit = int(0.5 * (worker.memory_manager.memory_limit or 0)) or None
-    has_own_gpu = options.backend == "cuda" or "," in os.environ.get("CUDA_VISIBLE_DEVICES", "")
-    return replace(
-        options,
-        threads=options.threads or worker.state.nthreads,
-        memory_limit=options.memory_limit or limit,
-        devices=options.devices or ((0,) if has_own_gpu and options.backend != "cpu" else ()),
-    )
+DIED = "Every worker that took this model died. Try a lower `memory_limit`."
 
 
 def _absolute(data: Any) -> Any:
@@ -106,69 +55,106 @@ class ClusterWorkers:
         remote = replace(options, models=models, scheduler=None, thresholds_from=None, out=None)
         on_dask = not isinstance(options.scheduler, Executor)
         self._job = Job(secrets.token_hex(8), _absolute(data), remote, carried, on_dask)
-        self._cleanup = ExitStack()
-        self._lost: tuple[type[Exception], ...] = ()
-        self._executor = self._connect(options.scheduler) if on_dask else options.scheduler
+        self._scheduler = Dask(options.scheduler) if on_dask else Pool(options.scheduler)
+        self._running: dict[Future[Any], Task] = {}
+        self._holders: set[Process] = set()  # Those that have the job open.
         self._described: list[dict[str, Any]] = []
         self._backend, self._workspace = options.backend.replace("auto", "cpu"), workspace
         spread = -(-len(dataset.models) // LEAST_TASKS)
         self.batch_models = max(min(TASK_SCORES // dataset.rows, spread), 1)
+        self._sharers, self._at_once = 1, 0  # How many tasks are out at once; 0 is all of them.
+        if size := self._scheduler.size:
+            self._share_among(min(size, len(dataset.models)), size)
 
-    def _connect(self, scheduler: Any) -> Executor:
-        try:
-            from distributed import Client, KilledWorker
-        except ImportError:
-            raise InputError("`scheduler` needs Dask: install gpu-eval[dask].") from None
-        client = scheduler
-        if not isinstance(scheduler, Client):
-            try:
-                client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-            except (OSError, ValueError, TypeError):
-                raise InputError(
-                    f"No Dask scheduler answers at {redact(str(scheduler))}. Check the address."
-                ) from None
-            self._cleanup.callback(client.close)
-        self._cleanup.callback(_quietly, lambda: client.run(_close_jobs, self._job.token))
-        self._lost = (KilledWorker,)  # Dask has already tried the task on other workers.
-        return client.get_executor(pure=False)
+    def _share_among(self, sharers: int, size: int) -> None:
+        """Divide the run's limits among so many of a pool's `size` workers at a time."""
+        limit, threads = self._workspace.memory_limit, self._workspace.threads
+        if sharers > 1:
+            limit = max((limit - self._workspace.resident) // sharers, 1)
+        share = Share(Process.current().host, limit, max(threads // sharers, 1))
+        everyone = sharers == size
+        self._job = replace(self._job, token=secrets.token_hex(8), share=share, keep_open=everyone)
+        # With a share for everyone, a queue keeps them from waiting for the next task.
+        self._sharers, self._at_once = sharers, 2 * size if everyone else sharers
 
     def run(self, tasks: Sequence[Task]) -> Iterator[list[Findings]]:
-        running = {self._executor.submit(run_task, self._job, task): task for task in tasks}
-        try:
-            while running:
-                done, _ = wait(running, POLL_SECONDS, FIRST_COMPLETED)
-                yield [
-                    found for future in done for found in self._outcome(future, running.pop(future))
-                ]
-        finally:
-            for future in running:
-                future.cancel()
+        left = yield from self._attempt(tasks, self._at_once)
+        while left and self._sharers > 1 and (size := self._scheduler.size):
+            self._end_job()
+            self._share_among(self._sharers // 2, size)  # Fewer at a time, with more memory each.
+            left = yield from self._attempt(left, self._at_once)
+        # Dask blames a death on all that the worker held, so each suspect gets a trial of its own.
+        suspects = [replace(task, models=(name,)) for task in left for name in task.models]
+        for task in (yield from self._attempt(suspects, 1)):
+            yield [Findings(name, error=DIED) for name in task.models]
 
-    def _outcome(self, future: Future[Any], task: Task) -> list[Findings]:
+    def _attempt(
+        self, tasks: Sequence[Task], at_once: int
+    ) -> Generator[list[Findings], None, list[Task]]:
+        """Yield findings, and return what is left for lack of memory or because workers died."""
+        waiting, running = deque(tasks), self._running
+        left: list[Task] = []
+        while waiting or running:
+            while waiting and len(running) < (at_once or len(tasks)):
+                task = waiting.popleft()
+                running[self._submit(task)] = task
+            findings: list[Findings] = []
+            for future in wait(running, POLL_SECONDS, FIRST_COMPLETED).done:
+                task = running.pop(future)
+                outcome = {found.name: found for found in self._outcome(future)}
+                findings += outcome.values()
+                if models := tuple(name for name in task.models if name not in outcome):
+                    left.append(replace(task, models=models))
+            if left and self._sharers > 1:  # The rest would hardly fare better.
+                left += waiting
+                waiting.clear()
+            yield findings
+        return left
+
+    def _submit(self, task: Task) -> Future[Any]:
+        call = pack(partial(run_task, self._job, task))
         try:
-            findings, described, warnings = future.result()
-        except self._lost:
-            error = "Every worker that took this model died. Try a lower `memory_limit`."
-            return [Findings(name, error=error) for name in task.models]
-        except (InputError, RunError):
+            return self._scheduler.executor.submit(*call)
+        except RuntimeError as error:  # Broken, or shut down.
+            raise RunError(f"The cluster could not take a task: {error!r}") from error
+
+    def _outcome(self, future: Future[Any]) -> list[Findings]:
+        """A task's findings, without those of models that deserve another try."""
+        try:
+            report: Report = unpack(future.result())
+        except self._scheduler.lost:  # Dask has already tried the task on other workers.
+            return []
+        except (InputError, RunError) as error:
+            if self._wants_larger_share(str(error)):
+                return []
             raise
         except Exception as error:
             raise RunError(f"The cluster could not finish a task: {error!r}") from error
-        for warning in warnings:
+        if self._job.keep_open:
+            self._holders.add(report.process)
+        for warning in report.warnings:
             self._workspace.tell(warning, warning=True)
-        if described not in self._described:
-            self._described.append(described)
-        return list(findings)
+        if report.described not in self._described:
+            self._described.append(report.described)
+        return [found for found in report.findings if not self._wants_larger_share(found.error)]
+
+    def _wants_larger_share(self, error: str | None) -> bool:
+        # Every refusal that more memory would mend names the option.
+        return self._sharers > 1 and "`memory_limit`" in (error or "")
 
     def describe(self) -> dict[str, Any]:
         idle = {"backend": self._backend, "backend_reason": "no model needed evaluating"}
         devices = sorted({device for worker in self._described for device in worker["devices"]})
         return {**next(iter(self._described), idle), "devices": devices, "cluster": self._described}
 
+    def _end_job(self) -> None:
+        started = [future for future in self._running if not future.cancel()]
+        self._scheduler.end_job(self._job.token, self._holders, started)
+        self._running.clear()
+        self._holders.clear()
+
     def close(self) -> None:
-        self._cleanup.close()
-
-
-def _quietly(tidy: Callable[[], object]) -> None:
-    with suppress(Exception):  # Workers may be gone; the next job frees their memory anyway.
-        tidy()
+        try:
+            self._end_job()
+        finally:
+            self._scheduler.close()

@@ -56,19 +56,26 @@ def run_tasks(
         finally:
             outbox.put(None)
 
-    # Daemons, so that an interrupt never has to wait for a long sort to end.
-    lanes = [threading.Thread(target=lane, args=[e], daemon=True) for e in evaluators[: len(tasks)]]
+    # Never daemons: Python aborts if one frees an Arrow object while the interpreter shuts down.
+    # An interrupt still need not wait for a long sort, since only the ends below join them.
+    lanes = [threading.Thread(target=lane, args=[e], daemon=False) for e in evaluators[: len(tasks)]]
     for thread in lanes:
         thread.start()
-    working = len(lanes)
+    working, failure = len(lanes), None
     while working:
         try:
             message = outbox.get(timeout=POLL_SECONDS)
         except queue.Empty:
             message = []
         if isinstance(message, BaseException):
-            raise message
-        if message is None:
+            failure = failure or message
+            progress.stop.set()
+        elif message is None:
             working -= 1
         else:
             yield message
+    for thread in lanes:
+        thread.join()
+    if failure:
+        progress.stop.clear()  # A cluster's worker may be given further tasks.
+        raise failure

@@ -5,6 +5,7 @@ than a whole small run.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,26 @@ def texts(values: Sequence[str | None], repeats: Array | int = 1) -> pa.Array:
         validity = _bitmap(np.repeat([value is not None for value in values], counts))
     buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), offsets.size - 1, buffers)
+
+
+def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """The values as Python objects, but as text where Python's dates and times would lose some."""
+    if not pa.types.is_temporal(column.type):
+        return column.to_pylist()
+
+    def exact(scalar: pa.Scalar) -> Any:
+        with suppress(OverflowError, ValueError):
+            if getattr(scalar.type, "unit", "") != "ns" or not (scalar.value or 0) % 1000:
+                return scalar.as_py()
+        return scalar.cast(pa.string()).as_py()
+
+    return [exact(scalar) for scalar in column]
+
+
+def rows_of(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
+    """As `Table.to_pylist`, through `python_values`."""
+    names, columns = table.column_names, map(python_values, table.columns)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def floats(column: pa.ChunkedArray) -> Array:

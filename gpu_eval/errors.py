@@ -8,6 +8,14 @@ class InputError(ValueError):
     """Bad usage or bad data. The message names the cause and the remedy."""
 
 
+class BadValues(InputError):
+    """A column holds what it must not. The remedy, in `evaluate`'s terms, stands apart."""
+
+    def __init__(self, fact: str, remedy: str = "", about: str = "") -> None:
+        super().__init__(f"{fact} {remedy}".strip())
+        self.fact, self.about = fact, about  # `about` is the option that could mend it, if one.
+
+
 class RunError(RuntimeError):
     """A failure of the machine rather than of the input, such as a full disk."""
 

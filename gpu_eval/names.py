@@ -13,6 +13,11 @@ def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
     return [numbers[i] if i % 2 else (0, part) for i, part in enumerate(parts)], name
 
 
+def words_of(name: str) -> tuple[str, ...]:
+    """The words in a name, in lower case: "true" and "label" in trueLabel_2."""
+    return tuple(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*", name))
+
+
 def lookup(wanted: str, known: Collection[str]) -> str | None:
     """The exact name, or else the only one that differs by case and padding alone."""
     if wanted in known:

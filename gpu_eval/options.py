@@ -95,6 +95,22 @@ class Options:
         """Whether intervals and tests are DeLong's, which hold only for unweighted rows."""
         return not self.bootstrap and not self.weight
 
+    def without_effect(self) -> list[str]:
+        """A warning for each option that was given, but does nothing beside the others."""
+        has_points = bool(self.at) or self.thresholds_from is not None
+        unmet = {
+            "seed": (self.seed and not self.bootstrap, "`bootstrap`"),
+            "duplicates": (self.duplicates != "error" and not self.id, "`id`"),
+            "fresh": (self.fresh and not self.out, "`out`"),
+            "costs": (self.costs and Rule("min_cost") not in self.at, "min_cost in `at`"),
+            "beta": (self.beta != 1 and not has_points, "a rule in `at`"),
+            "confidence": (
+                self.confidence != 0.95 and self.weight and not self.bootstrap,
+                "`bootstrap`, where there are weights",
+            ),
+        }
+        return [f"`{n}` has no effect without {need}." for n, (idle, need) in unmet.items() if idle]
+
     def describing_results(self) -> dict[str, Any]:
         """As JSON values, the options that a model's own numbers depend on."""
         names = "label scores id duplicates model_column where weight by logits missing beta costs"

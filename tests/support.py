@@ -18,6 +18,17 @@ EVERY_RULE = [
     *("fpr<=0.2", "fpr<=0", "precision>=0.6", "recall>=0.75", "recall>=1", "top=1", "top=7"),
 ]
 HOSTILE_NAMES = ["</script><b>x", "=1+1", "[/b]", "$a_$", "a|b", "模型", "red\x1b[31m"]
+# Six rows whose ROC-AUC is 8/9.
+Y, S = np.array([1, 0, 1, 0, 1, 0]), np.array([0.9, 0.2, 0.6, 0.7, 0.8, 0.1])
+
+
+def roc_aucs(result):
+    return {name: row["roc_auc"] for name, row in by_model(result.metrics).items()}
+
+
+def warned(result, *phrases):
+    """Whether one of the run's warnings holds all the phrases."""
+    return any(all(p in warning for p in phrases) for warning in result.manifest["warnings"])
 
 
 def needs_shared(name):

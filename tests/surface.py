@@ -287,10 +287,10 @@ def keys_within(value):
 
 # Runs the program, which gets a signal as it starts to print its results.
 SIGNALLED = """
-import runpy, signal, sys
+import json, runpy, signal
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs inherit "ignore".
-sys.stdout.write = lambda text: signal.raise_signal(signal.{name})
+json.dumps = lambda *arguments, **settings: signal.raise_signal(signal.{name})
 runpy.run_module("gpu_eval", run_name="__main__")
 """
 

@@ -293,6 +293,8 @@ def expected_metrics(case, rows):
     if not delong_applies(case, rows):
         return expected | dict.fromkeys(["roc_auc_se", "roc_auc_low", "roc_auc_high"])
     error = reference.delong_error(reference.pair_credit(y, scores))
+    if not error:  # An interval of no width is null.
+        return expected | dict.fromkeys(["roc_auc_se", "roc_auc_low", "roc_auc_high"])
     return expected | {
         "roc_auc_se": error,
         "roc_auc_low": max(ranking["roc_auc"] - margin(case, error), 0.0),
@@ -439,7 +441,9 @@ def expected_comparison(case, model, base, metric):
         return expected
     credits = [reference.pair_credit(rows.y, rows.scores) for rows in (ours, theirs)]
     error = reference.delong_error(credits[0] - credits[1])
-    z = abs(difference) / error if error else math.inf if difference else 0
+    if not error and (difference or not reference.delong_error(credits[0])):
+        return expected | {"p_value": None if difference else 1}  # An interval of no width.
+    z = abs(difference) / error if error else 0
     return expected | {
         "standard_error": error,
         "difference_low": difference - margin(case, error),
@@ -470,7 +474,8 @@ def ties_with_the_best_follow_the_adjusted_p_values(case, result):
     if case.options["baseline"] == "best":
         tests = rows_by(result.comparisons, "model", "metric")
         best, *others = result.metrics.to_pylist()
-        assert best["tied_with_best"]
+        tested = any(row["tied_with_best"] is not None for row in others)
+        assert best["tied_with_best"] is (True if tested or not others else None)
         for row in others:
             p = tests[row["model"], case.options["rank_by"]]["p_adjusted"]
             tied = None if p is None else p >= 1 - case.options["confidence"]

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from support import assert_same, only, sample, write
 
 import gpu_eval
+from gpu_eval.sources.files.finding import Finder
 from gpu_eval.sources.filtering import filtered
 from gpu_eval.sources.filters import Filter
-from gpu_eval.sources.opening import Source
+from gpu_eval.sources.opening import Needs, open_table
 from gpu_eval.sources.workspace import Workspace
 
 ROWS = [
@@ -46,7 +47,11 @@ def path(tmp_path_factory):
 
 def kept(source, where):
     workspace = Workspace(10**9, None, 1)
-    table = filtered(Source.find(source, workspace).open(workspace), Filter.parse(where), workspace)
+    table = filtered(
+        open_table(Finder(workspace).source(source), workspace, Needs()),
+        Filter.parse(where),
+        workspace,
+    )
     return [row for (rows,) in table.scan_arrow(["row"]) for row in rows.to_pylist()]
 
 

@@ -225,7 +225,7 @@ def test_guesses_about_score_columns_are_told(evaluate):
     models = {"a": {"p": scores, "loss": scores}, "b": {"p": scores}, "c": {"loss": scores}}
     result = evaluate({"y": [0, 1]}, models=models)
     assert list(result.manifest["failures"]) == ["a"] and len(result.metrics) == 3
-    assert "taken from 'loss'" in result.manifest["warnings"][-1]
+    assert any("taken from 'loss'" in warning for warning in result.manifest["warnings"])
     result = evaluate({"y": [0, 1], "ckpt_a": scores, "ckpt_id": scores}, scores="ckpt_*")
     assert "'ckpt_id'" in result.manifest["notices"][0]
 

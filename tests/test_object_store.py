@@ -2,6 +2,7 @@
 
 import io
 import logging
+import socket
 import threading
 
 import pyarrow as pa
@@ -13,6 +14,8 @@ from support import assert_same, run_command, sample
 from werkzeug.serving import make_server
 
 import gpu_eval
+from gpu_eval.sources import truth
+from gpu_eval.sources.files import locations
 
 SECRET = "dummy-secret-value"
 
@@ -91,6 +94,38 @@ def test_only_the_needed_bytes_are_fetched(store):
         gpu_eval.evaluate(data, scores="m7"),
     )
     assert size / 20 < store.served < size / 10
+
+
+def test_small_shards_take_no_more_requests_than_pyarrow_does(store):
+    for part in range(10):
+        store.put(f"shards/part-{part}.parquet", sample())
+    store.requests = 0
+    pq.read_table("bucket/shards", filesystem=store.filesystem)
+    theirs, store.requests = store.requests, 0
+    assert gpu_eval.evaluate(store.uri("shards")).metrics["rows"].to_pylist() == [6000] * 3
+    assert store.requests <= theirs
+
+
+def test_an_object_replaced_between_labels_and_scores(store, monkeypatch):
+    store.put("large.parquet", sample(100_000, 4, digits=7))
+    read, other = truth.read_labels, sample(100_000, 4, seed=1, digits=7)
+    monkeypatch.setattr(
+        truth, "read_labels", lambda *a: (read(*a), store.put("large.parquet", other))[0]
+    )
+    with pytest.raises(gpu_eval.InputError, match="changed while it was read"):
+        gpu_eval.evaluate(store.uri("large.parquet"))
+
+
+def test_a_server_that_never_answers_is_waited_for_once(monkeypatch):
+    monkeypatch.setattr(locations, "S3_SILENCE_SECONDS", 1)
+    with socket.create_server(("127.0.0.1", 0), backlog=100) as server:
+        query = (
+            f"endpoint_override=127.0.0.1:{server.getsockname()[1]}&scheme=http&region=us-east-1"
+        )
+        models = {name: f"s3://dummy:{SECRET}@bucket/{name}.parquet?{query}" for name in "abc"}
+        with pytest.warns(UserWarning):
+            failures = gpu_eval.evaluate({"y": [0, 1]}, models=models).manifest["failures"]
+    assert all("does not answer" in failures[name] for name in "abc")
 
 
 def test_retries_are_bounded(store):

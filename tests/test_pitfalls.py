@@ -12,7 +12,8 @@ import gpu_eval
 from cpu_fallback.contract import HostScores, Query, Sum, Window
 from cpu_fallback.rows import Rows
 from gpu_eval.engine.backends import BackendChoice
-from gpu_eval.sources.opening import Source
+from gpu_eval.sources.files.finding import Finder
+from gpu_eval.sources.opening import Needs, open_table
 from gpu_eval.sources.workspace import Workspace
 
 
@@ -179,7 +180,10 @@ def test_reading_holds_a_few_pages_not_the_file(tmp_path, groups):
     scores = np.random.default_rng(0).random(4_000_000)
     path = write(tmp_path / "a.parquet", {"s": scores}, row_group_size=scores.size // groups)
     workspace = Workspace(10**9, None, 1)
-    table, before = Source.find(path, workspace).open(workspace), pa.total_allocated_bytes()
+    table, before = (
+        open_table(Finder(workspace).source(path), workspace, Needs()),
+        pa.total_allocated_bytes(),
+    )
     peak = max(pa.total_allocated_bytes() for _ in table.scan(["s"])) - before
     assert 0 < peak < scores.nbytes / 4
 

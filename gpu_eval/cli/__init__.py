@@ -6,11 +6,8 @@ from collections.abc import Sequence
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Without `arguments` this is the program itself, which may tune the interpreter."""
-    if arguments is None:  # Collecting among the imports' objects is a tenth of a small run.
-        gc.disable()
     from .dispatch import dispatch
 
-    if arguments is None:
-        gc.freeze()
-        gc.enable()
+    if arguments is None:  # Collecting among the imports' objects is a tenth of a small run.
+        gc.disable()
     return dispatch(arguments)

@@ -2,9 +2,8 @@
 
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -16,29 +15,39 @@ from ..report.progress import ProgressDisplay
 from ..results.gate import Gate, Verdict
 from ..results.result import Result, load
 from ..text import printable
-from . import output
+from . import junit_file, output
+from .status import Exit, tell
+
+# What a run needs for each table that is otherwise empty.
+_TABLE_NEEDS: dict[str, tuple[str, Callable[[Options], object]]] = {
+    "curves": ("--curve-points above 0", lambda options: options.curve_points),
+    "slices": ("--by", lambda options: options.by),
+    "slice_operating_points": ("--by", lambda options: options.by),
+    "calibration": ("--metrics calibration", lambda options: options.calibration),
+    "comparisons": ("--baseline", lambda options: options.baseline is not None),
+}
 
 
-class Exit(IntEnum):
-    FINE = 0
-    GATE_FAILED = 1
-    BAD_INPUT = 2
-    MODELS_FAILED = 3
-    FAILURE = 4
+def _warn(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        tell(f"warning: {warning}")
 
 
-def tell(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+def _empty_table(table: str | None, options: Options) -> list[str]:
+    if table not in _TABLE_NEEDS:
+        return []
+    flag, is_given = _TABLE_NEEDS[table]
+    return [] if is_given(options) else [f"--table {table} is empty without {flag}."]
 
 
-def _evaluate(data: Any, options: Options) -> Result:
+def _evaluate(data: Any, options: Options, warnings: Sequence[str]) -> Result:
+    """`warnings` are about the command line, and join the run's own."""
     with closing(ProgressDisplay(lines=True)) as display:
-        result = run(data, options, display.update)
+        result = run(data, options, display.update, warnings)
     manifest = result.manifest
     for notice in manifest["notices"]:
         tell(notice)
-    for warning in manifest["warnings"]:
-        tell(f"warning: {warning}")
+    _warn(manifest["warnings"])
     for model, error in manifest["failures"].items():
         tell(f"error: {model} failed. {error}")
     reused = f", reused {manifest['models_reused']:,}" * bool(manifest["models_reused"])
@@ -52,8 +61,11 @@ def _evaluate(data: Any, options: Options) -> Result:
 
 def _judge(gate: Gate, result: Result, earlier: Result | None, junit: str | None) -> Verdict:
     verdict = gate.judge(result, earlier)
+    _warn(gate.doubts(result, earlier))
     if junit:
-        output.write_junit(verdict, Path(junit))
+        from ..report.junit import verdict_xml
+
+        junit_file.write(Path(junit), verdict_xml(verdict))
     return verdict
 
 
@@ -66,6 +78,7 @@ def run_command(
     model: str | None,
     against: str | None,
     junit: str | None,
+    repeats: Sequence[str] = (),
     **keywords: Any,
 ) -> Exit:
     options, gate, earlier, verdict = Options.validate(**keywords), None, None, None
@@ -81,9 +94,11 @@ def run_command(
                 "--against and --out are the same folder, so a failed gate would pass on a retry. "
                 "Copy the accepted results elsewhere, and compare with those."
             )
+        if earlier:
+            gate.refuse_other_quantities(options.describing_results(), earlier)
     if junit:
-        output.check_junit_path(Path(junit))
-    result = _evaluate(data, options)
+        junit_file.check(Path(junit))
+    result = _evaluate(data, options, [*repeats, *_empty_table(table, options)])
     try:
         if gate:
             verdict = _judge(gate, result, earlier, junit)
@@ -102,16 +117,24 @@ def check_command(
     model: str | None,
     against: str | None,
     junit: str | None,
+    repeats: Sequence[str] = (),
 ) -> Exit:
+    _warn(repeats)
     gate = Gate.read(require, rules, model, against)
-    verdict = _judge(gate, load(results), load(gate.against) if gate.against else None, junit)
+    result = load(results)
+    if format == "csv":  # Every other format has room for them in the verdict.
+        _warn(result.manifest["warnings"])
+    verdict = _judge(gate, result, load(gate.against) if gate.against else None, junit)
     output.print_verdict(verdict, format, sys.stdout)
     return Exit.FINE if verdict else Exit.GATE_FAILED
 
 
-def report_command(results: str, plots: str | None, models: list[str] | None) -> Exit:
+def report_command(
+    results: str, plots: str | None, models: list[str] | None, repeats: Sequence[str] = ()
+) -> Exit:
     from ..report.html import write_report
 
+    _warn(repeats)
     if models and not plots:
         raise InputError("--model chooses what --plots draws, so give --plots png or svg too.")
     result, folder = load(results), Path(results).expanduser()
@@ -123,7 +146,9 @@ def report_command(results: str, plots: str | None, models: list[str] | None) ->
     return Exit.FINE
 
 
-def demo_command(backend: str, out: str | None, format: str, table: str | None) -> Exit:
+def demo_command(
+    backend: str, out: str | None, format: str, table: str | None, repeats: Sequence[str] = ()
+) -> Exit:
     from .demo import write_checkpoints
 
     chosen = {"backend": backend, "out": out}
@@ -131,7 +156,8 @@ def demo_command(backend: str, out: str | None, format: str, table: str | None) 
         chosen |= {"baseline": "best", "by": "channel", "metrics": "calibration"}
     options = Options.validate(**(evaluate.__kwdefaults__ or {}) | chosen)
     with tempfile.TemporaryDirectory() as folder:
-        result = _evaluate(write_checkpoints(Path(folder) / "demo.parquet", bool(out)), options)
+        path = write_checkpoints(Path(folder) / "demo.parquet", bool(out))
+        result = _evaluate(path, options, [*repeats, *_empty_table(table, options)])
     output.print_result(result, None, format, table)
     if out:
         from ..report.html import write_report

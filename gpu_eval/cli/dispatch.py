@@ -1,20 +1,21 @@
 """Runs a command, and turns whatever happens into one message and an exit status."""
 
-import io
+import gc
 import os
 import signal
 import sys
 import threading
 from collections.abc import Sequence
-from typing import NoReturn
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from ..errors import InputError, RunError
-from .commands import COMMANDS, Exit, tell
-from .parser import build_parser
+from . import junit_file, streams
+from .status import Exit, tell
 
 
 class _Terminated(KeyboardInterrupt):
-    pass
+    """SIGTERM, which stops a run as Ctrl-C does."""
 
 
 def _terminate(signal_number: int, frame: object) -> NoReturn:
@@ -22,16 +23,29 @@ def _terminate(signal_number: int, frame: object) -> NoReturn:
 
 
 def dispatch(arguments: Sequence[str] | None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # A name must not crash an ASCII terminal.
-            stream.reconfigure(errors="backslashreplace")
-    parsed = vars(build_parser().parse_args(arguments))
     is_program = arguments is None and threading.current_thread() is threading.main_thread()
-    if is_program:
-        signal.signal(signal.SIGTERM, _terminate)
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    parsed: dict[str, Any] = {}
     try:
-        status = COMMANDS[parsed.pop("command")](**parsed)
-        sys.stdout.flush()
+        junit_file.record_failure(words, "The command ended before its gate was judged.")
+        if is_program:
+            streams.take_over()
+            signal.signal(signal.SIGTERM, _terminate)
+        streams.escape_what_cannot_be_encoded()
+        # Imported here, so that a broken installation is not status 1, which Python would give.
+        from .commands import COMMANDS
+        from .parser import build_parser
+
+        if arguments is None:
+            gc.freeze()
+            gc.enable()
+        try:
+            parsed = vars(build_parser().parse_args(words))
+            status = COMMANDS[parsed.pop("command")](**parsed)
+        finally:
+            sys.stdout.flush()
+        if status == Exit.FINE and streams.lost_a_message():
+            raise RunError("Standard error could not be written, so warnings may be lost.")
         return status
     except KeyboardInterrupt as interrupt:
         if not is_program:
@@ -40,13 +54,21 @@ def dispatch(arguments: Sequence[str] | None) -> int:
         tell(f"Stopped.{kept}")
         # At once: a normal exit would wait for threads that may be deep in a sort.
         os._exit(128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT))
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return Exit.FAILURE
     except Exception as error:
-        if os.environ.get("GPU_EVAL_DEBUG"):
+        if os.environ.get("GPU_EVAL_DEBUG") and not is_program:
             raise
-        known = isinstance(error, InputError | RunError)
-        advice = "Set GPU_EVAL_DEBUG=1 for a traceback."
-        tell(f"error: {error}" if known else f"error: {type(error).__name__}: {error}. {advice}")
-        return Exit.BAD_INPUT if isinstance(error, InputError) else Exit.FAILURE
+        return _report(error, words)
+
+
+def _report(error: Exception, words: Sequence[str]) -> Exit:
+    message = str(error)
+    if not isinstance(error, InputError | RunError):
+        message = f"{type(error).__name__}: {error}. Set GPU_EVAL_DEBUG=1 for a traceback."
+    streams.flush_or_discard_output()
+    junit_file.record_failure(words, message)
+    with suppress(OSError):
+        if os.environ.get("GPU_EVAL_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        elif not isinstance(error, BrokenPipeError):  # A reader, such as `head`, has seen enough.
+            tell(f"error: {message}")
+    return Exit.BAD_INPUT if isinstance(error, InputError) else Exit.FAILURE

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from typing import Any
 
 from .._version import __version__
@@ -37,6 +38,40 @@ def _device_list(text: str) -> list[int]:
     return [int(part) for part in text.split(",")]
 
 
+class _Single(argparse.Action):
+    """A flag that takes one value. Given again, the last wins, and `repeats` gets a warning."""
+
+    def __call__(self, parser: Any, parsed: Any, value: Any, flag: str | None = None) -> None:
+        if flag in (given := parser.flags_given):  # The values stay out: they may hold secrets.
+            warning = f"{flag} is given more than once, and only the last counts."
+            parsed.repeats = list(dict.fromkeys([*getattr(parsed, "repeats", []), warning]))
+        given.add(flag)
+        setattr(parsed, self.dest, value)
+
+
+class _AllOf(argparse.Action):
+    """A filter. Given again, rows must pass both."""
+
+    def __call__(self, parser: Any, parsed: Any, value: Any, flag: str | None = None) -> None:
+        earlier = getattr(parsed, self.dest)
+        setattr(parsed, self.dest, value if earlier is None else f"({earlier}) and ({value})")
+
+
+class _Parser(argparse.ArgumentParser):
+    """A parser whose flags are `_Single` unless they say otherwise."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, _Single)
+
+    def parse_known_args(self, *arguments: Any, **keywords: Any) -> Any:
+        self.flags_given: set[str] = set()
+        return super().parse_known_args(*arguments, **keywords)
+
+    def _print_message(self, message: str, file: Any = None) -> None:
+        (file or sys.stderr).write(message)  # argparse would swallow a failure to write.
+
+
 _LIST: dict[str, Any] = {"action": "append"}
 _SWITCH: dict[str, Any] = {"action": "store_true"}
 
@@ -50,7 +85,7 @@ _RUN_FLAGS: dict[str, list[tuple[str, str | None, str, dict[str, Any]]]] = {
         ("id", "COLUMN", "matches those models' rows with the labels'", _LIST),
         ("duplicates", "error|first", "what to do with a repeated id", {}),
         ("model_column", "COLUMN", "in a long table, the column or Hive key naming the model", {}),
-        ("where", "FILTER", "keep only some rows, as in 'split == \"test\"'", {}),
+        ("where", "FILTER", "keep only some rows, as in 'split == \"test\"'", {"action": _AllOf}),
         ("weight", "COLUMN", "sampling weights", {}),
         ("by", "COLUMN", "report each slice too; several columns are crossed", _LIST),
         ("logits", None, "the scores are logits", _SWITCH),
@@ -125,7 +160,7 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="gpu-eval",
         description="Exact ROC and PR evaluation of many binary classifiers at once.",
         epilog=_STATUSES,

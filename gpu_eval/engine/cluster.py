@@ -13,7 +13,7 @@ from ..errors import InputError, RunError
 from ..metrics.comparisons import Findings
 from ..options import Options
 from ..sources.dataset import Dataset
-from ..sources.opening import is_path
+from ..sources.files.locations import is_path
 from ..sources.workspace import Workspace
 from .calls import pack, unpack
 from .evaluator import Task
@@ -132,8 +132,7 @@ class ClusterWorkers:
             raise RunError(f"The cluster could not finish a task: {error!r}") from error
         if self._job.keep_open:
             self._holders.add(report.process)
-        for warning in report.warnings:
-            self._workspace.tell(warning, warning=True)
+        self._workspace.warnings.extend(report.warnings)
         if report.described not in self._described:
             self._described.append(report.described)
         return [found for found in report.findings if not self._wants_larger_share(found.error)]

@@ -1,8 +1,9 @@
 """One worker's job: from models to findings, with each failure kept to its own model."""
 
+import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -176,6 +177,9 @@ class Evaluator:
         for found, model in zip(findings, batch, strict=True):
             if model.complete or model.column.truth.id_digest:  # Its rows may be its own.
                 found.tables["rows"] = pa.table([texts([model.column.truth.digest])], ["digest"])
+            if model.column.origin:
+                described = texts([json.dumps(asdict(model.column.origin))])
+                found.tables["origin"] = pa.table([described], ["json"])
         return findings
 
     def _baseline(self, name: str | None) -> tuple[str, Baseline | None]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..errors import InputError
-from ..sources.locations import redact
+from ..sources.files.locations import redact
 from .calls import pack, unpack
 from .remote import Process, Report, end_job
 

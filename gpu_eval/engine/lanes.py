@@ -58,7 +58,9 @@ def run_tasks(
 
     # Never daemons: Python aborts if one frees an Arrow object while the interpreter shuts down.
     # An interrupt still need not wait for a long sort, since only the ends below join them.
-    lanes = [threading.Thread(target=lane, args=[e], daemon=False) for e in evaluators[: len(tasks)]]
+    lanes = [
+        threading.Thread(target=lane, args=[e], daemon=False) for e in evaluators[: len(tasks)]
+    ]
     for thread in lanes:
         thread.start()
     working, failure = len(lanes), None

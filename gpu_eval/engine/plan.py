@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cpu_fallback.contract import Footprint
 
-from ..errors import InputError
+from ..errors import InputError, counted
 from ..options import Options
 from ..sizes import format_size
 from ..sources.dataset import Dataset
@@ -16,6 +16,7 @@ START_UP_SLACK = 48_000_000  # Of the 300 MB beyond the limit: for threads, and 
 THREAD_MEMORY = 48_000_000  # Below this much each, more threads only mean shorter runs on disk.
 MOST_RUNS = 1024  # Beyond this many sorted runs, merging takes longer than sorting.
 LEAST_CAPACITY = 1024
+REPLICATE_BYTES = 128  # For each slice: its sums, its areas, and the copies that quantiles take.
 
 
 def usable_threads(wanted: int, memory_limit: int) -> int:
@@ -65,7 +66,8 @@ def spilled_bytes(options: Options, footprint: Footprint, key_bytes: int) -> flo
 def result_bytes(options: Options, dataset: Dataset) -> float:
     """For each model: its rows of the result tables. Whole curves are outside the limit."""
     points = min(options.curve_points, dataset.rows) if isinstance(options.curve_points, int) else 0
-    segment = 200 + 8 * len(options.metrics) + 160 * max(len(options.at), 1)
+    segment = dataset.slice_bytes * (1 + len(options.at))
+    segment += 200 + 8 * len(options.metrics) + 160 * max(len(options.at), 1)
     segments = 1 + dataset.slice_count * bool(options.by)
     return 60 * points + 2 * segments * segment + 24 * options.bootstrap  # Gathering copies them.
 
@@ -92,7 +94,11 @@ def make_plan(
     fixed: float = max(footprint.host_fixed * threads - START_UP_SLACK, 0)
     results = len(dataset.models) * result_bytes(options, dataset)
     fixed += max(results - START_UP_SLACK, 0)
-    working = (1 - RESIDENT_SHARE) * limit - fixed
+    # What one model's summary takes while it is tabulated, whether or not its scores spill.
+    per_slice = 1000 * options.calibration + REPLICATE_BYTES * options.bootstrap
+    summarising = 4 * result_bytes(options, dataset) + dataset.slice_count * per_slice
+    large_summary = max(summarising - START_UP_SLACK, 0)
+    working = (1 - RESIDENT_SHARE) * limit - fixed - large_summary
     rows, share = dataset.rows, dataset.positive_share
     for_rows = rows * row_bytes(options, share)
     shared = for_rows if dataset.shares_truth and options.missing != "drop" else 0
@@ -100,11 +106,11 @@ def make_plan(
     whole = shared + each + dataset.opening_bytes
 
     def limit_for(needed: float) -> float:
-        return (needed + fixed) / (1 - RESIDENT_SHARE)
+        return (needed + fixed + large_summary) / (1 - RESIDENT_SHARE)
 
-    if results > START_UP_SLACK and working < LEAST_LIMIT:
-        remedy = " Fewer `curve_points`, slices or rules take less."
-        subject = f"Holding the results of {len(dataset.models):,} models"
+    if max(results, summarising) > START_UP_SLACK and working < LEAST_LIMIT:
+        remedy = " Fewer `curve_points`, slices, rules or replicates take less."
+        subject = f"Holding the results of {counted(len(dataset.models), 'model')}"
         raise _too_small(
             limit, limit_for(min(whole, ALWAYS_ENOUGH / 2)) + LEAST_LIMIT * 2, subject, remedy
         )
@@ -115,6 +121,7 @@ def make_plan(
         raise _too_small(limit, limit_for(whole), subject, " Without them, any length fits.")
 
     most_lanes = min(devices or threads, max(models, 1))
+    most_lanes = int(min(most_lanes, 1 + (working / 2 + START_UP_SLACK) // summarising))
     if whole <= working:
         lanes = int(min(most_lanes, (working - shared) // max(each + dataset.opening_bytes, 1)))
     else:
@@ -132,8 +139,6 @@ def make_plan(
         opening = dataset.opening_bytes if dataset.opening_bytes < working else 0
         lanes, shared = int(min(most_lanes, max(working // (4 * least + opening), 1))), 0
     lane_bytes = working / lanes
-    summarising = 4 * result_bytes(options, dataset)
-    summarising += dataset.slice_count * (1000 * options.calibration + 100 * options.bootstrap)
     room = (lane_bytes - shared / lanes) // (each + dataset.opening_bytes + summarising)
     together = min(footprint.batch_scores // rows, room, -(-models // lanes))
     return Plan(

@@ -8,10 +8,10 @@ from collections import deque
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from ..messages import Message
 from ..metrics.comparisons import Findings
 from ..options import Options
 from ..sources.layouts import open_dataset
-from ..sources.opening import Source
 from . import machine
 from .evaluator import Task
 from .progress import Progress, Stopped
@@ -52,7 +52,7 @@ class Job:
 class Report(NamedTuple):
     findings: list[Findings]
     described: dict[str, Any]
-    warnings: list[str]
+    warnings: list[Message]
     process: Process
 
 
@@ -78,7 +78,7 @@ def run_task(job: Job, task: Task) -> Report:
         workers, keep = held.workers, False
         try:
             findings = [found for batch in workers.run([task]) for found in batch]
-            described, warnings = workers.describe(), workers.workspace.warnings
+            described, warnings = workers.describe(), workers.workspace.warnings.all()
             keep = job.keep_open and job.token not in _ended
             return Report(findings, described, warnings, Process.current())
         finally:
@@ -110,7 +110,7 @@ def _open(job: Job) -> _OpenJob:
     elif job.share and job.share.host == Process.current().host:
         options = replace(options, memory_limit=job.share.memory_limit, threads=job.share.threads)
     workspace = make_workspace(options)
-    dataset = open_dataset(Source.find(job.data, workspace), options, workspace)
+    dataset = open_dataset(job.data, options, workspace)
     workers = LocalWorkers(dataset, options, job.carried, workspace, Progress(), 1, own_device)
     held = _open_jobs[job.token] = _OpenJob(workers)
     return held

@@ -12,6 +12,7 @@ from ..options import Options
 from ..results.folder import FORMAT_VERSION
 from ..results.journal import Journal
 from ..sources.dataset import Dataset
+from ..sources.workspace import Workspace
 from .thresholds import CarriedThresholds
 
 
@@ -28,7 +29,7 @@ class Ledger:
     def __init__(
         self,
         folder: Path,
-        table_identity: object,
+        workspace: Workspace,
         dataset: Dataset,
         options: Options,
         carried: CarriedThresholds | None,
@@ -39,14 +40,15 @@ class Ledger:
         settings = options.describing_results()
         if options.models is None and not options.model_column:
             del settings["scores"]  # In a wide table, a model's name is its column.
-        shared = _digest(FORMAT_VERSION, __version__, table_identity, settings, shape)
+        shared = _digest(
+            FORMAT_VERSION, __version__, dataset.source.identity(workspace), settings, shape
+        )
         self._fingerprints: dict[str, str | None] = {}
         for model in dataset.models:
             try:
                 thresholds = [carried.rules, carried.of(model.name)] if carried else []
-                self._fingerprints[model.name] = _digest(
-                    shared, model.name, model.identity(), thresholds
-                )
+                own_files = model.source().identity(workspace) if model.source else []
+                self._fingerprints[model.name] = _digest(shared, model.name, own_files, thresholds)
             except InputError:  # Opening the model will report it.
                 self._fingerprints[model.name] = None
 

@@ -6,39 +6,35 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
-from ..errors import listing
-from ..metrics.comparisons import Findings
 from ..metrics.leaderboard import ranked, result_tables
 from ..names import require
 from ..options import Options
 from ..results import folder
 from ..results.result import Result
 from ..sources.layouts import open_dataset
-from ..sources.opening import Source
-from ..sources.workspace import Workspace
 from .campaign import Campaign
 from .manifest import describe_run
 from .progress import Progress, Watcher
+from .review import review
 from .thresholds import CarriedThresholds
 from .workers import LocalWorkers, Workers, make_workspace
 
 
-def run(data: Any, options: Options, watcher: Watcher) -> Result:
+def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] = ()) -> Result:
+    """`warnings` are the caller's, to be stored with the run's own."""
     started = time.perf_counter()
     workspace, progress = make_workspace(options), Progress()
+    for warning in (*warnings, *options.without_effect()):
+        workspace.warn(warning)
     carried = None
     if options.thresholds_from is not None:
         carried = CarriedThresholds.read(options.thresholds_from)
-    source = Source.find(data, workspace)
     with ExitStack() as stack:
+        stack.callback(workspace.open_files.close)
         out = Path(options.out) if options.out else None
         if out:
             stack.enter_context(folder.locked(out))
-        # Taken before any reading, so that a file which changes meanwhile counts as changed.
-        identity = source.identity(workspace) if out else None
-        dataset = open_dataset(source, options, workspace)
+        dataset = open_dataset(data, options, workspace)
         names = [model.name for model in dataset.models]
         if carried:
             carried.check_cover(names, workspace)
@@ -47,7 +43,7 @@ def run(data: Any, options: Options, watcher: Watcher) -> Result:
         if out:
             from .resuming import Ledger
 
-            ledger = Ledger(out, identity, dataset, options, carried)
+            ledger = Ledger(out, workspace, dataset, options, carried)
         findings = ledger.finished() if ledger else {}
         reused, opened = len(findings), time.perf_counter()
 
@@ -63,16 +59,22 @@ def run(data: Any, options: Options, watcher: Watcher) -> Result:
             campaign = Campaign(dataset, options, workers, ledger, progress, watcher, findings)
             baseline = campaign.complete(named)
         models = ranked(findings.values(), options.rank_by)
+        if options.scheduler is not None or any(model.error for model in models):
+            # Each worker checks only what it read itself; and a change to the labels' table is
+            # no single model's fault.
+            dataset.source.require_unchanged()
         tables = result_tables(models, None if baseline is None else findings[baseline], options)
-        _warn_of_differences(tables["metrics"], models, workspace)
         manifest = describe_run(dataset, options, carried, models) | workers.describe()
+        workspace.warnings.extend(review(dataset, options, models, tables))
+        if carried:
+            workspace.warnings.extend(carried.doubts(manifest, tables["operating_points"]))
         manifest |= {
             "baseline": baseline,
             "models_evaluated": len(names) - reused,
             "models_reused": reused,
             "seconds": {"opening": opened - started, "evaluating": time.perf_counter() - opened},
-            "notices": workspace.notices,
-            "warnings": workspace.warnings,
+            "notices": workspace.notices.summary(),
+            "warnings": workspace.warnings.summary(),
         }
         if out and ledger:
             folder.write(out, manifest, tables)
@@ -84,20 +86,3 @@ def _named_baseline(options: Options, names: Sequence[str]) -> str | None:
     if options.baseline is None or options.baseline == "best":
         return None
     return require(options.baseline, names, "For `baseline`, there is no model")
-
-
-def _warn_of_differences(
-    metrics: pa.Table, models: Sequence[Findings], workspace: Workspace
-) -> None:
-    rows = metrics.select(["model", "positives", "negatives", "notes"]).to_pylist()
-    kinds = {
-        (row["positives"], row["negatives"], model.rows_digest)
-        for row, model in zip(rows, models, strict=True)
-        if not model.error
-    }
-    if len(kinds) > 1:
-        workspace.tell("The models are on different rows, so they are not comparable.", True)
-    if dropped := [row["model"] for row in rows if "dropped " in (row["notes"] or "")]:
-        workspace.tell(
-            f"Rows were dropped for {listing(dropped, len(dropped))}; see their notes.", True
-        )

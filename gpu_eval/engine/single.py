@@ -1,5 +1,6 @@
 """One array of scores straight to a backend, without the cost of result tables."""
 
+import re
 from contextlib import closing
 from typing import Any
 
@@ -9,7 +10,7 @@ from cpu_fallback.contract import Query, Summary
 from cpu_fallback.keys import KeyCodec, codec_for
 from cpu_fallback.rows import Rows
 
-from ..errors import InputError
+from ..errors import BadValues, InputError, quoted
 from ..sources.chunks import as_arrow, at_home, device_of
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
 from ..sources.labels import read_labels, read_weights
@@ -39,20 +40,37 @@ def _greatest_label(table: Table) -> object:
 def summarise_arrays(
     labels: Any, scores: Any, positive: Any, weights: Any, query: Query
 ) -> tuple[Summary, KeyCodec]:
-    """`positive` may be `max`, for the greater of the labels."""
+    """`positive` may be `max`, for the greater label. Errors name scikit-learn's arguments."""
+    try:
+        return _summarise(labels, scores, positive, weights, query)
+    except InputError as error:
+        message = error.fact if isinstance(error, BadValues) else str(error)
+        if isinstance(error, BadValues) and error.about == "positive":
+            given = "" if positive is None else f", which is {quoted(positive)}"
+            message += f" Say which of them is positive with `pos_label`{given}."
+        raise InputError(re.sub(r"[Cc]olumn '(\w+)' of the input", r"`\1`", message)) from None
+
+
+def _summarise(
+    labels: Any, scores: Any, positive: Any, weights: Any, query: Query
+) -> tuple[Summary, KeyCodec]:
     arrays = {"y_true": labels, "y_score": scores}
     arrays |= {} if weights is None else {"sample_weight": weights}
     table = Table.of("the input", [ArrayShard("the input", list(arrays.items()))])
     for name in arrays:
         if name not in table.columns or table.columns[name].problem:
-            problem = table.columns[name].problem if name in table.columns else "it has several"
+            problem = (
+                table.columns[name].problem
+                if name in table.columns
+                else "it has several; if they are batches, join them first"
+            )
             raise InputError(f"`{name}` must be one column of values, but {problem}.")
     if not table.rows:
         raise InputError("`y_true` is empty.")
     threads = machine.usable_cores() if table.rows >= THREADED_ROWS else 1
     workspace = Workspace(UNLIMITED, None, threads)
     positive = _greatest_label(table) if positive is max else positive
-    truth = Truth(read_labels(table, "y_true", positive, workspace))
+    truth = Truth(read_labels(table, "y_true", positive, workspace).is_positive)
     if weights is not None:
         truth = truth.weighted(read_weights(table, "sample_weight", workspace), workspace)
     column = ScoreColumn(truth, truth.restrict(table), "y_score", score_dtype(table, "y_score"))

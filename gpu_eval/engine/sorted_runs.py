@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
-from ..sources.workspace import ScratchFile
+from ..sources.scratch import ScratchFile
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from cpu_fallback.rows import Rows
 
 from ..arrays import Array
 from ..sources.columns import MissingScores, ScoreBatch
-from ..sources.workspace import CHUNK_ROWS, ScratchFile
+from ..sources.scratch import ScratchFile
+from ..sources.workspace import CHUNK_ROWS
 from .merging import add_range, put_segments
 from .sorted_runs import SortedRun
 
@@ -87,7 +88,10 @@ class Spill:
                 raise MissingScores
             if found.calibration is not None:
                 earlier = self._total.calibration
-                self._total.calibration = found.calibration + (0 if earlier is None else earlier)
+                with np.errstate(invalid="ignore"):  # Infinite scores are no probabilities.
+                    self._total.calibration = found.calibration + (
+                        0 if earlier is None else earlier
+                    )
             assert found.sorted_keys is not None
             yield SortedRun.write(
                 file, found.sorted_keys, found.sorted_weights, rows.offsets, self._spacing

@@ -107,3 +107,4 @@ class LocalWorkers:
             if evaluator.busy.acquire(blocking=False):
                 evaluator.summariser.backend.close()
         self._evaluators.clear()
+        self.workspace.open_files.close()

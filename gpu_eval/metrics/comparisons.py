@@ -1,5 +1,6 @@
 """Each model against the baseline, on the same rows."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,9 @@ from cpu_fallback.contract import Summary
 
 from ..arrays import Array, floats
 from ..options import DEFAULT_METRICS, Options
-from .ranking import TOO_FEW_ROWS, WEIGHTED, delong_error, normal_quantile
+from .ranking import NO_WIDTH, ROUNDING, TOO_FEW_ROWS, WEIGHTED, delong_error, normal_quantile
 from .sheet import Sheet
 
-ROUNDING = 1e-14  # Differences and errors below it are noise between equal rankings.
 OTHER_ROWS = "the model and the baseline are not on the same rows"
 
 
@@ -50,6 +50,11 @@ class Findings:
     error: str | None = None
 
     @property
+    def origin(self) -> dict[str, Any]:
+        """The fields of its `Origin`, if it has files of its own."""
+        return json.loads(self.tables["origin"][0][0].as_py()) if "origin" in self.tables else {}
+
+    @property
     def rows_digest(self) -> str | None:
         return self.tables["rows"]["digest"][0].as_py() if "rows" in self.tables else None
 
@@ -78,14 +83,18 @@ def _standard_error(
         return f"there is no test for {metric}"
     if not options.bootstrap and (options.weight or metric != "roc_auc"):
         return WEIGHTED if options.weight else f"a test of {metric} needs `bootstrap`"
-    if own["roc_auc_low"] is None:
+    if not model.tables["testable"][0][0].as_py():
         return TOO_FEW_ROWS
     if options.bootstrap:
         ours, theirs = (floats(m.tables["replicates"][metric]) for m in (model, baseline))
-        return float(np.nanstd(ours - theirs, ddof=1))
-    assert model.pairing
-    counts = (np.array(float(own[name])) for name in ("positives", "negatives"))
-    return float(delong_error(np.array(model.pairing.squares), np.array(difference), *counts))
+        error = float(np.nanstd(ours - theirs, ddof=1))
+    else:
+        assert model.pairing
+        counts = (np.array(float(own[name])) for name in ("positives", "negatives"))
+        error = float(delong_error(np.array(model.pairing.squares), np.array(difference), *counts))
+    # Two models that rank alike do differ by exactly nothing, unless neither has an interval.
+    is_certain = abs(difference) < ROUNDING and own[f"{metric}_low"] is not None
+    return NO_WIDTH if error < ROUNDING and not is_certain else error
 
 
 def compare(
@@ -107,6 +116,8 @@ def compare(
             difference[row] = float(ours) - float(theirs)
             found = _standard_error(model, baseline, metric, difference[row], options)
             if isinstance(found, str):
+                if found == NO_WIDTH and abs(difference[row]) < ROUNDING:
+                    p_value[row] = 1  # Equals cannot be told apart, whatever the error.
                 sheet.note_row(
                     row, f"{metric} is undefined" if np.isnan(difference[row]) else found
                 )

@@ -65,6 +65,8 @@ def _with_ties(metrics: pa.Table, comparisons: pa.Table, options: Options) -> pa
         notes.note_row(index, row["notes"])
         if p_value is None and not row["error"]:
             notes.note_row(index, f"not tested against the best: {tests[row['model']]['notes']}")
+    if tests and tied.count(None) == len(tests):  # A mark on the best alone would claim a win.
+        tied = [None] * len(tied)
     notes.add(**dict(zip(metrics.column_names, metrics.columns, strict=True)))
     notes.add(tied_with_best=tied)
     return notes.table(metrics.schema)

@@ -1,22 +1,40 @@
 """Thresholds, and the confusion matrix and rates at each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from cpu_fallback.contract import POINT, Summary
+from cpu_fallback.curves import WEIGHT_ROUNDING
 from cpu_fallback.keys import KeyCodec
 
 from ..arrays import Array
-from ..rules import BOUNDED, THRESHOLD, TOP, Rule
-from .questions import Cutoffs
+from ..rules import BOUNDED, THRESHOLD, TOP, Rule, parse_rule
+from ..text import number
+from .questions import Cutoffs, rounding_note
 from .ranking import class_totals
 from .schema import COUNTS
 from .sheet import Sheet
 
 # Rules that mean nothing without negatives. All searched rules but min_cost need positives.
 _NEED_NEGATIVES = ("youden", "top_left", "fpr<=")
+CARRIED = "the threshold is carried from `thresholds_from`, not chosen on these rows"
+
+
+def broken_bound(point: Mapping[str, Any]) -> str | None:
+    """How an operating point breaks its rule's bound, as a carried threshold can."""
+    rule = parse_rule(point["rule"])
+    if point["tp"] is None or rule.kind not in (*BOUNDED, TOP):
+        return None
+    name = "the number flagged" if rule.kind == TOP else rule.kind[:-2]
+    value = point["tp"] + point["fp"] if rule.kind == TOP else point[name]
+    excess = 0 if value is None else (value - rule.value) * (-1 if ">" in rule.kind else 1)
+    if excess <= WEIGHT_ROUNDING * rule.value:
+        return None
+    shown = f"{value:.3g}" if excess > 0.01 * rule.value else repr(value)
+    return f"{name} is {number(value) if rule.kind == TOP else shown}, which breaks {rule}"
 
 
 @dataclass
@@ -32,8 +50,10 @@ class Choice:
 
     @classmethod
     def given(cls, rules: list[str], cutoffs: Cutoffs, summary: Summary) -> "Choice":
-        missing = np.isnan(cutoffs.thresholds)
-        notes = np.where(missing, "`thresholds_from` has no threshold for this model", None)  # type: ignore[call-overload]
+        notes = np.full(cutoffs.notes.shape, CARRIED, object)
+        for place in zip(*cutoffs.notes.nonzero(), strict=True):
+            notes[place] += f"; {cutoffs.notes[place]}"
+        notes[np.isnan(cutoffs.thresholds)] = "`thresholds_from` has no threshold for this model"
         return cls(
             rules, cutoffs.thresholds, cutoffs.keys, cutoffs.reachable, summary.cutoffs, notes
         )
@@ -56,6 +76,7 @@ class Choice:
                 choice.thresholds[:, column] = cutoffs.thresholds[:, index]
                 choice.keys[:, column] = cutoffs.keys[:, index]
                 choice.reachable[:, column] = cutoffs.reachable[:, index]
+                choice.notes[:, column] = cutoffs.notes[:, index]
                 choice.points[:, column] = summary.cutoffs[:, index]
             else:
                 choice._found(
@@ -70,9 +91,7 @@ class Choice:
         thresholds, notes = self.thresholds[:, column], self.notes[:, column]
         self.keys[:, column], self.points[:, column], thresholds[:] = points["key"], points, scores
         if scores.dtype.kind != "f":
-            for model, score in enumerate(scores.tolist()):
-                if float(score) != score:
-                    notes[model] = f"the threshold is the integer {score}, which float64 rounds"
+            notes[:] = [*map(rounding_note, scores.tolist())]
         if rule.kind == "min_cost":
             notes[points["value"] < 0] = "flagging no row at all would cost less"
         positives, negatives = class_totals(summary)

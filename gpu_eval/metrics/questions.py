@@ -1,7 +1,9 @@
 """What to ask a backend so that the options can be answered."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +47,20 @@ def _objective(rule: Rule, options: Options) -> Objective:
     }[rule.kind]
 
 
+def rounding_note(threshold: float | None) -> str | None:
+    """The `threshold` column is float64, so a larger integer is given in `notes`."""
+    if threshold is None or float(threshold) == threshold:
+        return None
+    return f"the threshold is the integer {threshold}, which float64 rounds"
+
+
+def exact_threshold(row: Mapping[str, Any]) -> float | None:
+    """Of a stored operating point. The first release noted none for a threshold that was given."""
+    if noted := re.search(r"the threshold is the integer (-?\d+),", row["notes"] or ""):
+        return int(noted[1])
+    return int(row["rule"]) if re.fullmatch(r"-?\d+", row["rule"]) else row["threshold"]
+
+
 class Cutoffs:
     """Given thresholds as keys: a row for each model, a column for each threshold."""
 
@@ -54,6 +70,7 @@ class Cutoffs:
         shape = len(thresholds), len(thresholds[0])
         self.thresholds = np.array([np.nan if t is None else t for t in flat], float).reshape(shape)
         self.keys = np.array([found[t] or 0 for t in flat], np.uint64).reshape(shape)
+        self.notes = np.array([rounding_note(t) for t in flat], object).reshape(shape)
         # False where the threshold is above all that the scores' type can hold.
         self.reachable = np.array([found[t] is not None for t in flat], bool).reshape(shape)
 

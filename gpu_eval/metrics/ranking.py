@@ -15,6 +15,8 @@ _NEED_BOTH_CLASSES = ("roc_auc", "partial_auc", "partial_auc_raw", "ks")
 _PR_AREAS = ("average_precision", "pr_auc", "pr_auc_trapezoid")
 INTERVALS = ("roc_auc_se", *(f"{m}_{end}" for m in DEFAULT_METRICS for end in ("low", "high")))
 TOO_FEW_ROWS = "an interval needs two rows of each class"
+NO_WIDTH = "every row fares alike, so an interval would have no width; it takes more varied rows"
+ROUNDING = 1e-14  # Differences and errors below it are noise between equal rankings.
 WEIGHTED = "DeLong's method does not hold with weights, so ask for `bootstrap`"
 
 
@@ -104,5 +106,12 @@ def _add_intervals(sheet: Sheet, summary: Summary, sizes: Array, options: Option
         sheet.note(True, WEIGHTED)
         return
     sheet.undefine(sizes.min(axis=1) < 2, INTERVALS, TOO_FEW_ROWS)
+    sheet.add(testable=~np.isnan(sheet["roc_auc_low"]))
+    pointlike, left = np.zeros((2, len(sizes)), bool)
+    for metric in DEFAULT_METRICS if options.bootstrap else DEFAULT_METRICS[:1]:
+        narrow = sheet[f"{metric}_high"] - sheet[f"{metric}_low"] < ROUNDING
+        sheet.undefine(narrow, [name for name in INTERVALS if name.startswith(metric)], None)
+        pointlike, left = pointlike | narrow, left | ~np.isnan(sheet[f"{metric}_low"])
+    sheet.note(pointlike, NO_WIDTH)
     method = "bootstrap" if options.bootstrap else "delong"
-    sheet.add(interval_method=[None if no else method for no in np.isnan(sheet["roc_auc_low"])])
+    sheet.add(interval_method=[method if has_one else None for has_one in left])

@@ -22,7 +22,7 @@ class Sheet:
     def add(self, **columns: Any) -> None:
         self.columns.update(columns)
 
-    def note(self, where: Array | bool, text: str) -> None:
+    def note(self, where: Array | bool, text: str | None) -> None:
         for row in np.flatnonzero(np.broadcast_to(where, len(self._notes))).tolist():
             self.note_row(row, text)
 
@@ -30,7 +30,7 @@ class Sheet:
         earlier = self._notes[row]
         self._notes[row] = f"{earlier}; {text}" if earlier and text else earlier or text
 
-    def undefine(self, where: Array | bool, names: Sequence[str], reason: str) -> None:
+    def undefine(self, where: Array | bool, names: Sequence[str], reason: str | None) -> None:
         names = [name for name in names if name in self.columns]
         if names and np.any(where):
             for name in names:

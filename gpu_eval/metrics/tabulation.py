@@ -9,7 +9,7 @@ import pyarrow as pa
 from cpu_fallback.contract import Summary
 from cpu_fallback.keys import KeyCodec
 
-from ..arrays import Array, from_numpy, texts
+from ..arrays import Array, from_numpy, rows_of, texts
 from ..options import DEFAULT_METRICS, LOWER_IS_BETTER, Options
 from ..sources.truth import Truth
 from .calibration import add_calibration_metrics, reliability
@@ -59,6 +59,9 @@ class Tabulation:
             )
             self._add_worst_slice(sheets["metrics"], sheets["slices"])
         tables = {name: sheet.table(schema[name]) for name, sheet in sheets.items()}
+        if options.bootstrap or options.delong:
+            testable = sheets["metrics"]["testable"]
+            tables["testable"] = pa.table([from_numpy(testable)], ["testable"])
         if options.bootstrap:
             columns = replicate_areas(summary).reshape(-1, len(DEFAULT_METRICS)).T
             tables["replicates"] = pa.table([*map(from_numpy, columns)], list(DEFAULT_METRICS))
@@ -105,7 +108,7 @@ class Tabulation:
         ranks = goodness(values, self.options.rank_by)
         worst = np.nan_to_num(ranks, nan=np.inf).argmin(axis=1)
         none = np.isnan(ranks).sum(axis=1) == ranks.shape[1]
-        labels = map(slice_label, self.truth.slice_values.take(from_numpy(worst)).to_pylist())
+        labels = map(slice_label, rows_of(self.truth.slice_values.take(from_numpy(worst))))
         metrics.add(
             worst_slice=[None if no else label for no, label in zip(none, labels, strict=True)],
             worst_slice_value=values[np.arange(len(worst)), worst],

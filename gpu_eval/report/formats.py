@@ -5,14 +5,17 @@ import io
 import json
 import math
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
+from ..arrays import python_values, rows_of
 from ..results.gate import Verdict
 from ..results.result import Result, tables_of
 from ..text import number, printable
 
+BLOCK_ROWS = 2000
 _FORMULA = re.compile(r"\s*[=+\-@]")
 # An underscore between letters or digits starts no emphasis, so step_100 stays as it is.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
@@ -26,27 +29,36 @@ def _strict(value: Any) -> Any:
     return [_strict(item) for item in value] if isinstance(value, list) else value
 
 
-def _dump(document: dict[str, Any]) -> str:
-    return json.dumps(_strict(document), indent=2, allow_nan=False, default=str) + "\n"
+def _dump(value: Any) -> str:
+    return json.dumps(_strict(value), indent=2, allow_nan=False, default=str)
 
 
-def result_json(result: Result, verdict: Verdict | None) -> str:
-    document = {
-        name: result.manifest[name] for name in ("format_version", "backend", "backend_reason")
-    }
-    tables = tables_of(result)
-    document |= {name: table.to_pylist() for name, table in tables.items() if name != "curves"}
-    if verdict is not None:
-        document["gate"] = _gate(verdict)
-    return _dump(document)
+def _blocks(table: pa.Table) -> Iterator[list[dict[str, Any]]]:
+    """The table's rows a block at a time: as Python objects, they take twenty times the room."""
+    return (rows_of(table.slice(start, BLOCK_ROWS)) for start in range(0, len(table), BLOCK_ROWS))
+
+
+def result_json(result: Result, verdict: Verdict | None) -> Iterator[str]:
+    """One JSON object, in pieces."""
+    names = "format_version", "backend", "backend_reason", "inputs", "warnings"
+    head = {name: result.manifest[name] for name in names}
+    yield _dump(head if verdict is None else head | {"gate": _gate(verdict)}).removesuffix("\n}")
+    for name, table in tables_of(result).items():
+        if name != "curves":
+            yield f',\n  "{name}": ['
+            for index, rows in enumerate(_blocks(table)):
+                yield "," * bool(index) + _dump(rows)[1:-2].replace("\n", "\n  ")
+            yield "\n  ]" if len(table) else "]"
+    yield "\n}\n"
 
 
 def _gate(verdict: Verdict) -> dict[str, Any]:
-    return {"passed": verdict.passed, "checks": verdict.table.to_pylist()}
+    checks = verdict.table.to_pylist()
+    return {"passed": verdict.passed, "checks": checks, "warnings": list(verdict.warnings)}
 
 
 def verdict_json(verdict: Verdict) -> str:
-    return _dump(_gate(verdict))
+    return _dump(_gate(verdict)) + "\n"
 
 
 def _csv_cell(value: object) -> object:
@@ -57,14 +69,17 @@ def _csv_cell(value: object) -> object:
     return f"'{printable(value)}" if _FORMULA.match(value) else printable(value)
 
 
-def as_csv(table: pa.Table) -> str:
+def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
     out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(_csv_cell, table.column_names))
-    for batch in table.to_batches(1 << 16):
-        columns = ([_csv_cell(value) for value in column.to_pylist()] for column in batch.columns)
-        writer.writerows(zip(*columns, strict=True))
+    csv.writer(out, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
     return out.getvalue()
+
+
+def as_csv(table: pa.Table) -> Iterator[str]:
+    yield _csv_lines([table.column_names])
+    for start in range(0, len(table), BLOCK_ROWS):
+        columns = map(python_values, table.slice(start, BLOCK_ROWS).columns)
+        yield _csv_lines(zip(*columns, strict=True))
 
 
 def cell_text(column: str, value: object) -> str:
@@ -93,11 +108,12 @@ def used_columns(table: pa.Table) -> list[str]:
     ]
 
 
-def as_markdown(table: pa.Table) -> str:
+def as_markdown(table: pa.Table) -> Iterator[str]:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |\n"
+
     table = table.select(used_columns(table))
-    rules = ["---" if field.type == pa.string() else "---:" for field in table.schema]
-    lines = [[markdown_text(printable(name)) for name in table.column_names], rules]
-    lines += [
-        [markdown_text(cell_text(*cell)) for cell in row.items()] for row in table.to_pylist()
-    ]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    yield line(markdown_text(printable(name)) for name in table.column_names)
+    yield line("---" if field.type == pa.string() else "---:" for field in table.schema)
+    for rows in _blocks(table):
+        yield "".join(line(markdown_text(cell_text(*c)) for c in row.items()) for row in rows)

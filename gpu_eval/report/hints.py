@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..errors import counted
+from ..options import DEFAULT_METRICS
 from ..results.result import Result
 from ..text import number, printable
 
@@ -36,7 +37,22 @@ def answer(result: Result) -> list[str]:
         lines.append(
             f"It beats each of the {counted(len(tested), 'other model')} tested, at {level}."
         )
+    elif len(rows) > 1 and rows[1][metric] is not None:
+        lines.append(f"Ties with it were not tested: {_how_to_test(result)}.")
     return lines
+
+
+def _how_to_test(result: Result) -> str:
+    options = result.manifest["options"]
+    if options["rank_by"] not in DEFAULT_METRICS:
+        return "--baseline best does that, with --rank-by roc_auc, average_precision or pr_auc"
+    flags = ["--baseline best"] * (options["baseline"] != "best")
+    if not options["bootstrap"] and (options["weight"] or options["rank_by"] != "roc_auc"):
+        flags.append("--bootstrap 1000")
+    if flags:
+        return f"use {' '.join(flags)}"
+    reasons = result.comparisons["notes"].drop_null()
+    return printable(reasons[0].as_py()) if len(reasons) else "there was no test"
 
 
 def hints(result: Result) -> list[str]:

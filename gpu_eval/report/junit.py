@@ -1,26 +1,51 @@
 """A gate's verdict as JUnit XML, which CI servers show as test results."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 from xml.etree import ElementTree
 
-from ..results.gate import Verdict
 from ..text import printable
 
+if TYPE_CHECKING:
+    from ..results.gate import Verdict
 
-def as_junit(verdict: Verdict) -> str:
-    rows = verdict.table.to_pylist()
-    counts = {"tests": str(len(rows)), "failures": str(sum(not row["passed"] for row in rows))}
+
+class _Case(NamedTuple):
+    """One test case of the XML."""
+
+    subject: str
+    name: str
+    passed: bool
+    details: str
+
+
+def verdict_xml(verdict: "Verdict") -> str:
+    cases = []
+    for row in verdict.table.to_pylist():
+        facts = [f"{key} {row[key]}" for key in ("value", "bound", "slice") if row[key] is not None]
+        details = "; ".join(filter(None, [*facts, row["notes"]]))
+        cases.append(_Case(row["model"] or "gpu-eval", row["requirement"], row["passed"], details))
+    return _xml(cases, verdict.warnings)
+
+
+def failure_xml(reason: str) -> str:
+    """For a command that gave no verdict."""
+    return _xml([_Case("gpu-eval", "the command finishes", False, reason)], ())
+
+
+def _xml(cases: Sequence[_Case], warnings: Sequence[str]) -> str:
+    counts = {"tests": str(len(cases)), "failures": str(sum(not case.passed for case in cases))}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="gpu-eval")
-    for row in rows:
-        names = {"classname": row["model"] or "gpu-eval", "name": row["requirement"]}
-        case = ElementTree.SubElement(
-            suite, "testcase", {k: printable(v) for k, v in names.items()}
-        )
-        facts = [f"{key} {row[key]}" for key in ("value", "bound", "slice") if row[key] is not None]
-        details = printable("; ".join(filter(None, [*facts, row["notes"]])))
-        if row["passed"]:
-            ElementTree.SubElement(case, "system-out").text = details
-        else:
-            ElementTree.SubElement(case, "failure", message=details)
+    for case in cases:
+        names = {"classname": printable(case.subject), "name": printable(case.name)}
+        element, details = ElementTree.SubElement(suite, "testcase", names), printable(case.details)
+        if case.passed:
+            ElementTree.SubElement(element, "system-out").text = details
+        else:  # Some servers show the attribute, and GitLab the text.
+            ElementTree.SubElement(element, "failure", message=details).text = details
+    if warnings:
+        lines = (f"warning: {printable(warning)}" for warning in warnings)
+        ElementTree.SubElement(suite, "system-err").text = "\n".join(lines)
     ElementTree.indent(root)
     return ElementTree.tostring(root, "us-ascii", xml_declaration=True).decode() + "\n"

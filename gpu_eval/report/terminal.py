@@ -1,21 +1,22 @@
 """Results in a terminal. All text goes in as `Text`, so that no name is taken for markup."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import Any
 
 import pyarrow as pa
-from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from ..arrays import python_values
 from ..errors import counted
 from ..options import DEFAULT_METRICS
 from ..results.gate import Verdict, tally
+from ..results.reading import what_was_read
 from ..results.result import Result
 from ..text import number, printable
-from .formats import cell_text, used_columns
+from .formats import BLOCK_ROWS, cell_text, used_columns
 from .hints import answer, hints, names
 
 MODELS_WITH_POINTS = 3  # With more models than this, only the best one's operating points show.
@@ -35,21 +36,34 @@ _POINT_COLUMNS = (
 )
 
 
-class _Column(NamedTuple):
-    title: str
-    cells: list[str]
-    is_text: bool = False
+class Screen(Console):
+    """A console that lets a closed pipe raise. rich would exit with 1, as if a gate failed."""
 
-    @property
-    def width(self) -> int:
-        widest = max(map(cell_len, [self.title, *self.cells]))
-        return min(widest, WIDEST_TEXT) if self.is_text else widest
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+class _Column:
+    """A column's title and cells, as text."""
+
+    def __init__(self, title: str, cells: list[str], is_text: bool = False) -> None:
+        self.title, self.cells, self.is_text = title, cells, is_text
+        self.widest = max(map(_width, [title, *cells]))
+        self.width = min(self.widest, WIDEST_TEXT) if is_text else self.widest
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def _column_of(name: str, values: Sequence[Any]) -> _Column:
+    is_text = any(isinstance(value, str | list) for value in values)
+    cells = ["" if is_text and value is None else cell_text(name, value) for value in values]
+    return _Column(printable(name), cells, is_text)
 
 
 def _column(rows: Sequence[dict[str, Any]], name: str) -> _Column:
-    is_text = any(isinstance(row[name], str | list) for row in rows)
-    cells = ["" if is_text and row[name] is None else cell_text(name, row[name]) for row in rows]
-    return _Column(printable(name), cells, is_text)
+    return _column_of(name, [row[name] for row in rows])
 
 
 def _print_columns(console: Console, keys: Sequence[_Column], others: Sequence[_Column]) -> None:
@@ -61,23 +75,39 @@ def _print_columns(console: Console, keys: Sequence[_Column], others: Sequence[_
             panels.append([])
         panels[-1].append(column)
     for panel in panels:
-        columns = [*keys, *panel]
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        columns, widths = [*keys, *panel], []
         spare = max(room - sum(column.width + GAP for column in panel), 0)
         for column in columns:
-            extra = min(spare, max(map(cell_len, column.cells), default=0) - column.width)
-            width, spare = column.width + max(extra, 0), spare - max(extra, 0)
-            table.add_column(
-                Text(column.title),
-                justify="left" if column.is_text else "right",
-                overflow="fold",
-                max_width=width,
-                no_wrap=not column.is_text,
-            )
+            widths.append(column.width + (extra := min(spare, column.widest - column.width)))
+            spare -= extra
+        for line in _lines(console, [column.title for column in columns], columns, widths):
+            console.out(line, style="bold", highlight=False)
+        rule = "-" if console.options.ascii_only else "─"
+        console.file.write(rule * (sum(widths) + GAP * (len(widths) - 1)) + "\n")
+        # Written directly: rich's own tables take a millisecond and 10 kB for each row.
         for cells in zip(*(column.cells for column in columns), strict=True):
-            table.add_row(*map(Text, cells))
-        console.print(table)
+            console.file.writelines(f"{line}\n" for line in _lines(console, cells, columns, widths))
         console.print()
+
+
+def _lines(
+    console: Console, cells: Sequence[str], columns: Sequence[_Column], widths: Sequence[int]
+) -> Iterator[str]:
+    """One row of a table: a single line, unless some text has to wrap."""
+    wrapped = [
+        [cell]
+        if _width(cell) <= width
+        else [t.plain.rstrip() for t in Text(cell).wrap(console, width)]
+        for cell, width in zip(cells, widths, strict=True)
+    ]
+    for parts in zip_longest(*wrapped, fillvalue=""):
+        padded = (
+            part + " " * (width - _width(part))
+            if c.is_text
+            else " " * (width - _width(part)) + part
+            for part, c, width in zip(parts, columns, widths, strict=True)
+        )
+        yield (" " * GAP).join(padded).rstrip()
 
 
 def _say(console: Console, line: str, style: str = "") -> None:
@@ -85,12 +115,13 @@ def _say(console: Console, line: str, style: str = "") -> None:
 
 
 def print_table(console: Console, table: pa.Table) -> None:
-    """Any table of a result, whole."""
-    rows = table.to_pylist()
+    """Any table of a result, whole. A long one is printed in parts, each with its titles."""
     shown = used_columns(table)
     keys = [*shown[: shown.index("model") + 1], *(n for n in ("rule", "metric") if n in shown)]
-    others = [_column(rows, name) for name in shown if name not in keys]
-    _print_columns(console, [_column(rows, name) for name in keys], others)
+    for start in range(0, max(len(table), 1), 5 * BLOCK_ROWS):
+        part = table.slice(start, 5 * BLOCK_ROWS)
+        columns = {name: _column_of(name, python_values(part[name])) for name in shown}
+        _print_columns(console, [columns.pop(name) for name in keys], list(columns.values()))
 
 
 def _interval(rows: Sequence[dict[str, Any]], name: str, level: str) -> Iterator[_Column]:
@@ -153,6 +184,8 @@ def print_result(console: Console, result: Result) -> None:
     if len({(row["rows"], row["positives"]) for row in rows}) == 1:
         title += f" on {counted(rows[0]['rows'], 'row')}, {rows[0]['positives']:,} positive"
     _say(console, title, "bold")
+    for line in what_was_read(result.manifest):
+        _say(console, line)
     points: list[dict[str, Any]] = []
     if rows:
         _print_leaderboard(console, result, rows)
@@ -179,4 +212,6 @@ def print_verdict(console: Console, verdict: Verdict) -> None:
         ):
             subject = ", ".join(filter(None, (row["requirement"], row["model"])))
             _say(console, printable(f"{subject}: {'; '.join(facts)}"))
+    for warning in verdict.warnings:
+        _say(console, f"warning: {printable(warning)}", "yellow")
     _say(console, tally(verdict), "bold green" if verdict else "bold red")

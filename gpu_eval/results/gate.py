@@ -1,6 +1,6 @@
 """Holding a result to requirements. What is undefined, failed or absent never passes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,8 +11,16 @@ import pyarrow as pa
 from ..errors import InputError, counted, quoted, suggestion
 from ..options import OPTIONAL_METRICS, Options
 from ..text import number, printable
+from .measures import differences
 from .preview import aligned
-from .quantities import Readable, Value, require_options, values_of
+from .quantities import (
+    Readable,
+    Value,
+    options_that_bear_on,
+    options_that_define,
+    require_options,
+    values_of,
+)
 from .requirements import OPERATORS, Requirement, read_rules_file
 
 _SCHEMA = pa.schema(
@@ -31,9 +39,12 @@ class Verdict:
 
     `table` has a row for each requirement and model: `requirement model slice value bound passed
     notes`. For a requirement on slices, the row shows the worst of them.
+
+    `warnings` are the run's, then the gate's own: reasons to doubt the verdict, whichever it is.
     """
 
     table: pa.Table
+    warnings: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -48,18 +59,22 @@ class Verdict:
             return [*subject, number(row["value"], 6), printable(row["notes"] or "")]
 
         failed = [cells(row) for row in self.table.to_pylist() if not row["passed"]]
-        return "\n".join([tally(self), *aligned(failed)])
+        warnings = (f"warning: {printable(warning)}" for warning in self.warnings)
+        return "\n".join([tally(self), *aligned(failed), *warnings])
 
 
 def tally(verdict: Verdict) -> str:
     checks = verdict.table["passed"].to_pylist()
+    doubts = f", with {counted(len(verdict.warnings), 'warning')}" * bool(verdict.warnings)
     if all(checks):
-        return f"Gate passed: {counted(len(checks), 'check')}."
-    return f"Gate failed: {checks.count(False):,} of {counted(len(checks), 'check')}."
+        return f"Gate passed: {counted(len(checks), 'check')}{doubts}."
+    return f"Gate failed: {checks.count(False):,} of {counted(len(checks), 'check')}{doubts}."
 
 
 @dataclass(frozen=True)
 class Gate:
+    """Requirements, with the model and the earlier results that they refer to."""
+
     requirements: list[Requirement]
     model: str | None
     against: Any
@@ -93,13 +108,54 @@ class Gate:
             )
         return options
 
+    def refuse_other_quantities(self, options: Mapping[str, Any], earlier: Readable) -> None:
+        """Refuse `previous` where the earlier run has no such quantity, or meant another by it."""
+        then = earlier.manifest["options"]
+        for wanted in (wanted for wanted in self.requirements if wanted.relative):
+            require_options(wanted, then, then["rank_by"])
+            names = options_that_define(wanted)
+            for difference in differences({"options": options}, earlier.manifest, names):
+                raise InputError(
+                    f"The requirement {quoted(wanted.text)} would compare two different "
+                    f"quantities: the earlier run had {difference}."
+                )
+
+    def doubts(self, result: Readable, earlier: Readable | None) -> list[str]:
+        """The gate's own warnings."""
+        relative = [wanted for wanted in self.requirements if wanted.relative]
+        found = []
+        if earlier and not relative:
+            found.append("`against` has no effect, since no requirement speaks of `previous`.")
+        if self.model and all(
+            wanted.model not in (None, self.model) for wanted in self.requirements
+        ):
+            found.append(
+                f"The model {quoted(self.model)} is ignored: each requirement names its own."
+            )
+        for wanted in relative if earlier else ():
+            assert earlier
+            names = options_that_bear_on(wanted)
+            names += ["rank_by"] * ((wanted.model or self.model) == "best")
+            found += [
+                f"`previous` may have measured something else: the earlier run had {difference}."
+                for difference in differences(result.manifest, earlier.manifest, names)
+            ]
+        return list(dict.fromkeys(found))
+
     def judge(self, result: Readable, earlier: Readable | None) -> Verdict:
+        for wanted in self.requirements:
+            require_options(wanted, options := result.manifest["options"], options["rank_by"])
+        if earlier:
+            self.refuse_other_quantities(result.manifest["options"], earlier)
         rows = [
             {"requirement": wanted.text, "passed": False, **row}
             for wanted in self.requirements
             for row in self._rows(wanted, result, earlier)
         ]
-        return Verdict(pa.Table.from_pylist(rows, _SCHEMA))
+        return Verdict(
+            pa.Table.from_pylist(rows, _SCHEMA),
+            (*result.manifest["warnings"], *self.doubts(result, earlier)),
+        )
 
     def _rows(
         self, wanted: Requirement, result: Readable, earlier: Readable | None
@@ -133,14 +189,14 @@ def _worst(
     wanted: Requirement, found: dict[str | None, Value], previous: dict[str | None, Value]
 ) -> dict[str, Any]:
     checks = []
-    for label, (value, note) in found.items():
+    for label, (value, note, caveat) in found.items():
         start = previous.get(label, Value(None, None)).value if wanted.relative else 0
         bound = None if start is None else float(start + wanted.bound)
         if value is None or bound is None:
             note = f"undefined: {note}" if value is None else "the earlier result has no such value"
             passed, margin = False, float("-inf")
         else:
-            passed, note = OPERATORS[wanted.operator](value, bound), None
+            passed, note = OPERATORS[wanted.operator](value, bound), caveat
             margin = (value - bound) * (1 if ">" in wanted.operator else -1)
         shown = None if value is None else float(value)
         row = {"slice": label, "value": shown, "bound": bound, "passed": passed, "notes": note}

@@ -9,6 +9,7 @@ import pyarrow as pa
 from ..errors import counted
 from ..options import DEFAULT_METRICS
 from ..text import number, printable
+from .reading import what_was_read
 
 SHOWN_MODELS = 20
 
@@ -33,7 +34,7 @@ def aligned(rows: list[list[str]]) -> list[str]:
 
 def as_text(metrics: pa.Table, manifest: Mapping[str, Any]) -> str:
     title, rows, footer = _content(metrics, manifest)
-    return "\n".join([title, *aligned(rows), footer])
+    return "\n".join([title, *what_was_read(manifest), *aligned(rows), footer])
 
 
 def as_html(metrics: pa.Table, manifest: Mapping[str, Any]) -> str:
@@ -46,6 +47,7 @@ def as_html(metrics: pa.Table, manifest: Mapping[str, Any]) -> str:
     # The classes keep Jupyter from typesetting a name such as $a_$ as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(title)}</b></p>'
+        f"<p>{'<br>'.join(map(escape, what_was_read(manifest)))}</p>"
         f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>"
         f"<p>{escape(footer)}</p></div>"
     )

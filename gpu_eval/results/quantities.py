@@ -6,11 +6,16 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from ..arrays import rows_of
 from ..errors import InputError, listing, quoted
+from ..metrics.operating_points import CARRIED, broken_bound
+from ..metrics.ranking import INTERVALS, NO_WIDTH, ROUNDING
 from ..metrics.tabulation import slice_label
-from ..options import DEFAULT_METRICS, OPTIONAL_METRICS
+from ..options import CALIBRATION_METRICS, DEFAULT_METRICS, OPTIONAL_METRICS
 from ..rules import parse_rule
 from .requirements import Requirement
+
+BLOCK_ROWS = 2000  # As Python objects, rows take twenty times the room.
 
 
 class Readable(Protocol):
@@ -26,7 +31,8 @@ class Readable(Protocol):
 
 class Value(NamedTuple):
     value: float | None
-    note: str | None
+    note: str | None  # Why it is undefined, if it is.
+    caveat: str | None = None  # What to know of it otherwise.
 
 
 def require_options(wanted: Requirement, options: Mapping[str, Any], rank_by: str) -> None:
@@ -68,14 +74,46 @@ def values_of(wanted: Requirement, result: Readable) -> dict[str, dict[str | Non
     def subject(row: dict[str, Any]) -> tuple[str, str | None]:
         return row["model"], slice_label({name: row[name] for name in by}) if sliced else None
 
-    sizes = result.slices.select([*by, "model", "rows"]).to_pylist() if wanted.slice_rows else []
+    sizes = rows_of(result.slices.select([*by, "model", "rows"])) if wanted.slice_rows else []
     small = {subject(row) for row in sizes if row["rows"] < wanted.slice_rows}
-    columns = [*by, "model", wanted.column, "notes", *filter(None, [key])]
+    is_carried = bool(wanted.at) and "thresholds_from" in options
     values: dict[str, dict[str | None, Value]] = defaultdict(dict)
-    for row in getattr(result, name).select(columns).to_pylist():
-        if (not key or row[key] in accepted) and subject(row) not in small:
-            model, label = subject(row)
-            while label in values[model]:  # A null and the text "null" are two slices.
-                label = f"{label}'"
-            values[model][label] = Value(row[wanted.column], row["notes"])
+    for batch in getattr(result, name).to_batches(BLOCK_ROWS):
+        for row in rows_of(batch):
+            if (not key or row[key] in accepted) and subject(row) not in small:
+                model, label = subject(row)
+                while label in values[model]:  # A null and the text "null" are two slices.
+                    label = f"{label}'"
+                values[model][label] = _value(row, wanted.column, is_carried)
     return dict(values)
+
+
+def _value(row: Mapping[str, Any], column: str, is_carried: bool) -> Value:
+    if column in INTERVALS and row[column] is not None:
+        metric = column.rpartition("_")[0]
+        if row[f"{metric}_high"] - row[f"{metric}_low"] < ROUNDING:  # The first release kept these.
+            return Value(None, NO_WIDTH)
+    caveat = "; ".join(filter(None, (CARRIED, broken_bound(row)))) if is_carried else None
+    return Value(row[column], row["notes"], caveat)
+
+
+def options_that_define(wanted: Requirement) -> list[str]:
+    """With another value of any of these, the quantity is another quantity."""
+    rule, metric = wanted.at and wanted.at.kind, wanted.compared or wanted.column
+    applies = {
+        "max_fpr": metric.startswith("partial_auc"),
+        "beta": metric == "f_beta" or rule == "max_f_beta",
+        "costs": rule == "min_cost",
+    }
+    return [name for name, does in applies.items() if does]
+
+
+def options_that_bear_on(wanted: Requirement) -> list[str]:
+    """With another value of any of these, comparing the quantity may or may not be meant."""
+    applies = {
+        **dict.fromkeys(("label", "positive", "weight", "where"), True),
+        "logits": (wanted.compared or wanted.column) in CALIBRATION_METRICS,
+        "confidence": wanted.column.endswith(("_low", "_high")),
+        "baseline": bool(wanted.compared),
+    }
+    return [name for name, does in applies.items() if does]

@@ -1,6 +1,7 @@
 """What `evaluate` returns and `load` reads back."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,7 +68,11 @@ class Result:
         from .gate import Gate
 
         gate = Gate.read(require, rules, model, against)
-        return gate.judge(self, None if gate.against is None else as_result(gate.against))
+        earlier = None if gate.against is None else as_result(gate.against)
+        verdict = gate.judge(self, earlier)
+        for doubt in gate.doubts(self, earlier):  # The run's own were issued when it ended.
+            warnings.warn(doubt, stacklevel=2)
+        return verdict
 
     def __repr__(self) -> str:
         return preview.as_text(self.metrics, self.manifest)

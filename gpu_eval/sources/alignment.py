@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array, from_numpy, is_null, to_numpy
+from ..arrays import Array, from_numpy, is_null, python_values, to_numpy
 from ..errors import InputError, counted, listing, quoted
 from .batches import BatchShard
 from .chunks import on_host
@@ -14,7 +15,7 @@ from .id_index import IdIndex
 from .memory import ArrayShard
 from .scores import as_scores
 from .table import Column, Table, conformed
-from .workspace import BatchStore, Spool, Workspace
+from .workspace import Spool, Workspace, keep_batch
 
 INDEX_BYTES = 48  # For each row and id column, besides the ids: tables, lookups and the scores.
 Ids = list[pa.ChunkedArray]
@@ -29,7 +30,10 @@ def id_types(table: Table, names: Sequence[str]) -> list[pa.DataType]:
 
 
 def examples(ids: Ids, rows: Array) -> str:
-    shown = [tuple(column[row].as_py() for column in ids) for row in rows[:3].tolist()]
+    shown = [
+        tuple(python_values(column[row : row + 1])[0] for column in ids)
+        for row in rows[:3].tolist()
+    ]
     return listing((key if len(key) > 1 else key[0] for key in shown), len(shown))
 
 
@@ -38,6 +42,13 @@ def repeated_ids(table_name: str, ids: Ids, rows: Array) -> InputError:
         f"{table_name} has {counted(rows.size, 'duplicate id')}, such as {examples(ids, rows)}. "
         "To keep each id's first row, set `duplicates` to first."
     )
+
+
+class Alignment(NamedTuple):
+    """How a model's rows line up with the labels'."""
+
+    sources: Array | None = None  # The model's row for each label; None if they are in order.
+    note: str | None = None  # On what was dropped.
 
 
 class Aligner:
@@ -84,7 +95,7 @@ class Aligner:
     def _store_ids(self) -> bool:
         """Keep the decoded ids, and say whether they strictly ascend."""
         columns = {n: Column((n,), type) for n, type in zip(self._wanted, self._types, strict=True)}
-        shard, store = BatchShard(self.labels.name, columns), BatchStore(self._workspace)
+        shard = BatchShard(self.labels.name, columns)
         ascending, last, self._id_bytes = pa.types.is_integer(self._types[0]), None, 0
         for ids in self._scan(self.labels):
             for name, array in zip(self._wanted, ids, strict=True):
@@ -99,10 +110,14 @@ class Aligner:
                 ascending = (last is None or last < values[0]) and (values[1:] > values[:-1]).all()
                 last = values[-1]
             batch = pa.record_batch(ids, list(self._wanted))
-            shard.add(batch.num_rows, store.keep(batch))
+            shard.add(batch.num_rows, keep_batch(batch, self._workspace))
             self._id_bytes += batch.nbytes
         self._ids = Table.of(self.labels.name, [shard])
         return bool(ascending)
+
+    @property
+    def text_ids(self) -> list[str]:
+        return [n for n, type in zip(self._wanted, self._types, strict=True) if type == pa.string()]
 
     @property
     def bytes_out_of_order(self) -> int:
@@ -136,10 +151,9 @@ class Aligner:
                 found, expected = [a[size:] for a in found], [b[size:] for b in expected]
         return True
 
-    def align(self, table: Table, name: str, dtype: str) -> tuple[Table, str | None]:
-        """A table whose column `name` is in the labels' order, and a note on what was dropped."""
+    def align(self, table: Table) -> Alignment:
         if self._in_order(table):
-            return table, None
+            return Alignment()
         label_ids, index = self._index()
         ids = self._whole(table)
         targets = index.rows(ids)
@@ -171,7 +185,7 @@ class Aligner:
                 f"Against {self.labels.name}, {table.name} has {', '.join(told)}. {remedy}."
             )
         note = f"dropped {counted(repeats, 'row')} with a duplicate id" if repeats else None
-        return reordered(table, name, dtype, sources), note
+        return Alignment(sources, note)
 
     def _truly_extra(self, ids: Ids, unknown: Array) -> Array:
         if not unknown.size or self._unfiltered is None:
@@ -184,10 +198,10 @@ class Aligner:
         return unknown[self._all_ids.rows([c.take(from_numpy(unknown)) for c in ids]) < 0]
 
 
-def reordered(table: Table, name: str, dtype: str, sources: Array) -> Table:
+def reordered(table: Table, name: str, dtype: str, sources: Array, entry: int) -> Table:
     """The scores at rows `sources`, as a table in memory."""
     try:
-        parts = [as_scores(on_host(chunk), dtype) for (chunk,) in table.scan([name])]
+        parts = [as_scores(on_host(chunk), dtype, entry) for (chunk,) in table.scan([name])]
     except InputError as error:
         raise InputError(f"Column {quoted(name)} of {table.name}: {error}") from None
     scores = np.concatenate([values for values, _ in parts]).take(sources)

@@ -1,13 +1,15 @@
 """Shards made of Arrow record batches: IPC files, tables in memory and kept streams."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
+from ..arrays import is_plain_number
 from .chunks import Chunk
-from .locations import Location
+from .files.file import Contents
 from .table import PIECE_ROWS, Column, Shard, chunks_of, columns_of
-from .workspace import CHUNK_ROWS, BatchStore, Workspace
+from .workspace import CHUNK_ROWS, Workspace, keep_batch
 
 SMALL_BATCH_BYTES = 16 << 20  # A column of a batch this size fits in a thread's own buffers.
 Loader = Callable[[], pa.RecordBatch]
@@ -20,6 +22,8 @@ def _in_chunks(batch: pa.RecordBatch, columns: Sequence[Column]) -> Iterator[lis
 
 
 class BatchShard(Shard):
+    """Record batches that are in memory, or wait in scratch."""
+
     def __init__(self, name: str, columns: dict[str, Column]) -> None:
         super().__init__(name, columns, [])
         self._loaders: list[Loader] = []
@@ -39,39 +43,50 @@ class BatchShard(Shard):
     def of_stream(
         cls, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], workspace: Workspace
     ) -> "BatchShard":
-        shard, store = cls(name, columns_of(schema)), BatchStore(workspace)
+        shard = cls(name, columns_of(schema))
         for batch in batches:
-            shard.add(batch.num_rows, store.keep(batch))
+            shard.add(batch.num_rows, keep_batch(batch, workspace))
         return shard
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
         for group in groups:
             yield from _in_chunks(self._loaders[group](), columns)
 
+    def convert(self, name: str, type: pa.DataType, change: Callable[[pa.Array], pa.Array]) -> None:
+        """From now on, read the column `name` through `change`, which gives it this type."""
 
-def _require_room(column_bytes: float, location: Location, workspace: Workspace) -> None:
+        def changed(load: Loader) -> pa.RecordBatch:
+            batch = load()
+            place = batch.schema.get_field_index(name)
+            return batch.set_column(place, name, change(batch.column(place)))
+
+        self._loaders = [functools.partial(changed, load) for load in self._loaders]
+        self.columns = self.columns | {name: Column((name,), type)}
+
+
+def _require_room(column_bytes: float, file_name: str, workspace: Workspace) -> None:
     if column_bytes > SMALL_BATCH_BYTES:
-        purpose = f"Reading the large record batches of {location}, unlike a Parquet file,"
+        purpose = f"Reading the large record batches of {file_name}, unlike a Parquet file,"
         workspace.require_memory(2 * column_bytes * workspace.threads, purpose)
 
 
 class IpcShard(Shard):
     """An Arrow IPC (Feather) file. Only the wanted columns are read, a record batch at a time."""
 
-    def __init__(self, location: Location, workspace: Workspace) -> None:
-        self._location = location
-        with location.filesystem.open_input_file(location.path) as file:
+    def __init__(self, contents: Contents, workspace: Workspace) -> None:
+        self._contents, name = contents, str(contents.file)
+        with contents.open() as file:
             whole = pa.ipc.open_file(file)
             self._schema = whole.schema
-            _require_room(
-                file.size() / max(whole.num_record_batches * len(whole.schema), 1),
-                location,
-                workspace,
-            )
-            reader = self._reader(file, [0] if len(self._schema) else [])
+            # Rows are counted in a column of numbers, since one of text may be any size.
+            numbers = [at for at, f in enumerate(self._schema) if is_plain_number(f.type)]
+            if len(numbers) == len(self._schema):
+                batches = max(whole.num_record_batches * len(numbers), 1)
+                _require_room(file.size() / batches, name, workspace)
+            reader = self._reader(file, numbers[:1] or [0][: len(self._schema)])
             rows = [reader.get_batch(i).num_rows for i in range(reader.num_record_batches)]
-        _require_room(8 * max(rows, default=0), location, workspace)  # If it was compressed.
-        super().__init__(str(location), columns_of(self._schema), rows)
+        _require_room(8 * max(rows, default=0), name, workspace)  # If it was compressed.
+        super().__init__(name, columns_of(self._schema), rows)
 
     def _reader(self, file: pa.NativeFile, fields: list[int]) -> pa.RecordBatchFileReader:
         options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
@@ -79,7 +94,7 @@ class IpcShard(Shard):
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
         fields = sorted({self._schema.get_field_index(column.path[0]) for column in columns})
-        with self._location.filesystem.open_input_file(self._location.path) as file:
+        with self._contents.unchanged(), self._contents.open() as file:
             reader = self._reader(file, fields)
             for group in groups:
                 batch = reader.get_batch(group)

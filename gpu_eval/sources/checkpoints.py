@@ -1,19 +1,34 @@
 """One file or folder for each model, with the labels in a table of their own."""
 
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
 
 from ..errors import InputError, listing, quoted
+from ..messages import Message
 from ..names import lookup, natural_key
 from ..options import Options
-from .alignment import Aligner
-from .columns import ScoreColumn
-from .dataset import Dataset, Model, apply_filter, role_columns, score_columns
-from .filters import Filter
-from .locations import DATA_SUFFIX, Location, is_data, matches, redact
-from .opening import Source, is_path
+from . import doubts
+from .alignment import Aligner, Alignment, reordered
+from .columns import Origin, ScoreColumn
+from .dataset import Dataset, Model, apply_filter
+from .files.finding import Finder, Source
+from .files.locations import Location
+from .labels import read_labels
+from .model_inputs import named_inputs
+from .opening import Needs, open_table
+from .roles import (
+    Roles,
+    find_scores,
+    guess_scores,
+    holds_fractions,
+    sounds_like_scores,
+    usual_labels,
+)
 from .scores import score_bytes, score_dtype
 from .table import Table
 from .truth import Truth
@@ -21,101 +36,100 @@ from .workspace import Workspace
 
 
 def open_checkpoints(
-    source: Source, labels: Table, options: Options, where: Filter | None, workspace: Workspace
+    source: Source, labels: Table, roles: Roles, options: Options, needs: Needs, finder: Finder
 ) -> Dataset:
-    found = _named_inputs(options.models, source, workspace)
-    reader = _Reader(source, labels, options, where, workspace)
-    finders = {
-        name: functools.cache(functools.partial(Source.find, found[name], workspace, name))
-        for name in sorted(found, key=natural_key)
+    inputs = named_inputs(options.models, source, finder)
+    reader = _Reader(source, labels, roles, options, needs, finder.workspace)
+    sources = {
+        name: functools.cache(functools.partial(finder.source, inputs[name].data, name))
+        for name in sorted(inputs, key=natural_key)
     }
-    columns, width = reader.survey(list(finders.values()))
+    survey = reader.survey(
+        find for name, find in sources.items() if not inputs[name].holds_the_labels
+    )
+    for name in [name for name in sources if inputs[name].holds_the_labels]:
+        if not reader.labels_hold_a_model(survey):
+            finder.workspace.tell(f"{inputs[name].data} holds the labels, and is not a model.")
+            del sources[name]
+    if not sources:
+        raise InputError("`models` names no file or folder of scores. Check the pattern.")
+    if not survey.columns:
+        survey = reader.survey(sources.values())
 
     def model(name: str, column: str | None) -> Model:
-        find = finders[name]
-        return Model(
-            name if column is None else f"{name}/{column}",
-            lambda: reader.open(find(), column),
-            lambda: find().identity(workspace),
-        )
+        find, title = sources[name], name if column is None else f"{name}/{column}"
+        return Model(title, lambda: reader.open(find(), column, survey), column, name, find)
 
-    models = [model(name, column) for name in finders for column in columns]
-    held = reader.aligner.bytes_out_of_order if reader.aligner else 0
-    truth = reader.truth
-    facts = reader.roles[0], len(truth), width, truth.positive_share, truth.slice_count
-    inputs = {
-        name: data.uri if isinstance(data, Location) else data for name, data in found.items()
-    }
-    return Dataset(models, source, *facts, opening_bytes=2 * held, model_inputs=inputs)
-
-
-def _named_inputs(models: Any, labels: Source, workspace: Workspace) -> dict[str, Any]:
-    if isinstance(models, Mapping):
-        named = [(str(name), data) for name, data in models.items()]
-    else:
-        patterns = list(models) if isinstance(models, list | tuple) else [models]
-        if not all(map(is_path, patterns)):
-            raise InputError("`models` must be paths or globs, or a dict from names to inputs.")
-        own = {str(file) for file in labels.files}
-        named = [item for pattern in patterns for item in _expand(str(pattern), own, workspace)]
-    found: dict[str, Any] = {}
-    for name, data in named:
-        if name in found and str(found[name]) != str(data):
-            raise InputError(
-                f"Both {redact(str(found[name]))} and {redact(str(data))} would be called "
-                f"{quoted(name)}. Name them yourself, as in `models` NAME=PATH."
-            )
-        found[name] = data
-    if not found:
-        raise InputError("`models` names no file or folder of scores. Check the pattern.")
-    return found
+    columns = survey.columns if len(survey.columns) > 1 else [None]
+    places = {name: inputs[name].data for name in sources}
+    return Dataset(
+        models=[model(name, column) for name in sources for column in columns],
+        source=source,
+        roles=roles,
+        classes=reader.truth.classes,
+        rows=len(reader.truth),
+        score_bytes=survey.score_bytes,
+        positive_share=reader.truth.positive_share,
+        slice_count=reader.truth.slice_count,
+        slice_bytes=reader.truth.slice_bytes,
+        opening_bytes=2 * reader.aligner.bytes_out_of_order if reader.aligner else 0,
+        model_inputs={n: p.uri if isinstance(p, Location) else p for n, p in places.items()},
+    )
 
 
-def _expand(pattern: str, label_files: set[str], workspace: Workspace) -> list[tuple[str, Any]]:
-    name, equals, path = pattern.partition("=")
-    try:
-        found = matches(Location.parse(pattern))
-    except InputError:
-        if not (name and equals and path) or "/" in name:
-            raise
-        return [(name, path)]
-    return [
-        (DATA_SUFFIX.sub("", "/".join(parts or location.path.split("/")[-1:])), location)
-        for location, parts in found
-        if not parts
-        or (str(location) not in label_files and is_data(location, location.info(), workspace))
-    ]
+class _Survey(NamedTuple):
+    """The score columns of the first model that can be read."""
+
+    columns: list[str]
+    score_bytes: int = 4
 
 
 @dataclass
 class _Reader:
+    """Opens models' tables, and lines their rows up with the labels'."""
+
     source: Source
     labels: Table
+    roles: Roles
     options: Options
-    where: Filter | None
+    needs: Needs
     workspace: Workspace
 
     def __post_init__(self) -> None:
-        options, workspace = self.options, self.workspace
-        self.roles = role_columns(self.labels, options)
-        self._unfiltered = functools.cache(lambda: self.source.open(workspace))
-        self._usual_column: str | None = None
+        options, workspace, whole = self.options, self.workspace, replace(self.needs, where=None)
+        self._unfiltered = functools.cache(lambda: open_table(self.source, workspace, whole))
         self.aligner = None
         if options.id:
-            unfiltered = self._unfiltered if self.where else None
+            unfiltered = self._unfiltered if self.needs.where else None
             keep_first = options.duplicates == "first"
             self.aligner = Aligner(self.labels, options.id, keep_first, unfiltered, workspace)
             self.labels = self.aligner.labels
         else:
-            workspace.tell(
-                "Scores are paired with labels by position. To match them by id, give `id`.",
-                warning=True,
+            workspace.warn(
+                "Scores are paired with labels by position. To match them by id, give `id`."
             )
-        self.truth = Truth.read(self.labels, options, workspace)
+        text_ids = self.aligner.text_ids if self.aligner else ()
+        self._model_needs = Needs(self.needs.where, options.id, text_ids)
+        self.truth = Truth.read(self.labels, self.roles, options, workspace)
+        self._all_labels = functools.cache(
+            lambda: read_labels(self.labels, self.roles.label, options.positive, workspace)
+        )
+
+    def _namesake(self, table: Table) -> str | None:
+        """A model's column that is named as the label is, yet holds scores: Edema for Edema."""
+        name = lookup(self.roles.label, table.columns)
+        if name is None or self.options.scores or not holds_fractions(table, name):
+            return None
+        values = doubts.sampled_scores(table, name)
+        return name if values is not None and (np.abs(values - values.round()) > 0).any() else None
 
     def _scores(self, table: Table) -> list[str]:
-        taken = [found for name in self.roles if (found := lookup(name, table.columns))]
-        names = score_columns(table, taken, self.options, self.where, self.workspace)
+        taken = [found for name in self.roles.names if (found := lookup(name, table.columns))]
+        if namesake := self._namesake(table):
+            rivals = guess_scores(table, [name for name in table.columns if name not in taken])
+            if all(lookup(name, self.labels.columns) for name in rivals):  # Other labels' scores.
+                return [namesake]
+        names = find_scores(table, taken, self.options, self.needs.where, self.workspace)
         if len(names) > 1 and not self.options.scores:  # A guess could rename every model later.
             raise InputError(
                 f"{table.name} has several columns that could be scores: "
@@ -123,12 +137,11 @@ class _Reader:
             )
         return names
 
-    def survey(self, finders: list[Callable[[], Source]]) -> tuple[list[str | None], int]:
-        """From the first readable model: its score columns, or None for one, and their width."""
+    def survey(self, sources: Iterable[Callable[[], Source]]) -> _Survey:
         errors = []
-        for find in finders:
+        for find in sources:
             try:
-                table = find().open(self.workspace)
+                table = open_table(find(), self.workspace, replace(self._model_needs, where=None))
             except InputError:
                 continue
             try:
@@ -140,39 +153,96 @@ class _Reader:
                 errors.append(error)
                 continue
             if names:
-                self._usual_column = names[0]
-                return ([None] if len(names) == 1 else [*names]), max(widths)
+                return _Survey(names, max(widths))
         if errors:
             raise errors[0]
-        return [None], 4
+        return _Survey([])
 
-    def open(self, source: Source, column: str | None) -> ScoreColumn:
-        table = source.open(self.workspace, self.where)
-        filterable = self.where and all(lookup(name, table.columns) for name in self.where.columns)
-        table = apply_filter(table, self.where if filterable else None, self.workspace)
-        names = self._scores(table) if column is None else [table.find(column)]
-        if len(names) > 1:
+    def labels_hold_a_model(self, survey: _Survey) -> bool:
+        """Whether the table of labels has scores too, as when every model's file has the labels."""
+        free = [name for name in self.labels.columns if name not in self.roles.names]
+        if survey.columns and all(lookup(name, free) for name in survey.columns):
+            return True
+        if self.options.scores:
+            return not survey.columns and any(lookup(name, free) for name in self.options.scores)
+        return any(map(sounds_like_scores, guess_scores(self.labels, free)))
+
+    def open(self, source: Source, column: str | None, survey: _Survey) -> ScoreColumn:
+        table, where = open_table(source, self.workspace, self._model_needs), self.needs.where
+        filterable = where and all(lookup(name, table.columns) for name in where.columns)
+        table = apply_filter(table, where if filterable else None, self.workspace)
+        name, *more = self._scores(table) if column is None else [table.find(column)]
+        if more:
             raise InputError(f"{table.name} has several columns of scores. Name one with `scores`.")
-        if column is None and self._usual_column not in (None, names[0]):
-            self.workspace.tell(
-                f"The scores of {table.name} are taken from {quoted(names[0])}, but those of "
-                f"other models from {quoted(self._usual_column)}.",
-                warning=True,
-            )
-        dtype, note = score_dtype(table, names[0]), None
-        if self.aligner:
-            table, note = self.aligner.align(table, names[0], dtype)
-        elif table.rows != self.labels.rows:
+        dtype, classes = score_dtype(table, name), self.truth.classes
+        alignment = self.aligner.align(table) if self.aligner else Alignment()
+        if not self.aligner and table.rows != self.labels.rows:
             table = self._by_position(table)
-        return ScoreColumn(self.truth, self.truth.restrict(table), names[0], dtype, note)
+        found = [
+            *self._doubts_on_the_column(table, name, survey),
+            *doubts.about_the_scores(table, [name], self.roles, classes, self.options),
+            *self._doubts_on_the_pairing(source, table, name),
+            *self._doubts_on_its_labels(table, name, alignment),
+        ]
+        if alignment.sources is not None:
+            table = reordered(table, name, dtype, alignment.sources, classes.pair_entry)
+        origin = Origin(name, len(source.files), found)
+        return ScoreColumn(
+            self.truth, self.truth.restrict(table), name, dtype, alignment.note, origin
+        )
 
     def _by_position(self, table: Table) -> Table:
         """A model may have scored every row of the labels, before `where` chose some."""
-        if self.where and table.rows == self._unfiltered().rows:
+        if self.needs.where and table.rows == self._unfiltered().rows:
             from .filtering import passing_rows
 
-            return table.select(passing_rows(self._unfiltered(), self.where, self.workspace))
+            return table.select(passing_rows(self._unfiltered(), self.needs.where, self.workspace))
         raise InputError(
             f"{table.name} has {table.rows:,} rows, but {self.labels.name} has "
             f"{self.labels.rows:,}, so they cannot be paired by position. Give `id`."
         )
+
+    def _doubts_on_the_column(self, table: Table, name: str, survey: _Survey) -> Iterator[Message]:
+        taken = f"The scores of {table.name} are taken from {quoted(name)}"
+        if survey.columns and name not in survey.columns:
+            usual = quoted(survey.columns[0])
+            yield Message(f"{taken}, but those of other models from {usual}.", "other columns")
+        if (namesake := self._namesake(table)) not in (None, name):
+            remedy = "Name the right one with `scores`."
+            yield Message(
+                f"{taken}, but its {quoted(namesake)} may hold them. {remedy}", "namesakes"
+            )
+
+    def _doubts_on_the_pairing(self, source: Source, table: Table, name: str) -> Iterator[Message]:
+        if self.aligner:
+            return
+        theirs = dict(zip([table.name], table.pandas_indexes([name]).values(), strict=False))
+        yield from doubts.about_pandas_indexes(
+            self.labels.pandas_indexes([self.roles.label]) | theirs
+        )
+        yield from doubts.about_the_order_of_files(self.source, source)
+
+    def _doubts_on_its_labels(self, table: Table, name: str, order: Alignment) -> Iterator[Message]:
+        """Where a model's file has the labels too, they test the pairing."""
+        same = lookup(self.roles.label, table.columns)
+        copies = [copy for copy in ([same] if same else usual_labels(table)) if copy != name]
+        if len(copies) != 1 or (not same and lookup(copies[0], self.labels.columns)):
+            return
+        with suppress(InputError):  # Then it is no copy, and a column that the run does not use.
+            theirs = read_labels(
+                table, copies[0], self.options.positive, self.workspace
+            ).is_positive
+            ours = self._all_labels().is_positive if self.truth.masks else self.truth.positive
+            if order.sources is None:
+                pairs = zip(theirs.chunks(), ours.chunks(), strict=True)
+            else:
+                whole = theirs.read(0, theirs.length).take(order.sources)
+                pairs = zip([whole], [ours.read(0, ours.length)], strict=True)
+            if differing := sum(np.count_nonzero(a != b) for a, b in pairs):
+                yield Message(
+                    f"Column {quoted(copies[0])} of {table.name} contradicts column "
+                    f"{quoted(self.roles.label)} of {self.labels.name} in {differing:,} of "
+                    f"{ours.length:,} rows. Unless it holds predictions, the rows are paired "
+                    f"wrongly: {'check' if self.aligner else 'give'} `id`.",
+                    "contradicted labels",
+                )

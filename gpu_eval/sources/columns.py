@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError, counted, quoted
+from ..messages import Message
 from .chunks import Chunk, on_host
 from .scores import as_floats, as_scores
 from .table import Piece, Table
@@ -23,6 +24,15 @@ class MissingScores(Exception):
     """Some model of a batch has a null or NaN score."""
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What only opening a model's own files tells. It is stored with the model's results."""
+
+    column: str
+    file_count: int
+    doubts: Sequence[Message]
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreColumn:
     truth: Truth
@@ -30,10 +40,11 @@ class ScoreColumn:
     name: str
     dtype: str
     note: str | None = None
+    origin: Origin | None = None
 
     def scores(self, chunk: Chunk) -> tuple[Chunk, Array | None]:
         try:
-            return as_scores(chunk, self.dtype)
+            return as_scores(chunk, self.dtype, self.truth.classes.pair_entry)
         except InputError as error:
             raise InputError(f"Column {quoted(self.name)} of {self.table.name}: {error}.") from None
 

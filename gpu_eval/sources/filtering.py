@@ -2,9 +2,9 @@
 
 import functools
 import math
+import uuid
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import is_null, numpy_dtype, to_numpy
-from ..errors import InputError, quoted
-from ..rules import parse_number
+from ..errors import InputError, listing, quoted
 from .filters import Filter, Logic, Node, Test
 from .labels import as_boolean
-from .table import Piece, Shard, Table, conformed, pieces_of
+from .partitions import among_text_keys
+from .table import UUID_BYTES, Piece, Shard, Table, conformed, pieces_of
+from .times import as_ticks, is_time, parse_ticks, tick_nanoseconds, tick_type
 from .workspace import Spool, Workspace
 
 _FUNCTIONS = {"==": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal", ">": "greater"}
@@ -27,24 +28,28 @@ _FUNCTIONS |= {">=": "greater_equal", "and": "and_kleene", "or": "or_kleene"}
 def filtered(table: Table, where: Filter, workspace: Workspace) -> Table:
     """Row groups that their statistics rule out are never read."""
     bound = where.rewritten(lambda test: _bound_to(table, test))
+    types = {name: table.common_type(name) for name in bound.columns}
+
+    def may_match(shard: Shard, group: int) -> bool:
+        return bound.may_match(lambda name: _bounds(shard, group, name, types[name]))
+
     pieces = [
         narrowed
         for piece in table.pieces
         for narrowed in pieces_of(
-            piece.shard,
-            [
-                g
-                for g in piece.groups
-                if bound.may_match(functools.partial(_bounds, piece.shard, g))
-            ],
+            piece.shard, [g for g in piece.groups if may_match(piece.shard, g)]
         )
     ]
-    table = replace(table, pieces=pieces)
-    return table.select(passing_rows(table, where, workspace)) if pieces else table
+    table = replace(table, pieces=pieces, types={**table.types, **types})
+    return table.select(_rows_passing(table, bound, workspace)) if pieces else table
 
 
 def passing_rows(table: Table, where: Filter, workspace: Workspace) -> Spool:
-    where = where.rewritten(lambda test: _bound_to(table, test))
+    return _rows_passing(table, where.rewritten(lambda test: _bound_to(table, test)), workspace)
+
+
+def _rows_passing(table: Table, where: Filter, workspace: Workspace) -> Spool:
+    """`where` is bound to the table."""
     names = where.columns
     types = [_comparable_type(table.common_type(name)) for name in names]
     keep = Spool(workspace, table.rows, bool)
@@ -52,7 +57,7 @@ def passing_rows(table: Table, where: Filter, workspace: Workspace) -> Spool:
     def test_rows(placed: tuple[int, Piece]) -> None:
         start, piece = placed
         for chunks in piece.read(names):
-            arrays = dict(zip(names, map(conformed, chunks, types), strict=True))
+            arrays = dict(zip(names, map(as_ticks, map(conformed, chunks, types)), strict=True))
             try:
                 passed = _evaluate(where.root, arrays)
             except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
@@ -68,46 +73,45 @@ def _comparable_type(type: pa.DataType) -> pa.DataType:
     return pa.float32() if pa.types.is_float16(type) else type
 
 
-def _bounds(shard: Shard, group: int, name: str) -> tuple[Any, Any] | None:
+def _bounds(shard: Shard, group: int, name: str, type: pa.DataType) -> tuple[Any, Any] | None:
     if name in shard.constants:
         value = shard.constants[name].as_py()
-        return None if value is None else (value, value)
-    return shard.bounds(group, shard.columns[name]) if name in shard.columns else None
+        return None if value is None or shard.constants[name].type != type else (value, value)
+    known = shard.bounds(group, shard.columns[name]) if name in shard.columns else None
+    if known and is_time(shard.columns[name].type):
+        if not is_time(type):
+            return None
+        return known[0] // tick_nanoseconds(type), -(-known[1] // tick_nanoseconds(type))
+    return known
 
 
 def _bound_to(table: Table, test: Test) -> Node:
     """The test with its column's real name, and its values in that column's terms."""
     name = table.find(test.column)
-    type = table.common_type(name)
-    keys = [shard.constants.get(name) for shard in table.shards]
-    textual = all(isinstance(value, str) for value in test.values)
-    if type == pa.string() and not textual and all(key is not None for key in keys):
-        return _among_keys(
-            replace(test, column=name), {key.as_py() for key in keys if key is not None}
+    type, test = table.common_type(name), replace(test, column=name)
+    is_ordered = any(column.is_ordered for _, column in table.variants(name))
+    if is_ordered and test.operator[0] in "<>" and type == pa.string():
+        raise InputError(
+            f"Column {quoted(name)} of {table.name} holds categories with their own order, which "
+            f"`where` does not know. In place of {test.operator}, list those to keep with `in`."
         )
-    values = []
-    for value in test.values:
-        try:
-            values.append(_converted(value, type))
-        except (pa.ArrowException, ValueError, TypeError, ArithmeticError):
-            raise InputError(
-                f"`where` compares column {quoted(name)} of {table.name}, which holds {type}, "
-                f"with {quoted(value)}. Use a value of that type; text and dates go in quotes."
-            ) from None
-    bound = Test(name, test.operator, tuple(values))
-    return _within_integers(bound, type) if values and pa.types.is_integer(type) else bound
-
-
-def _among_keys(test: Test, keys: set[str | None]) -> Test:
-    """Hive keys such as month=01 or is_test=true are text, but are compared as what they spell."""
-    flags = all(isinstance(value, bool) for value in test.values)
-    meanings = {key: (as_boolean if flags else parse_number)(key) for key in keys if key}
-    passing = (
-        key
-        for key, meaning in meanings.items()
-        if meaning is not None and Filter(test).may_match(lambda _, m=meaning: (m, m))  # type: ignore[misc]
-    )
-    return Test(test.column, "in", tuple(passing))
+    try:
+        if (
+            type == pa.string()
+            and table.shards
+            and all(name in shard.constants for shard in table.shards)
+        ):
+            keys = (constants[name].as_py() for constants in table.shards[0].all_constants)
+            return among_text_keys(test, {key for key in keys if key is not None})
+        bound = replace(test, values=tuple(_converted(value, type) for value in test.values))
+    except (pa.ArrowException, ValueError, TypeError, ArithmeticError):
+        raise InputError(
+            f"`where` compares column {quoted(name)} of {table.name}, which holds {type}, with "
+            f"{listing(test.values, len(test.values))}. Use a value of that type; text and dates "
+            "go in quotes."
+        ) from None
+    stored = tick_type(type) if is_time(type) else type
+    return _within_integers(bound, stored) if test.values and pa.types.is_integer(stored) else bound
 
 
 def _within_integers(test: Test, type: pa.DataType) -> Node:
@@ -140,8 +144,10 @@ def _converted(value: Any, type: pa.DataType) -> Any:
         return Decimal(str(value))
     if not isinstance(value, str):
         raise TypeError(value)
-    if pa.types.is_timestamp(type) and type.tz and not datetime.fromisoformat(value).tzinfo:
-        return pc.assume_timezone(pa.scalar(value).cast(pa.timestamp(type.unit)), type.tz).as_py()
+    if is_time(type):
+        return parse_ticks(value, type)
+    if type == UUID_BYTES and len(value) > type.byte_width:
+        return uuid.UUID(value).bytes
     return pa.scalar(value).cast(type).as_py()
 
 

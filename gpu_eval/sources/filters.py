@@ -1,13 +1,12 @@
 """Row filters such as `split == "test" and fold in (1, 2)`: parsed, and never run as code."""
 
 import ast
+import operator
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
-
-import pyarrow as pa
 
 from ..errors import InputError, quoted
 
@@ -15,6 +14,15 @@ MAX_LENGTH = 100_000
 MAX_DEPTH = 50
 
 _OPERATORS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "in": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 _STRING_OR_NAME = re.compile(r"""("(?:\\.|[^"\\])*+"?|'(?:\\.|[^'\\])*+'?)|`([^`]*+)`""")
@@ -63,11 +71,11 @@ class Filter:
 
     def may_match(self, bounds: Bounds) -> bool:
         """False only if no row within the bounds can pass."""
-        return _outcomes(self.root, bounds)[0]
+        return _outcomes(self.root, lambda test: _within(test, bounds))[0]
 
-    def may_match_constants(self, constants: Mapping[str, pa.Scalar]) -> bool:
-        values = {key: scalar.as_py() for key, scalar in constants.items() if scalar.is_valid}
-        return self.may_match(lambda key: (values[key], values[key]) if key in values else None)
+    def may_match_given(self, outcome: Callable[[Test], bool | None]) -> bool:
+        """False only if no row can pass, given the outcome of some tests; None is unknown."""
+        return _outcomes(self.root, lambda t: (outcome(t) is not False, outcome(t) is not True))[0]
 
 
 def _tests(node: Node) -> Iterator[Test]:
@@ -78,13 +86,18 @@ def _tests(node: Node) -> Iterator[Test]:
             yield from _tests(operand)
 
 
-def _outcomes(node: Node, bounds: Bounds) -> tuple[bool, bool]:
+def _outcomes(node: Node, of_test: Callable[[Test], tuple[bool, bool]]) -> tuple[bool, bool]:
     """Whether the node may be true for some row, and whether it may be false for some."""
-    if isinstance(node, Logic):
-        true, false = zip(*(_outcomes(operand, bounds) for operand in node.operands), strict=True)
-        if node.operator == "not":
-            return false[0], true[0]
-        return (all(true), any(false)) if node.operator == "and" else (any(true), all(false))
+    if isinstance(node, Test):
+        return of_test(node)
+    true, false = zip(*(_outcomes(operand, of_test) for operand in node.operands), strict=True)
+    if node.operator == "not":
+        return false[0], true[0]
+    return (all(true), any(false)) if node.operator == "and" else (any(true), all(false))
+
+
+def _within(node: Test, bounds: Bounds) -> tuple[bool, bool]:
+    """As `_outcomes`, for one test on rows within the bounds."""
     known = bounds(node.column) if node.values else None
     if known is None or not all(_comparable(known[0], value) for value in node.values):
         return True, True
@@ -96,20 +109,14 @@ def _outcomes(node: Node, bounds: Bounds) -> tuple[bool, bool]:
         inside = any(low <= value <= high for value in node.values)
         outside = nans or not inside or low != high
         return (outside, inside) if node.operator == "!=" else (inside, outside)
-    true_at_ends = {
-        "<": (low < value, high < value),
-        "<=": (low <= value, high <= value),
-        ">": (low > value, high > value),
-        ">=": (low >= value, high >= value),
-    }[node.operator]
+    true_at_ends = [COMPARISONS[node.operator](end, value) for end in (low, high)]
     return any(true_at_ends), nans or not all(true_at_ends)
 
 
 def _comparable(bound: object, value: object) -> bool:
     if isinstance(bound, int | float):
         return isinstance(value, int | float)
-    same_clock = getattr(bound, "tzinfo", None) is None is getattr(value, "tzinfo", None)
-    return type(bound) is type(value) and same_clock
+    return type(bound) is type(value)
 
 
 class _Parser:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..arrays import Array, is_null, is_plain_number, to_numpy
-from ..errors import InputError, listing, quoted
+from ..errors import BadValues, InputError, listing, quoted
 from ..rules import parse_number
 from .chunks import Chunk, as_arrow, at_home, is_on_device
 from .scores import as_floats, as_scores, score_dtype
@@ -39,25 +39,52 @@ def _fill(
                 with at_home(chunk):
                     spool.write(start, convert(chunk))
             except _BadRow as bad:
-                row, problem = bad.args
+                row, problem, remedy = bad.args
                 place = f"Column {quoted(name)} of {piece.shard.name}, row {start + row:,}"
-                raise InputError(f"{place}: {problem}") from None
+                raise BadValues(f"{place}: {problem}", remedy) from None
             start += len(chunk)
 
     workspace.map(read, table.placed_pieces())
 
 
 class _BadRow(Exception):
-    pass
+    """Its arguments are the row within the chunk, the problem and the remedy."""
 
 
 def _missing_label(missing: Array) -> _BadRow:
     remedy = "Fill it in, or leave such rows out with `where`, as in 'label is not null'."
-    return _BadRow(int(missing.argmax()), f"the label is null or NaN. {remedy}")
+    return _BadRow(int(missing.argmax()), "the label is null or NaN.", remedy)
 
 
-def read_labels(table: Table, name: str, positive: Any, workspace: Workspace) -> Spool:
-    """Whether each row is positive."""
+class Classes(NamedTuple):
+    """The label's two values. `negative` is None where no row has it."""
+
+    positive: Any = 1
+    negative: Any = 0
+
+    @property
+    def pair_entry(self) -> int:
+        """Which entry of [p0, p1] is the positive class's."""
+        is_binary = self.negative is None or self.negative == 1
+        return 0 if is_binary and self.positive in (0, -1) else 1
+
+    @property
+    def may_be_first(self) -> bool:
+        """Whether a library that sorts its classes would put the positive one first."""
+        try:
+            return bool(self.positive < self.negative)
+        except TypeError:
+            return False
+
+
+class Labels(NamedTuple):
+    """A label column, read and checked."""
+
+    is_positive: Spool
+    classes: Classes
+
+
+def read_labels(table: Table, name: str, positive: Any, workspace: Workspace) -> Labels:
     seen: set[Any] = set()
     bfloat16 = table.columns[name].is_bfloat16
 
@@ -73,9 +100,11 @@ def read_labels(table: Table, name: str, positive: Any, workspace: Workspace) ->
 
     spool = Spool(workspace, table.rows, bool)
     _fill(table, name, spool, workspace, convert)
-    if problem := _objection(seen, positive):
-        raise InputError(f"Column {quoted(name)} of {table.name} {problem}")
-    return spool
+    _require_two_classes(f"Column {quoted(name)} of {table.name}", seen, positive)
+    positives = (value for value in seen if _is_positive(value, positive))
+    negatives = (value for value in seen if not _is_positive(value, positive))
+    unseen = 1 if positive is None else positive
+    return Labels(spool, Classes(next(positives, unseen), next(negatives, None)))
 
 
 def _is_positive(value: Any, positive: Any) -> bool:
@@ -112,7 +141,7 @@ def _match_numbers(values: Any, positive: Any, seen: set[Any]) -> Array:
 
 def _match_values(array: pa.Array, positive: Any, seen: set[Any]) -> Array:
     if pa.types.is_nested(array.type):
-        raise _BadRow(0, f"the label is a {array.type}. Store one of two values in each row.")
+        raise _BadRow(0, f"the label is a {array.type}.", "Store one of two values in each row.")
     encoded = array.dictionary_encode()
     values = encoded.dictionary[:8].to_pylist()
     seen.update(values)
@@ -120,25 +149,26 @@ def _match_values(array: pa.Array, positive: Any, seen: set[Any]) -> Array:
     return flags.take(to_numpy(encoded.indices), mode="clip")
 
 
-def _objection(seen: set[Any], positive: Any) -> str | None:
+def _require_two_classes(column: str, seen: set[Any], positive: Any) -> None:
     shown = listing(sorted(seen, key=str), min(len(seen), 5))
     if len(seen) > 2:
-        return (
-            f"holds more than two labels: {shown}{', ...' if len(seen) > 5 else ''}. Make it "
-            "binary, keep two of them with `where`, or choose another column with `label`."
+        raise BadValues(
+            f"{column} holds more than two labels: {shown}{', ...' if len(seen) > 5 else ''}.",
+            "Make it binary, keep two of them with `where`, or choose another column with `label`.",
         )
     if positive is None and not (seen <= {0, 1} or seen <= {-1, 1}):
-        return f"holds {shown}. Say which is the positive class with `positive`."
+        remedy = "Say which is the positive class with `positive`."
+        raise BadValues(f"{column} holds {shown}.", remedy, about="positive")
     if len(seen) == 2 and sum(_is_positive(value, positive) for value in seen) != 1:
-        return f"holds {shown}, so `positive` must be one of them, not {quoted(positive)}."
-    return None
+        remedy = f"`positive` must be one of them, not {quoted(positive)}."
+        raise BadValues(f"{column} holds {shown}.", remedy, about="positive")
 
 
 def read_weights(table: Table, name: str, workspace: Workspace) -> Spool:
     try:
         dtype = score_dtype(table, name)
-    except InputError as error:
-        raise InputError(f"`weight` must name a column of numbers. {error}") from None
+    except BadValues as error:
+        raise BadValues(error.fact, "`weight` must name a column of numbers.") from None
 
     def convert(chunk: Chunk) -> Array:
         values, nulls = as_scores(chunk, dtype)
@@ -152,7 +182,8 @@ def read_weights(table: Table, name: str, workspace: Workspace) -> Spool:
             raise _BadRow(
                 row,
                 f"the weight is {value}. Weights must be finite, not negative, and below "
-                f"{WEIGHT_RANGE[1]:g}; correct it, or leave such rows out with `where`.",
+                f"{WEIGHT_RANGE[1]:g}.",
+                "Correct it, or leave such rows out with `where`.",
             )
         return weights
 

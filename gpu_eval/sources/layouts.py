@@ -5,38 +5,49 @@ from typing import Any
 
 from ..errors import InputError
 from ..options import Options
+from . import doubts
 from .chunks import device_of
 from .columns import ScoreColumn
-from .dataset import Dataset, Model, apply_filter, role_columns, score_columns
+from .dataset import Dataset, Model, apply_filter
+from .files.finding import Finder, Source
 from .filters import Filter
-from .opening import Source
+from .opening import Needs, open_table
+from .roles import Roles, find_scores
 from .scores import score_bytes, score_dtype
 from .table import Table
 from .truth import Truth
 from .workspace import Workspace
 
 
-def open_dataset(source: Source, options: Options, workspace: Workspace) -> Dataset:
+def open_dataset(data: Any, options: Options, workspace: Workspace) -> Dataset:
+    finder = Finder(workspace, options.model_column)
+    source = finder.source(data)
     where = None if options.where is None else Filter.parse(options.where)
-    table = source.open(workspace, where)
-    role_columns(table, options)  # A misspelt name is worth telling before any rows are read.
+    needs = Needs(where, keys=[*options.id, *options.by, *filter(None, [options.model_column])])
+    table = open_table(source, workspace, needs)
+    roles = Roles.find(table, options)  # A misspelt name is worth telling before any rows are read.
+    workspace.warnings.extend(doubts.about_the_label(table, roles, options))
     table = apply_filter(table, where, workspace)
     if options.model_column:
         from .long import open_long
 
-        return open_long(source, table, options, where, workspace)
+        return open_long(source, table, roles, options, where, workspace)
     if options.models is not None:
         from .checkpoints import open_checkpoints
 
-        return open_checkpoints(source, table, options, where, workspace)
-    return _open_wide(source, table, options, where, workspace)
+        return open_checkpoints(source, table, roles, options, needs, finder)
+    return _open_wide(source, table, roles, options, where, workspace)
 
 
 def _open_wide(
-    source: Source, table: Table, options: Options, where: Filter | None, workspace: Workspace
+    source: Source,
+    table: Table,
+    roles: Roles,
+    options: Options,
+    where: Filter | None,
+    workspace: Workspace,
 ) -> Dataset:
-    roles = role_columns(table, options)
-    names = score_columns(table, roles, options, where, workspace)
+    names = find_scores(table, roles.names, options, where, workspace)
     dtypes: dict[str, Any] = {}
     for name in names:
         try:
@@ -50,7 +61,11 @@ def _open_wide(
         from .alignment import Aligner
 
         table = Aligner(table, options.id, options.duplicates == "first", None, workspace).labels
-    truth = Truth.read(table, options, workspace)
+    truth = Truth.read(table, roles, options, workspace)
+    workspace.warnings.extend(doubts.about_the_scores(table, usable, roles, truth.classes, options))
+    workspace.warnings.extend(
+        doubts.about_pandas_indexes(table.pandas_indexes([*roles.names, *usable]))
+    )
     counted_rows = truth.restrict(table)
 
     def open_column(name: str) -> ScoreColumn:
@@ -59,12 +74,14 @@ def _open_wide(
         return ScoreColumn(truth, counted_rows, name, dtypes[name])
 
     return Dataset(
-        [Model(name, functools.partial(open_column, name)) for name in names],
-        source,
-        roles[0],
-        len(truth),
-        max(score_bytes(dtypes[name]) for name in usable),
-        truth.positive_share,
-        truth.slice_count,
+        models=[Model(name, functools.partial(open_column, name), name) for name in names],
+        source=source,
+        roles=roles,
+        classes=truth.classes,
+        rows=len(truth),
+        score_bytes=max(score_bytes(dtypes[name]) for name in usable),
+        positive_share=truth.positive_share,
+        slice_count=truth.slice_count,
+        slice_bytes=truth.slice_bytes,
         device=None if source.files else device_of(next(table.scan(usable[:1]))[0]),
     )

@@ -3,50 +3,61 @@
 import hashlib
 import weakref
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import from_numpy, to_numpy
+from ..arrays import from_numpy, python_values, to_numpy
 from ..errors import InputError, counted, quoted
 from ..names import natural_key
 from ..options import Options
+from . import doubts
 from .alignment import id_types, repeated_ids
 from .batches import BatchShard
 from .columns import ScoreColumn
-from .dataset import Dataset, Model, role_columns, score_columns
+from .dataset import Dataset, Model
+from .files.finding import Source
 from .filters import Filter
 from .id_index import IdIndex
 from .labels import read_labels, read_weights
-from .opening import Source
+from .roles import Roles, find_scores
 from .scores import score_bytes, score_dtype, stored_dtype
 from .slicing import Groups, read_slices
-from .table import Piece, Table
+from .table import PIECE_ROWS, Piece, Table
 from .truth import Truth
-from .workspace import BatchStore, Workspace
+from .workspace import Workspace, keep_batch
 
 SORTING_BYTES = 128  # For each row of a model that is put in id order: two copies and an index.
+DEALING_SHARE = 0.1  # Of the memory limit: rows that are dealt out to their models at a time.
+MOST_DEALT_BYTES = 256 << 20
 
 
 def open_long(
-    source: Source, table: Table, options: Options, where: Filter | None, workspace: Workspace
+    source: Source,
+    table: Table,
+    roles: Roles,
+    options: Options,
+    where: Filter | None,
+    workspace: Workspace,
 ) -> Dataset:
-    roles = role_columns(table, options)
-    scores = score_columns(table, roles, options, where, workspace)
+    scores = find_scores(table, roles.names, options, where, workspace)
     if options.baseline is not None and not options.id:
-        workspace.tell("Models' rows are paired by position. To match them by id, give `id`.", True)
+        workspace.warn("Models' rows are paired by position. To match them by id, give `id`.")
     # Read whole, because a bad label or weight fails the run rather than one model.
-    positive_share = read_labels(table, roles[0], options.positive, workspace).count() / table.rows
-    if options.weight:
-        read_weights(table, table.find(options.weight), workspace)
-    by = [table.find(name) for name in options.by]
-    needed = list(dict.fromkeys([*roles, *scores]))
-    parts = _split(table, table.find(options.model_column or ""), needed, roles[1:], workspace)
+    is_positive, classes = read_labels(table, roles.label, options.positive, workspace)
+    positive_share = is_positive.count() / table.rows
+    del is_positive
+    if roles.weight:
+        read_weights(table, roles.weight, workspace)
+    needed = list(dict.fromkeys([*roles.names, *scores]))
+    workspace.warnings.extend(doubts.about_the_scores(table, scores, roles, classes, options))
+    workspace.warnings.extend(doubts.about_pandas_indexes(table.pandas_indexes(needed)))
+    parts = _split(table, roles, needed, workspace)
     rows = max(part.rows for part in parts.values())
-    held = SORTING_BYTES * rows if options.id else 0
+    held = int(_sorting_bytes(table, needed) * rows) if options.id else 0
     workspace.require_memory(held, "Putting each model's rows in id order")
     # Models on the same rows share one truth, and so can share a batch.
     truths: weakref.WeakValueDictionary[str, Truth] = weakref.WeakValueDictionary()
@@ -56,52 +67,62 @@ def open_long(
         dtype = score_dtype(part, column)
         if options.id:
             part, id_digest, note = _in_id_order(part, needed, options)
-        truth = replace(Truth.read(part, options, workspace), id_digest=id_digest)
+        truth = replace(
+            Truth.read(part, roles, options, workspace), id_digest=id_digest, classes=classes
+        )
         if not options.by:
             truth = truths.setdefault(truth.digest, truth)
         return ScoreColumn(truth, truth.restrict(part), column, dtype, note)
 
     def model(name: str, column: str) -> Model:
         title = name if len(scores) == 1 else f"{name}/{column}"
-        return Model(title, lambda: open_column(name, column))
+        return Model(title, lambda: open_column(name, column), column, name)
 
     models = [model(name, column) for name in sorted(parts, key=natural_key) for column in scores]
     dtypes = {stored_dtype(column) for name in scores for _, column in table.variants(name)}
     if dtypes == {None}:
         score_dtype(table, scores[0])  # Raises, with the reason.
     width = max(score_bytes(dtype or "float32") for dtype in dtypes)
-    slices = read_slices(table, by, workspace)[1].num_rows if by else 1
+    slices = read_slices(table, roles.by, workspace)[1] if roles.by else None
     return Dataset(
-        models,
-        source,
-        roles[0],
-        rows,
-        width,
-        positive_share,
-        slices,
+        models=models,
+        source=source,
+        roles=roles,
+        classes=classes,
+        rows=rows,
+        score_bytes=width,
+        positive_share=positive_share,
+        slice_count=1 if slices is None else len(slices),
+        slice_bytes=0 if slices is None else slices.nbytes / len(slices),
         shares_truth=False,
         opening_bytes=held,
     )
 
 
+def _sorting_bytes(table: Table, needed: Sequence[str]) -> float:
+    """For each row, going by the first ones. Long text takes more than the usual allowance."""
+    arrays = next(table.scan_arrow(needed))
+    return max(SORTING_BYTES, 4 * sum(array.nbytes for array in arrays) / len(arrays[0]))
+
+
 def _split(
-    table: Table, key: str, needed: Sequence[str], alike: Sequence[str], workspace: Workspace
+    table: Table, roles: Roles, needed: Sequence[str], workspace: Workspace
 ) -> dict[str, Table]:
-    """The columns in `alike` get one type for all models."""
+    """Each model's rows. The columns with roles get one type for all models."""
     pieces: dict[object, list[Piece]] = defaultdict(list)
-    columns = table.columns
+    key, columns = roles.model or "", table.columns
     if all(key in shard.constants for shard in table.shards):
         for piece in table.pieces:
             pieces[piece.shard.constants[key].as_py()].append(piece)
     else:
-        for value, shard in _distribute(table, key, needed, workspace).items():
+        for value, shard in _deal(table, key, needed, workspace).items():
             pieces[value], columns = list(Table.of(table.name, [shard]).pieces), shard.columns
     if None in pieces:
         raise InputError(
             f"Column {quoted(key)} of {table.name} names no model in some rows. "
             "Fill it in, or leave them out with `where`."
         )
-    shared = {name: table.common_type(name) for name in alike}
+    shared = {name: table.common_type(name) for name in roles.others}
     names = {v: v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in pieces}
     return {
         name: Table(f"{table.name} (model {quoted(name)})", columns, pieces[value], shared)
@@ -117,18 +138,36 @@ def _empty_shard(table: Table, names: Sequence[str]) -> BatchShard:
     return BatchShard(table.name, columns)
 
 
-def _distribute(
+def _gathered(table: Table, needed: Sequence[str], most_bytes: float) -> Iterator[pa.Table]:
+    """The table in parts of about that size."""
+    batches, size = [], 0
+    for arrays in table.scan_arrow(needed):
+        batches.append(pa.record_batch(arrays, list(needed)))
+        if (size := size + batches[-1].nbytes + 16 * batches[-1].num_rows) >= most_bytes:
+            yield pa.Table.from_batches(batches)
+            batches, size = [], 0
+    if batches:
+        yield pa.Table.from_batches(batches)
+
+
+def _deal(
     table: Table, key: str, needed: Sequence[str], workspace: Workspace
 ) -> dict[object, BatchShard]:
-    """One pass over the table, however many models are mixed in it."""
-    groups, store = Groups(table, [key]), BatchStore(workspace)
-    shards: dict[int, BatchShard] = defaultdict(lambda: _empty_shard(table, needed))
-    for arrays in table.scan_arrow(needed):
-        numbers = groups.number([arrays[needed.index(key)]])
-        order, batch = numbers.argsort(kind="stable"), pa.record_batch(arrays, list(needed))
-        for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-            shards[int(numbers[rows[0]])].add(rows.size, store.keep(batch.take(from_numpy(rows))))
-    return {value: shards[number] for (value,), number in groups.numbers.items()}
+    """One pass over the table, in large parts, so that even mixed models get few, long batches."""
+    groups, columns = Groups(table, [key], workspace), _empty_shard(table, needed).columns
+    shards: dict[int, BatchShard] = defaultdict(lambda: BatchShard(table.name, columns))
+    most_bytes = min(DEALING_SHARE * workspace.memory_limit, MOST_DEALT_BYTES)
+    for part in _gathered(table, needed, most_bytes):
+        numbers = np.concatenate([groups.number([chunk]) for chunk in part[key].chunks])
+        # The narrowest type, because NumPy's stable sort is a radix sort up to 16 bits.
+        order = numbers.astype(np.min_scalar_type(numbers.max())).argsort(kind="stable")
+        (batch,) = part.combine_chunks().to_batches()
+        for number, rows in enumerate(np.split(order, np.bincount(numbers).cumsum()[:-1])):
+            for start in range(0, rows.size, PIECE_ROWS):
+                own = batch.take(from_numpy(rows[start : start + PIECE_ROWS]))
+                shards[number].add(own.num_rows, keep_batch(own, workspace))
+    values = python_values(groups.values()[key])
+    return {value: shards[number] for number, value in enumerate(values)}
 
 
 def _in_id_order(

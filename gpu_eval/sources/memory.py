@@ -1,7 +1,9 @@
 """Callers' tables and arrays, which are neither copied nor changed where that can be avoided."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,30 @@ import pyarrow as pa
 
 from ..errors import InputError, quoted
 from .batches import BatchShard
-from .chunks import Chunk, is_on_device
-from .table import PIECE_ROWS, Column, Shard, chunks_of, columns_of
+from .chunks import Chunk, at_home, is_on_device
+from .files.locations import is_path
+from .table import PIECE_ROWS, Column, Shard, chunks_of, columns_of, repeated_column
 from .workspace import Workspace
 
 _DLPACK_GPU = (2, 13)  # CUDA and CUDA-managed memory.
+
+
+def _is_a(value: Any, library: str, *classes: str) -> bool:
+    """Without importing the library."""
+    module = sys.modules.get(library)
+    return bool(module) and isinstance(value, tuple(getattr(module, name) for name in classes))
+
+
+def is_one_column(data: Any) -> bool:
+    """Whether it is an array, a series or a list of values, rather than a table or paths."""
+    if isinstance(data, list | tuple):
+        return bool(data) and not any(map(is_path, data))
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        return not pa.types.is_struct(data.type)
+    is_series = _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series")
+    return is_series or (
+        hasattr(data, "__dlpack_device__") and not isinstance(data, pa.RecordBatch)
+    )
 
 
 def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
@@ -21,13 +42,18 @@ def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
         return BatchShard.of_table(name, pa.table(data))
     if isinstance(data, Mapping):
         return ArrayShard(name, list(data.items()))
-    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
-        # Column by column, so that one which Arrow cannot hold does not spoil the rest.
+    # Frames go column by column, so that one which Arrow cannot hold does not spoil the rest.
+    if _is_a(data, "pandas", "DataFrame"):
         index = [n for n in data.index.names if n is not None and n not in data.columns]
         levels = [(level, data.index.get_level_values(level)) for level in index]
         return ArrayShard(name, [*data.items(), *levels], [str(level) for level in index])
-    if "polars" in sys.modules and isinstance(data, sys.modules["polars"].DataFrame):
-        return BatchShard.of_table(name, pa.table(data))
+    if _is_a(data, "polars", "DataFrame"):
+        return ArrayShard(name, [(series.name, series) for series in data])
+    if is_one_column(data):
+        raise InputError(
+            f"{name.capitalize()} is one column, but needs labels and scores: pass a dict of "
+            'arrays such as {"label": y, "model": scores}.'
+        )
     if hasattr(data, "__arrow_c_stream__"):
         stream = pa.RecordBatchReader.from_stream(data)
         return BatchShard.of_stream(name, stream.schema, stream, workspace)
@@ -39,8 +65,15 @@ def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
 
 def as_array(values: Any) -> tuple[Any, bool]:
     """A NumPy, CuPy or Arrow array, and whether it holds the bits of bfloat16 values."""
+    if _is_a(values, "pandas", "DataFrame") or _is_a(values, "polars", "DataFrame"):
+        if values.shape[1] == 1:
+            values = getattr(values, "iloc", values)[:, 0]
+    elif _are_uneven_batches(values):
+        return _joined([*map(as_array, values)])
+    if _is_a(values, "polars", "Series") and values.dtype.is_object():
+        raise ValueError("it holds Python objects")
     bfloat16 = str(getattr(values, "dtype", "")).endswith("bfloat16")
-    if "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor):
+    if _is_a(values, "torch", "Tensor"):
         values = values.detach().view(sys.modules["torch"].int16) if bfloat16 else values.detach()
     if isinstance(values, np.ma.MaskedArray):
         return pa.array(values), False
@@ -60,6 +93,26 @@ def as_array(values: Any) -> tuple[Any, bool]:
     if not values.ndim or values.ndim > 2:
         raise ValueError(f"it has {values.ndim} dimensions, not 1 or 2")
     return (values.view(np.uint16) if bfloat16 else values), bfloat16
+
+
+def _are_uneven_batches(values: Any) -> bool:
+    """Whether it is a list of arrays of several lengths, as a loop over batches collects."""
+    if not (isinstance(values, list | tuple) and all(getattr(v, "shape", ()) for v in values)):
+        return False
+    return len({len(batch) for batch in values}) > 1
+
+
+def _joined(batches: list[tuple[Any, bool]]) -> tuple[Any, bool]:
+    arrays, bfloat16 = zip(*batches, strict=True)
+    if len(set(bfloat16)) > 1:
+        raise ValueError("its batches differ in type")
+    if any(isinstance(array, pa.Array | pa.ChunkedArray) for array in arrays):
+        return pa.chunked_array([c for a in arrays for c in getattr(a, "chunks", [a])]), False
+    with at_home(arrays[0]) as device:
+        whole = np.concatenate(arrays)  # CuPy's arrays take this call over.
+        if device:
+            device.synchronize()
+    return whole, bfloat16[0]
 
 
 def _as_numpy(values: Any) -> Any:
@@ -89,6 +142,12 @@ def _from_dlpack(values: Any, bfloat16: bool) -> Any:
     return array
 
 
+def _type_of(array: Any) -> pa.DataType:
+    if isinstance(array, pa.Array | pa.ChunkedArray):
+        return array.type
+    return pa.float64() if array.dtype.kind == "f" else pa.null()
+
+
 class ArrayShard(Shard):
     """Named arrays. A 2-D one is many columns, `name.0`, `name.1`..., along either axis."""
 
@@ -98,18 +157,23 @@ class ArrayShard(Shard):
         converted: dict[str, tuple[Any, bool]] = {}
         for key, values in ((str(key), values) for key, values in items):
             try:
-                if key in converted or key in self.columns:
-                    converted.pop(key, None)
-                    raise ValueError("two columns have this name")
-                converted[key] = as_array(values)
+                array, bfloat16 = as_array(values)
             except InputError:
                 raise
             except (pa.ArrowException, ValueError, TypeError, OverflowError, BufferError) as error:
-                self.columns[key] = Column(
-                    (key,), pa.null(), f"it is no array of numbers ({error})"
-                )
-        flat = [len(array) for array, _ in converted.values() if getattr(array, "ndim", 1) == 1]
-        rows = flat[0] if flat else next((len(array) for array, _ in converted.values()), 0)
+                problem = f"it is no array of numbers ({error})"
+                self.columns[key] = Column((key,), pa.null(), problem)
+                continue
+            if key in converted or key in self.columns:
+                converted.pop(key, None)
+                self.columns[key] = repeated_column((key,), _type_of(array))
+                continue
+            converted[key] = array, bfloat16
+            if _is_a(values, "pandas", "Series", "DataFrame"):
+                self.pandas_indexes[key] = values.index
+        arrays = [array for array, _ in converted.values()]
+        lengths = Counter(len(array) for array in arrays if getattr(array, "ndim", 1) == 1)
+        rows = max(lengths, key=lengths.__getitem__, default=len(arrays[0]) if arrays else 0)
         for key, (array, bfloat16) in converted.items():
             self._add(key, array, rows, bfloat16, key in index)
         resident = any(map(is_on_device, self._raw_arrays()))
@@ -121,19 +185,22 @@ class ArrayShard(Shard):
 
     def _add(self, key: str, array: Any, rows: int, bfloat16: bool, is_index: bool) -> None:
         if getattr(array, "ndim", 1) == 2:
+            if rows not in array.shape and array.size == rows:  # Batches of one length.
+                return self._add(key, array.reshape(-1), rows, bfloat16, is_index)
             models = array.T if len(array) == rows else array
             for number, column in enumerate(models):
                 name = f"{key}.{number}" if len(models) > 1 else key
                 self._add(name, column, rows, bfloat16, is_index)
         elif len(array) != rows:
-            raise InputError(
-                f"Column {quoted(key)} of {self.name} has {len(array):,} rows, but the first has "
-                f"{rows:,}. Give every column the same length."
-            )
+            problem = f"it has {len(array):,} rows, but others have {rows:,}; give all one length"
+            if pa.types.is_floating(_type_of(array)) or bfloat16:
+                self.columns[key] = Column((key,), pa.float64(), problem)  # A model that fails.
+            else:
+                self.columns[key] = Column((key,), pa.null(), problem)
         elif isinstance(array, pa.Array | pa.ChunkedArray):
             table = self._arrays[key,] = pa.table([array], [key])
             for name, column in columns_of(table.schema).items():
-                self.columns[name] = Column(column.path, column.type, is_index=is_index)
+                self.columns[name] = replace(column, is_index=is_index)
         elif array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
             self.columns[key] = Column((key,), pa.null(), f"{array.dtype} is not supported")
         else:
@@ -145,6 +212,10 @@ class ArrayShard(Shard):
         for group in groups:
             rows = slice(group * self._step, (group + 1) * self._step)
             yield [self._chunk(column, rows) for column in columns]
+
+    def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
+        start = group * self._step
+        return [self._chunk(column, slice(start, start + rows)) for column in columns]
 
     def _chunk(self, column: Column, rows: slice) -> Chunk:
         if column.path[:1] not in self._arrays:

@@ -1,98 +1,81 @@
-"""From whatever the user passed to a `Table`."""
+"""From a `Source` to a `Table`: recognising each file's format, and reading its outline."""
 
-import os
-import re
-import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+import functools
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from ..errors import InputError
+from ..errors import InputError, listing, quoted
+from ..names import lookup
 from .batches import BatchShard, IpcShard
+from .files.file import Contents, File
+from .files.finding import TEXT_SUFFIX, Source
 from .filters import Filter
-from .locations import TEXT_SUFFIX, Location, data_files
 from .memory import shard_in_memory
 from .parquet import ParquetShard
-from .table import Shard, Table
+from .partitions import hive_constants, may_match_partition
+from .table import Column, Shard, Table
 from .workspace import Workspace
 
 MAX_COLUMNS = 100_000
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-
-
-def is_path(data: object) -> bool:
-    return isinstance(data, str | os.PathLike)
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_CODECS |= {b"BZh%d" % level: "bz2" for level in range(1, 10)}
 
 
 @dataclass(frozen=True)
-class Source:
-    """A table that has been found, but not opened: its files, or else its data."""
+class Needs:
+    """What a run wants of a table, as far as that bears on opening it."""
 
-    name: str
-    files: Sequence[Location] = ()
-    data: Any = None
-
-    @classmethod
-    def find(cls, data: Any, workspace: Workspace, name: str = "the table") -> "Source":
-        paths = list(data) if isinstance(data, list | tuple) else [data]
-        if not paths or not all(is_path(path) or isinstance(path, Location) for path in paths):
-            return cls(name, data=data)
-        roots = [path if isinstance(path, Location) else Location.parse(path) for path in paths]
-        files = {str(file): file for root in roots for file in data_files(root, workspace)}
-        name = str(roots[0]) + (f" (and {len(roots) - 1:,} more)" if len(roots) > 1 else "")
-        return cls(name, list(files.values()))
-
-    def identity(self, workspace: Workspace) -> object:
-        """What tells whether the content changed; None for data in memory, where nothing does."""
-        return workspace.map(Location.identity, self.files) if self.files else None
-
-    def open(self, workspace: Workspace, where: Filter | None = None) -> Table:
-        """Files in Hive partitions that `where` rules out are not opened. Rows are not filtered."""
-        if not self.files:
-            shards = [shard_in_memory(self.name, self.data, workspace)]
-        else:
-            shards = self._open_files(workspace, where)
-        table = Table.of(self.name, shards)
-        if len(table.columns) > MAX_COLUMNS:
-            raise InputError(f"{self.name} has over {MAX_COLUMNS:,} columns. Split it by model.")
-        return table
-
-    def _open_files(self, workspace: Workspace, where: Filter | None) -> list[Shard]:
-        recent = threading.local()
-        partitions = list(zip(self.files, _hive_constants(self.files), strict=True))
-        wanted = [p for p in partitions if not where or where.may_match_constants(p[1])]
-        shards = workspace.map(
-            lambda partition: _open_shard(*partition, recent, workspace), wanted or partitions[:1]
-        )
-        # A stored column outranks a key of the same name, which then says nothing about its rows.
-        shadowed = any(key in shard.columns for shard in shards for key in partitions[0][1])
-        return (
-            self._open_files(workspace, None)
-            if shadowed and len(wanted) < len(partitions)
-            else shards
-        )
+    where: Filter | None = None
+    keys: Collection[str] = ()  # Columns whose values tell rows apart: ids, slices, model names.
+    text_keys: Collection[str] = ()  # Those of them that will be matched with text.
+    skip_partitions: bool = True  # Leave files unopened if their Hive keys fail `where`.
 
 
-def _hive_constants(files: Sequence[Location]) -> list[dict[str, pa.Scalar]]:
-    """A key is an integer if it is one in every path, and otherwise text."""
-    keys = [file.hive_keys() for file in files]
-    constants: list[dict[str, pa.Scalar]] = [{} for _ in files]
-    for key in dict.fromkeys(key for found in keys for key in found):
-        values = [found.get(key) for found in keys]
-        whole = all(value is None or _PLAIN_INTEGER.fullmatch(value) for value in values)
-        for constant, value in zip(constants, values, strict=True):
-            typed = int(value) if whole and value else value
-            constant[key] = pa.scalar(typed, pa.int64() if whole else pa.string())
-    return constants
+def open_table(source: Source, workspace: Workspace, needs: Needs) -> Table:
+    """Rows are not filtered yet."""
+    if not source.files:
+        shards = [shard_in_memory(source.name, source.data, workspace)]
+    else:
+        shards = _open_files(source.files, workspace, needs)
+        _settle_spelled_keys(source.name, shards, workspace, needs)
+    table = Table.of(source.name, shards)
+    if len(table.columns) > MAX_COLUMNS:
+        raise InputError(f"{source.name} has over {MAX_COLUMNS:,} columns. Split it by model.")
+    return table
 
 
-def _open_shard(
-    file: Location, constants: dict[str, pa.Scalar], recent: threading.local, workspace: Workspace
-) -> Shard:
+def _open_files(files: Sequence[File], workspace: Workspace, needs: Needs) -> list[Shard]:
+    last_columns: dict[str, Column] = {}
+
+    def open_shard(partition: tuple[File, dict[str, pa.Scalar]]) -> Shard:
+        nonlocal last_columns
+        file, constants = partition
+        shard = _open_file(file, workspace, needs)
+        if shard.columns == last_columns:  # One copy serves thousands of files.
+            shard.columns = last_columns
+        last_columns = shard.columns
+        shard.constants = {key: v for key, v in constants.items() if key not in shard.columns}
+        shard.all_constants = all_constants
+        return shard
+
+    all_constants = hive_constants(files)
+    partitions = list(zip(files, all_constants, strict=True))
+    where = needs.where if needs.skip_partitions else None
+    wanted = [p for p in partitions if not where or may_match_partition(where, p[1])]
+    shards = workspace.map(open_shard, wanted or partitions[:1])
+    # A stored column outranks a key of the same name, which then says nothing about its rows.
+    shadowed = any(key in shard.columns for shard in shards for key in partitions[0][1])
+    if shadowed and len(wanted) < len(partitions):
+        return _open_files(files, workspace, replace(needs, skip_partitions=False))
+    return shards
+
+
+def _open_file(file: File, workspace: Workspace, needs: Needs) -> Shard:
     try:
-        shard = _open_by_format(file, recent, workspace)
+        return _open_by_format(Contents(file, workspace), workspace, needs)
     except MemoryError:
         raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -100,32 +83,68 @@ def _open_shard(
             f"Cannot read {file}: {str(error).strip().rstrip('.')}. "
             "If it is truncated or damaged, write it again."
         ) from None
-    shard.constants = {key: value for key, value in constants.items() if key not in shard.columns}
-    return shard
 
 
-def _open_by_format(file: Location, recent: threading.local, workspace: Workspace) -> Shard:
-    with file.filesystem.open_input_file(file.path) as stream:
+def _open_by_format(contents: Contents, workspace: Workspace, needs: Needs) -> Shard:
+    name, tested = str(contents.file), [*needs.keys, *(needs.where.columns if needs.where else ())]
+    if contents.is_remote and name.endswith(".parquet"):
+        with suppress(pa.ArrowInvalid):  # Trusting the name spares a request.
+            return ParquetShard(contents, workspace, tested)
+    with contents.open() as stream:
         start = stream.read(8)
     if start.startswith(b"PAR1"):
-        return ParquetShard(file, recent)
+        return ParquetShard(contents, workspace, tested)
     if start.startswith(b"ARROW1"):
-        return IpcShard(file, workspace)
+        return IpcShard(contents, workspace)
     if start.startswith(b"\xff\xff\xff\xff"):
-        with file.filesystem.open_input_stream(file.path, compression=None) as stream:
+        with contents.unchanged(), contents.open() as stream:
             batches = pa.ipc.open_stream(stream)
-            return BatchShard.of_stream(str(file), batches.schema, batches, workspace)
-    if TEXT_SUFFIX.search(file.path):
+            return BatchShard.of_stream(name, batches.schema, batches, workspace)
+    if TEXT_SUFFIX.search(name):
         from .delimited import read_delimited
 
-        codecs = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
-        codec = next((name for magic, name in codecs.items() if start.startswith(magic)), None)
-        batches = read_delimited(
-            lambda: file.filesystem.open_input_stream(file.path, compression=codec), str(file)
-        )
-        return BatchShard.of_stream(str(file), batches.schema, batches, workspace)
+        codec = next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
+        with contents.unchanged():
+            batches = read_delimited(
+                lambda: pa.input_stream(contents.open(), compression=codec), name, needs.keys
+            )
+            return BatchShard.of_stream(name, batches.schema, batches, workspace)
     raise InputError(
-        f"{file} is not a Parquet or Arrow file: "
+        f"{name} is not a Parquet or Arrow file: "
         f"{f'it starts with {start!r}' if start else 'it is empty'}. "
         "If it holds delimited text, end its name in .csv or .tsv."
     )
+
+
+def _settle_spelled_keys(
+    table_name: str, shards: Sequence[Shard], workspace: Workspace, needs: Needs
+) -> None:
+    """Keys in text files become the numbers that they spell, unless two would merge: 1.1, 1.10."""
+    for key in (key for key in needs.keys if key not in needs.text_keys):
+        found = [(shard, shard.columns.get(lookup(key, shard.columns) or "")) for shard in shards]
+        spelled = [(s, c) for s, c in found if c and c.spelled and isinstance(s, BatchShard)]
+        if not spelled:
+            continue
+        from .delimited import spelled_numbers
+
+        cells = (c for s, column in spelled for (c,) in s.read(range(len(s.group_rows)), [column]))
+        texts = pa.chunked_array([chunk.unique() for chunk in cells], pa.string()).unique()
+        types = {column.spelled for _, column in spelled}
+        numbers = spelled_numbers(texts, types.pop() if len(types) == 1 else pa.float64())
+        if len(numbers.unique()) == len(texts):
+            for shard, column in spelled:
+                change = functools.partial(spelled_numbers, type=column.spelled)
+                shard.convert(column.path[0], column.spelled, change)
+        else:
+            counts = numbers.value_counts().to_pylist()
+            merged = next((c["values"] for c in counts if c["counts"] > 1), None)
+            alike = [
+                t
+                for t, n in zip(texts.to_pylist(), numbers.to_pylist(), strict=True)
+                if n == merged
+            ]
+            workspace.tell(
+                f"Column {quoted(key)} of {table_name} is read as text, to keep "
+                f"{listing(alike, len(alike))} apart.",
+                kind="spelled keys",
+            )

@@ -1,19 +1,24 @@
-"""Deciding which column is the label and which are models."""
+"""The one place that decides which column plays which role."""
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
 from ..errors import InputError, listing, quoted, suggestion
-from ..names import lookup
-from .chunks import as_arrow, plain_type
-from .scores import is_list, list_lengths, stored_dtype
+from ..names import lookup, words_of
+from ..options import Options
+from .chunks import plain_type
+from .filters import Filter
+from .scores import first_value, is_list, stored_dtype, width
 from .table import Table, is_spark_vector
 from .workspace import Workspace
 
 USUAL_LABELS = ("label", "labels", "y", "y_true", "target", "truth", "ground_truth", "class")
+_SCORE_WORD = re.compile(r"p|(y_?)?hat|(score|prob|pred|logit|output|model|ckpt|checkpoint)\w*")
+_NUMBERS_AS_TEXT = re.compile(r"\s*(tensor|array)?[\s(\[{]*-?\d*\.\d")
 # Ids and times become floats when pandas meets a null, or when a clock is read as seconds.
 _BOOKKEEPING = re.compile(
     r"(?i:(.*[_. ])?(id|idx|index|uuid|timestamp|ts|datetime)|(event_|unix_)?time|date"
@@ -21,39 +26,119 @@ _BOOKKEEPING = re.compile(
 )
 
 
-def find_label(table: Table, label: str | None) -> str:
-    if label is not None:
-        return table.find(label)
+@dataclass(frozen=True)
+class Roles:
+    """The columns of the labels' table that the options refer to, as that table spells them."""
+
+    label: str
+    weight: str | None
+    model: str | None
+    by: Sequence[str]
+    ids: Sequence[str]
+
+    @classmethod
+    def find(cls, table: Table, options: Options) -> "Roles":
+        return cls(
+            _find_label(table, options.label),
+            table.find(options.weight) if options.weight else None,
+            table.find(options.model_column) if options.model_column else None,
+            [*map(table.find, options.by)],
+            [*map(table.find, options.id)],
+        )
+
+    @property
+    def others(self) -> list[str]:
+        """All but the label."""
+        return list(dict.fromkeys(filter(None, (self.weight, self.model, *self.by, *self.ids))))
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([self.label, *self.others]))
+
+
+def usual_labels(table: Table) -> list[str]:
     usual = [name for name in table.columns if name.strip().casefold() in USUAL_LABELS]
     keys = {key for shard in table.shards for key in shard.constants}
-    usual = [name for name in usual if name not in keys] or usual  # A folder may be class=cat.
-    if len(usual) != 1:
-        names = usual or table.columns
-        raise InputError(
-            f"Cannot tell which column of {table.name} holds the labels. "
-            f"Name it with `label`: {listing(names, len(names), 8) or 'it has no columns'}."
-        )
-    return usual[0]
+    return [name for name in usual if name not in keys] or usual  # A folder may be class=cat.
+
+
+def _find_label(table: Table, label: str | None) -> str:
+    usual = usual_labels(table) if label is None else [lookup(label, table.columns)]
+    if len(usual) == 1 and usual[0] is not None:
+        return usual[0]
+    for name in USUAL_LABELS if label is None else [label]:
+        if f"{name}.1" in table.columns and not any(usual):
+            raise InputError(
+                f"{quoted(name)} has two dimensions, but labels have one. If it is a list of "
+                "batches, join them first, as with numpy.concatenate or torch.cat."
+            )
+    if label is not None:
+        return table.find(label)  # Raises, with suggestions.
+    names = usual or table.columns
+    raise InputError(
+        f"Cannot tell which column of {table.name} holds the labels. "
+        f"Name it with `label`: {listing(names, len(names), 8) or 'it has no columns'}."
+    )
+
+
+def sounds_like_scores(name: str) -> bool:
+    return any(map(_SCORE_WORD.fullmatch, words_of(name)))
 
 
 def find_scores(
-    table: Table, wanted: Sequence[str], taken: Collection[str], workspace: Workspace
+    table: Table,
+    taken: Collection[str],
+    options: Options,
+    where: Filter | None,
+    workspace: Workspace,
 ) -> list[str]:
-    """The columns that `wanted` names, or by default all that look like scores."""
+    """The columns that `scores` names, or by default all that look like scores."""
     free = [name for name in table.columns if name not in taken]
-    if wanted:
-        return list(
-            dict.fromkeys(n for item in wanted for n in _matching(table, item, free, workspace))
-        )
-    found = [name for name in free if _looks_like_scores(table, name)]
+    if options.scores:
+        named = (n for item in options.scores for n in _matching(table, item, free, workspace))
+        return list(dict.fromkeys(named))
+    found = guess_scores(table, free)
     if not found:
         others = f" Its other columns are {listing(free, len(free), 8)}." if free else ""
+        problems = (f"In {quoted(n)}, {p}." for n in free if (p := table.columns[n].problem))
+        remedy = numbers_as_text(table, free) or next(problems, "Name the scores with `scores`.")
         raise InputError(
-            f"{table.name} has no column of non-integer numbers to take as scores.{others} "
-            "Name the scores with `scores`."
+            f"{table.name} has no column of non-integer numbers to take as scores.{others} {remedy}"
         )
     _tell_skipped(free, found, workspace)
-    return found
+    # A column that the filter tests is not a model, unless there is no other.
+    tested = {name.casefold() for name in where.columns} if where else set()
+    untested = [name for name in found if name.casefold() not in tested]
+    if untested and len(untested) < len(found):
+        workspace.tell(
+            "Columns that `where` tests are not taken as scores unless `scores` names them."
+        )
+    return untested or found
+
+
+def guess_scores(table: Table, free: Sequence[str]) -> list[str]:
+    """An empty column counts if it is named like the others, so that a crashed model is seen."""
+    found = {name for name in free if holds_fractions(table, name)}
+    empty = [name for name in free if table.columns[name].type == pa.null()]
+    if empty := [name for name in empty if not table.columns[name].problem]:
+        stems = {words_of(name)[:1] for name in found}
+        found |= {
+            n for n in empty if words_of(n)[:1] in stems or sounds_like_scores(n) or not found
+        }
+    return [name for name in free if name in found and _could_be_scores(table, name, empty=True)]
+
+
+def numbers_as_text(table: Table, names: Sequence[str]) -> str | None:
+    """A sentence on the first of these columns that holds scores as text, such as "[0.1, 0.9]"."""
+    texts = [name for name in names if table.columns[name].type == pa.string()]
+    for name in sorted(texts, key=sounds_like_scores, reverse=True)[:8]:
+        value = first_value(table, name)
+        if value is not None and _NUMBERS_AS_TEXT.match(text := value[0].as_py()):
+            return (
+                f"Column {quoted(name)} holds text such as {quoted(text)}. If those are the "
+                "scores, store them as numbers."
+            )
+    return None
 
 
 def _tell_skipped(candidates: Sequence[str], chosen: Sequence[str], workspace: Workspace) -> None:
@@ -61,7 +146,8 @@ def _tell_skipped(candidates: Sequence[str], chosen: Sequence[str], workspace: W
     if skipped := [name for name in candidates if name not in taken]:
         workspace.tell(
             f"Not taken as scores: {listing(skipped, len(skipped), 12)}. "
-            "To evaluate any of them, name it with `scores`."
+            "To evaluate any of them, name it with `scores`.",
+            kind="skipped columns",
         )
 
 
@@ -78,31 +164,21 @@ def _matching(table: Table, pattern: str, free: Sequence[str], workspace: Worksp
     raise InputError(f"{table.name} has no column {quoted(pattern)}. {advice}")
 
 
-def _could_be_scores(table: Table, name: str) -> bool:
+def _could_be_scores(table: Table, name: str, empty: bool = False) -> bool:
     column = table.columns[name]
-    if column.is_index or _BOOKKEEPING.fullmatch(name):
+    if column.is_index or column.is_repeated or _BOOKKEEPING.fullmatch(name):
         return False
-    return bool(column.problem or stored_dtype(column))
+    return bool(column.problem or stored_dtype(column) or (empty and column.type == pa.null()))
 
 
-def _looks_like_scores(table: Table, name: str) -> bool:
-    if not _could_be_scores(table, name):
-        return False
+def holds_fractions(table: Table, name: str) -> bool:
+    """Whether its type is that of scores. Long lists are embeddings or features instead."""
     for _, column in table.variants(name):
         type = plain_type(column.type.value_type) if is_list(column.type) else column.type
         fractional = pa.types.is_floating(type) or (pa.types.is_decimal(type) and type.scale > 0)
         if is_spark_vector(type) or (fractional and is_list(column.type)):
-            return _is_short(table, name)
+            return width(table, name) <= 2
         mistyped = column.problem and pa.types.is_string(type)  # CSV numbers with a typo.
         if fractional or column.is_bfloat16 or mistyped:
             return True
     return False
-
-
-def _is_short(table: Table, name: str) -> bool:
-    """Tells probabilities from embeddings and feature vectors, by the first row."""
-    first = as_arrow(next(table.scan([name]))[0]).drop_null()[:1]
-    if len(first) and is_spark_vector(first.type):
-        vector = first[0].as_py()
-        return (vector["size"] or len(vector["values"])) <= 2
-    return not len(first) or int(list_lengths(first)[0]) <= 2

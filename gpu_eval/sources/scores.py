@@ -3,8 +3,16 @@
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array, from_numpy, is_null, is_plain_number, numpy_dtype, to_numpy
-from ..errors import InputError, quoted
+from ..arrays import (
+    Array,
+    from_numpy,
+    is_null,
+    is_plain_number,
+    numpy_dtype,
+    python_values,
+    to_numpy,
+)
+from ..errors import BadValues, InputError, quoted
 from .chunks import Chunk, as_arrow, on_host, plain_type
 from .table import Column, Table, is_spark_vector
 
@@ -13,7 +21,13 @@ PAIR_TOLERANCE = 0.02  # Two half-precision or rounded probabilities still add u
 
 
 def is_list(type: pa.DataType) -> bool:
-    kinds = pa.ListType, pa.LargeListType, pa.FixedSizeListType
+    kinds = (
+        pa.ListType,
+        pa.LargeListType,
+        pa.FixedSizeListType,
+        pa.ListViewType,
+        pa.LargeListViewType,
+    )
     return isinstance(type, kinds) and not pa.types.is_map(type)
 
 
@@ -38,12 +52,12 @@ def score_dtype(table: Table, name: str) -> str:
         if dtype := stored_dtype(column):
             dtypes.add(dtype)
         elif column.problem:
-            raise InputError(f"Column {quoted(name)} of {shard.name}: {column.problem}.")
+            raise BadValues(f"Column {quoted(name)} of {shard.name}: {column.problem}.")
         elif not pa.types.is_null(column.type):
-            raise InputError(
+            raise BadValues(
                 f"Column {quoted(name)} of {shard.name} holds {column.type}"
-                f"{_example(table, name)}, not scores. Store numbers in it, or choose other "
-                "columns with `scores`."
+                f"{_example(table, name)}, not scores.",
+                "Store numbers in it, or choose other columns with `scores`.",
             )
     return np.result_type(*dtypes).name if len(dtypes) > 1 else next(iter(dtypes), "float32")
 
@@ -52,16 +66,35 @@ def score_bytes(dtype: str) -> int:
     return 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
 
 
+def first_value(table: Table, name: str) -> pa.Array | None:
+    """The column's first value that is not null, if one comes early."""
+    for rows in (8, 1000):  # Few at first, since a row may be long.
+        if (sample := table.sample([name], rows)) and len(values := sample[0].drop_null()):
+            return values[:1]
+    return None
+
+
 def _example(table: Table, name: str) -> str:
-    values = as_arrow(next(table.scan([name]))[0]).drop_null()
-    return f" such as {quoted(values[0].as_py())}" if len(values) else ""
+    value = first_value(table, name)
+    return "" if value is None else f" such as {quoted(python_values(value)[0])}"
 
 
-def as_scores(chunk: Chunk, dtype: str) -> tuple[Chunk, Array | None]:
-    """The chunk's scores as `dtype`, and which of them are null, if any are."""
+def width(table: Table, name: str) -> int:
+    """How many numbers a row of the column holds, going by the first."""
+    type = table.columns[name].type
+    if not (is_list(type) or is_spark_vector(type)) or (first := first_value(table, name)) is None:
+        return 1
+    if is_list(first.type):
+        return int(list_lengths(first)[0])
+    vector = first[0].as_py()
+    return int(vector["size"] or len(vector["values"]))
+
+
+def as_scores(chunk: Chunk, dtype: str, entry: int = 1) -> tuple[Chunk, Array | None]:
+    """The chunk's scores as `dtype`, and which are null, if any are. `entry` picks from pairs."""
     nulls = None
     if isinstance(chunk, pa.Array):
-        chunk, nulls = _numbers(as_arrow(chunk))
+        chunk, nulls = _numbers(as_arrow(chunk), entry)
     if dtype == "bfloat16" or chunk.dtype == dtype:
         return chunk, nulls
     wider = chunk.astype(dtype)
@@ -77,7 +110,7 @@ def as_floats(values: Chunk, dtype: str) -> Array:
     return values
 
 
-def _numbers(array: pa.Array) -> tuple[Array, Array | None]:
+def _numbers(array: pa.Array, entry: int) -> tuple[Array, Array | None]:
     nulls = is_null(array) if array.null_count else None
     if is_plain_number(array.type):
         return to_numpy(array), nulls
@@ -86,12 +119,16 @@ def _numbers(array: pa.Array) -> tuple[Array, Array | None]:
     if pa.types.is_decimal(array.type):
         return _decimals(array), nulls
     if nulls is not None:  # A list or vector.
-        inner, inner_nulls = _numbers(array.drop_null())
+        inner, inner_nulls = _numbers(array.drop_null(), entry)
         values = np.zeros(len(array), inner.dtype)
         values[~nulls] = inner
         nulls[~nulls] = False if inner_nulls is None else inner_nulls
         return values, nulls
-    return (_spark_vectors(array), None) if is_spark_vector(array.type) else _lists(array)
+    return (
+        (_spark_vectors(array, entry), None)
+        if is_spark_vector(array.type)
+        else _lists(array, entry)
+    )
 
 
 def _decimals(array: pa.Array) -> Array:
@@ -111,22 +148,22 @@ def list_lengths(array: pa.Array) -> Array:
     return to_numpy(array.drop_null().value_lengths())
 
 
-def _lists(array: pa.Array) -> tuple[Array, Array | None]:
+def _lists(array: pa.Array, entry: int) -> tuple[Array, Array | None]:
     lengths = list_lengths(array)
     width = int(lengths[0]) if lengths.size else 1
     if width not in (1, 2) or (lengths != width).any():
         odd = width if width not in (1, 2) else lengths[lengths != width][0]
         raise InputError(f"it holds a list of {odd} values; store one score, or [p0, p1], a row")
-    values, nulls = _numbers(as_arrow(array.flatten()))
+    values, nulls = _numbers(as_arrow(array.flatten()), entry)
     if width == 1:
         return values, nulls
     pairs = values.reshape(-1, 2)
     _check_pairs(pairs if nulls is None else pairs[~nulls.reshape(-1, 2).any(axis=1)])
-    return pairs[:, 1], None if nulls is None else nulls[1::2]
+    return pairs[:, entry], None if nulls is None else nulls[entry::2]
 
 
 def _check_pairs(pairs: Array) -> None:
-    """The second of a pair ranks the rows only if the first is its complement or its opposite."""
+    """One of a pair ranks the rows only if the other is its complement or its opposite."""
     with np.errstate(invalid="ignore"):
         sums = pairs.sum(axis=1, dtype=np.float64)
     odd = np.abs(sums - 1) > PAIR_TOLERANCE
@@ -137,7 +174,7 @@ def _check_pairs(pairs: Array) -> None:
         )
 
 
-def _spark_vectors(array: pa.Array) -> Array:
+def _spark_vectors(array: pa.Array, entry: int) -> Array:
     """Each row is dense (type 1), or sparse with its size and the indices of its values."""
     kind, size, indices, values = array.flatten()
     dense, lengths = to_numpy(kind) == 1, list_lengths(values)
@@ -152,4 +189,4 @@ def _spark_vectors(array: pa.Array) -> Array:
     full[rows, places.clip(0, width - 1)] = to_numpy(values.flatten())
     if width == 2:
         _check_pairs(full)
-    return full[:, -1]
+    return full[:, min(entry, width - 1)]

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ..arrays import Array, from_numpy, to_numpy
 from ..errors import InputError, listing, quoted
 from .table import Piece, Table, conformed
+from .times import as_ticks, is_time, tick_type
 from .workspace import Spool, Workspace
 
 MAX_SLICES = 1_000_000
@@ -19,14 +20,14 @@ MAX_SLICES = 1_000_000
 def _encode(array: pa.Array) -> pa.DictionaryArray:
     if pa.types.is_floating(array.type):  # NaN joins null, and -0.0 joins 0.0.
         array = pc.if_else(pc.is_nan(array), None, pc.add(array, pa.scalar(0, array.type)))
-    return array.dictionary_encode(null_encoding="encode")
+    return as_ticks(array).dictionary_encode(null_encoding="encode")
 
 
 class Groups:
     """Gives each combination a number as it is first met. Null is a value like any other."""
 
-    def __init__(self, table: Table, names: Sequence[str]) -> None:
-        self.names = names
+    def __init__(self, table: Table, names: Sequence[str], workspace: Workspace) -> None:
+        self.names, self._workspace, self._text_bytes = names, workspace, 0
         self.types = [table.common_type(name) for name in names]
         for index, (name, type) in enumerate(zip(names, self.types, strict=True)):
             if pa.types.is_nested(type):
@@ -48,7 +49,11 @@ class Groups:
             found = (divmod(pair, len(values)) for pair in crossed.dictionary.to_pylist())
             keys = [(*keys[old], values[new]) for old, new in found]
         with self._lock:
+            new = (value for key in keys if key not in self.numbers for value in key)
+            self._text_bytes += sum(len(v) for v in new if isinstance(v, str | bytes))
             numbers = [self.numbers.setdefault(key, len(self.numbers)) for key in keys]
+        purpose = f"Holding the values of {listing(self.names, len(self.names))}"
+        self._workspace.require_memory(3 * self._text_bytes, purpose)  # With two sorted copies.
         if len(self.numbers) > MAX_SLICES:
             raise InputError(
                 f"{listing(self.names, len(self.names))} makes more than {MAX_SLICES:,} groups. "
@@ -59,20 +64,25 @@ class Groups:
     def _distinct(self, encoded: pa.DictionaryArray) -> list[Any]:
         try:
             return encoded.dictionary.to_pylist()
-        except (OverflowError, ValueError) as error:
+        except ValueError as error:
             names = listing(self.names, len(self.names))
             raise InputError(f"Cannot group by {names}: {error}. Store it as text.") from None
 
     def values(self) -> pa.Table:
         """A row for each number."""
         columns = zip(*self.numbers, strict=True)
-        arrays = [pa.array(values, type) for values, type in zip(columns, self.types, strict=True)]
+        arrays = [
+            pa.array(values, tick_type(type)).view(type)
+            if is_time(type)
+            else pa.array(values, type)
+            for values, type in zip(columns, self.types, strict=True)
+        ]
         return pa.table(arrays, list(self.names))
 
 
 def read_slices(table: Table, names: Sequence[str], workspace: Workspace) -> tuple[Spool, pa.Table]:
     """Each row's slice, and the slices' values in sorted order with null last."""
-    groups, codes = Groups(table, names), Spool(workspace, table.rows, np.int32)
+    groups, codes = Groups(table, names, workspace), Spool(workspace, table.rows, np.int32)
 
     def read(placed: tuple[int, Piece]) -> None:
         start, piece = placed

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
@@ -15,6 +16,7 @@ from .chunks import Chunk, as_arrow, plain_type, select
 from .workspace import Spool
 
 PIECE_ROWS = 1 << 20  # A task for one reader thread.
+UUID_BYTES = pa.binary(16)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class Column:
     problem: str | None = None  # Why it cannot serve as numbers, though it was meant to.
     is_index: bool = False
     is_bfloat16: bool = False  # Its chunks then hold the bits, as uint16.
+    is_distant: bool = False  # It holds times that nanoseconds cannot.
+    spelled: pa.DataType | None = None  # For a key in a text file, the numbers that it spells.
+    is_ordered: bool = False  # Its categories have an order of their own.
+    is_repeated: bool = False  # Several columns have its name, so none of them can be used.
+
+
+def repeated_column(path: tuple[str, ...], type: pa.DataType) -> Column:
+    return Column(path, type, "two columns have this name; rename one", is_repeated=True)
 
 
 def is_spark_vector(type: pa.DataType) -> bool:
@@ -46,10 +56,21 @@ def columns_of(schema: pa.Schema) -> dict[str, Column]:
             for child in type:
                 add((*path, child.name), child)
         elif name in columns:
-            columns[name] = Column(path, pa.null(), "two columns have this name; rename one")
+            columns[name] = repeated_column(path, type)
         else:
-            problem = (member.metadata or {}).get(b"problem", b"").decode(errors="replace")
-            columns[name] = Column(path, type, problem or None, path[0] in index)
+            notes = member.metadata or {}
+            problem = notes.get(b"problem", b"").decode(errors="replace") or None
+            spelled = {b"double": pa.float64(), b"int64": pa.int64()}.get(
+                notes.get(b"spelled", b"")
+            )
+            columns[name] = Column(
+                path,
+                type,
+                problem,
+                path[0] in index,
+                spelled=spelled,
+                is_ordered=getattr(member.type, "ordered", False),
+            )
 
     for member in schema:
         add((member.name,), member)
@@ -75,11 +96,19 @@ class Shard:
     columns: dict[str, Column]
     group_rows: list[int]
     constants: dict[str, pa.Scalar] = field(default_factory=dict)  # Hive keys.
+    # The keys of all the table's files, those that a filter left unopened included.
+    all_constants: Sequence[Mapping[str, pa.Scalar]] = ()
+    pandas_indexes: dict[str, Any] = field(default_factory=dict)  # By column, where it has one.
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
         raise NotImplementedError
 
+    def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
+        """The group's first few rows."""
+        return [chunk[:rows] for chunk in next(self.read([group], columns))]
+
     def bounds(self, group: int, column: Column) -> tuple[Any, Any] | None:
+        """The column's least and greatest value, if they are known; times in nanoseconds."""
         return None
 
 
@@ -110,6 +139,9 @@ class Piece:
                 raise InputError(
                     f"{shard.name} lacks the column {quoted(name)} of the other shards."
                 )
+            if shard.columns[name].is_repeated:
+                problem = shard.columns[name].problem
+                raise InputError(f"Column {quoted(name)} of {shard.name}: {problem}.")
         expected = sum(shard.group_rows[group] for group in self.groups)
         if not stored:
             for start in range(0, expected, PIECE_ROWS):
@@ -194,6 +226,8 @@ class Table:
         types = list(dict.fromkeys(column.type for _, column in self.variants(name)))
         if len(types) < 2:
             return types[0] if types else self.columns[name].type
+        if any(column.is_distant for _, column in self.variants(name)):
+            return pa.timestamp("us")
         try:
             schemas = [pa.schema([("value", type)]) for type in types]
             return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
@@ -203,6 +237,19 @@ class Table:
     def scan(self, names: Sequence[str]) -> Iterator[list[Chunk]]:
         for piece in self.pieces:
             yield from piece.read(names)
+
+    def pandas_indexes(self, names: Sequence[str]) -> dict[str, Any]:
+        """Of those columns that came from pandas."""
+        indexes = self.pieces[0].shard.pandas_indexes
+        return {name: indexes[name] for name in names if name in indexes}
+
+    def sample(self, names: Sequence[str], rows: int = 1000) -> list[pa.Array] | None:
+        """The first stored rows, to judge columns by. None if they cannot be read."""
+        try:
+            shard, group = self.pieces[0].shard, self.pieces[0].groups[0]
+            return [*map(as_arrow, shard.head(group, [shard.columns[n] for n in names], rows))]
+        except (InputError, LookupError, StopIteration, OSError, pa.ArrowException):
+            return None
 
     def scan_arrow(self, names: Sequence[str]) -> Iterator[list[pa.Array]]:
         types = [self.common_type(name) for name in names]
@@ -220,8 +267,21 @@ class Table:
 
 
 def conformed(chunk: Chunk, type: pa.DataType) -> pa.Array:
+    """The chunk's values as `type`. A UUID is the same as bytes and as text."""
     array = as_arrow(chunk)
     try:
+        if {array.type, type} == {UUID_BYTES, pa.string()}:
+            with suppress(ValueError):
+                return pa.array([_respelled_uuid(value) for value in array.to_pylist()], type)
         return array if array.type == type else array.cast(type)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(f"Cannot read {array.type} values as {type}: {error}") from None
+
+
+def _respelled_uuid(value: bytes | str | None) -> bytes | str | None:
+    from uuid import UUID
+
+    if isinstance(value, bytes):
+        is_text = value.isascii() and value.decode().isprintable()  # Sixteen plain characters.
+        return value.decode() if is_text else str(UUID(bytes=value))
+    return value and UUID(value).bytes

@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import Array
-from ..errors import quoted
+from ..errors import InputError, quoted
 from ..options import Options
-from .labels import read_labels, read_weights
-from .roles import find_label
+from .labels import Classes, read_labels, read_weights
+from .roles import Roles
 from .table import Table
 from .workspace import CHUNK_ROWS, Spool, Workspace
+
+LEAST_WEIGHT = 1e-150  # Of a class, and of the two classes multiplied: squares must fit a float64.
 
 
 class Block(NamedTuple):
@@ -35,24 +37,24 @@ class Truth:
     masks: tuple[Spool, ...] = ()  # Applied in turn to the table that this was read from.
     weightless: Array | int = 0  # Rows of zero weight by slice and class: they count as rows.
     id_digest: str = ""
+    classes: Classes = Classes()  # noqa: RUF009
 
     @classmethod
-    def read(cls, table: Table, options: Options, workspace: Workspace) -> "Truth":
-        label = find_label(table, options.label)
-        truth = cls(read_labels(table, label, options.positive, workspace))
-        if options.by:
+    def read(cls, table: Table, roles: Roles, options: Options, workspace: Workspace) -> "Truth":
+        labels = read_labels(table, roles.label, options.positive, workspace)
+        truth = cls(labels.is_positive, classes=labels.classes)
+        if roles.by:
             from .slicing import read_slices
 
-            slices, values = read_slices(table, [table.find(by) for by in options.by], workspace)
+            slices, values = read_slices(table, roles.by, workspace)
             truth = replace(truth, slices=slices, slice_values=values)
-        if options.weight:
-            weights = read_weights(table, table.find(options.weight), workspace)
-            truth = truth.weighted(weights, workspace)
+        if roles.weight:
+            truth = truth.weighted(read_weights(table, roles.weight, workspace), workspace)
         if not truth.totals.all():
-            workspace.tell(
-                f"Column {quoted(label)} of {table.name} has only one class "
+            workspace.warn(
+                f"Column {quoted(roles.label)} of {table.name} has only one class "
                 f"({'positive' if truth.totals[0] else 'negative'}), so ROC-AUC is undefined.",
-                warning=True,
+                kind="one class",
             )
         return truth
 
@@ -62,6 +64,11 @@ class Truth:
     @property
     def slice_count(self) -> int:
         return 1 if self.slice_values is None else int(self.slice_values.num_rows)
+
+    @property
+    def slice_bytes(self) -> float:
+        """The size of one slice's values, on average."""
+        return 0 if self.slice_values is None else self.slice_values.nbytes / self.slice_count
 
     def block(self, start: int, stop: int, sliced: bool = True) -> Block:
         weights = self.weights.read(start, stop) if self.weights else None
@@ -150,12 +157,23 @@ class Truth:
             weights=self.weights and selected(self.weights),
             slices=self.slices and selected(self.slices),
             masks=(*self.masks, keep),
-        )
+        )._heavy_enough()
+
+    def _heavy_enough(self) -> "Truth":
+        totals = self.slice_totals if self.weights else np.ones((1, 2))
+        present = np.where(totals > 0, totals, 1)
+        if min(present.min(), present.prod(axis=1).min()) < LEAST_WEIGHT:
+            raise InputError(
+                f"The weights of one class add up to only {present.min():g}"
+                f"{' in a slice' * (self.slice_count > 1)}, too little to compute with. "
+                "Scale that class's weights up, or set them to zero."
+            )
+        return self
 
     def weighted(self, weights: Spool, workspace: Workspace) -> "Truth":
         truth = replace(self, weights=weights)
         if weights.count() == len(self):
-            return truth
+            return truth._heavy_enough()
         keep, start = Spool(workspace, len(self), bool), 0
         for chunk in weights.chunks():
             keep.write(start, chunk > 0)

@@ -1,19 +1,19 @@
 """Where data waits during a run: in memory up to an allowance, and beyond it in scratch files."""
 
-import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from ..arrays import Array
-from ..errors import InputError, RunError
+from ..errors import InputError
+from ..messages import Messages
 from ..sizes import format_size
+from .scratch import ScratchFile, SharedScratch
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,47 +22,26 @@ CHUNK_ROWS = 1 << 18  # What readers hand on at a time: few calls, yet still in 
 RESIDENT_SHARE = 0.25  # Of the memory limit, for labels, weights, ids and converted tables.
 
 
-class ScratchFile:
-    """A file without a name, so it is private and vanishes even if the process is killed."""
+class OpenFiles:
+    """The few files that readers last put down: opening one costs time for each of its columns."""
 
-    def __init__(self, folder: str | None) -> None:
-        self._folder = folder or tempfile.gettempdir()
-        self._lock = threading.Lock()
-        self.size = 0
-        with self._explained():
-            self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+    def __init__(self, most: int) -> None:
+        self._most, self._lock = most, threading.Lock()
+        self._idle: list[tuple[Hashable, Any]] = []
 
-    def write(self, data: Any, offset: int | None = None) -> int:
-        """Write at `offset`, by default the end, and return that offset."""
-        left = memoryview(data).cast("B")
-        with self._lock, self._explained():
-            offset = self.size if offset is None else offset
-            self.size = max(self.size, offset + left.nbytes)
-            self._file.seek(offset)
-            while left:
-                left = left[self._file.write(left) :]
-        return offset
+    def take(self, key: Hashable) -> Any:
+        """An idle file that was put down under this key, or None."""
+        with self._lock:
+            places = [at for at, (known, _) in enumerate(self._idle) if known == key]
+            return self._idle.pop(places[-1])[1] if places else None
 
-    def read_into(self, out: Array, offset: int) -> Array:
-        left = out.data.cast("B")
-        with self._lock, self._explained():
-            self._file.seek(offset)
-            while left:
-                if not (count := self._file.readinto(left)):
-                    raise OSError("the file is shorter than what was written")
-                left = left[count:]
-        return out
+    def put_down(self, key: Hashable, file: Any) -> None:
+        with self._lock:
+            self._idle = [*self._idle, (key, file)][-self._most :]
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise RunError(
-                f"Cannot use the scratch folder {self._folder}: {error.strerror or error}. "
-                "Free some space, choose another folder with `scratch`, or raise `memory_limit`."
-            ) from error
+    def close(self) -> None:
+        with self._lock:
+            self._idle = []
 
 
 class Workspace:
@@ -71,8 +50,9 @@ class Workspace:
     def __init__(self, memory_limit: int, scratch: str | None, threads: int) -> None:
         self.memory_limit, self.scratch, self.threads = memory_limit, scratch, threads
         self.resident = 0
-        self.notices: list[str] = []
-        self.warnings: list[str] = []
+        self.notices, self.warnings = Messages(), Messages()
+        self.open_files = OpenFiles(threads)
+        self._shared_scratch: SharedScratch | None = None
         self._lock = threading.RLock()  # Reentrant: the collector may run a release at any time.
 
     def reserve(self, owner: object, size: int) -> bool:
@@ -94,11 +74,17 @@ class Workspace:
         with ThreadPoolExecutor(self.threads) as pool:
             return list(pool.map(function, items))
 
-    def tell(self, message: str, warning: bool = False) -> None:
+    def lend_scratch(self, owner: object, size: int) -> tuple[ScratchFile, int]:
+        """A file, and the offset of `size` bytes in it that stay `owner`'s while it lives."""
         with self._lock:
-            messages = self.warnings if warning else self.notices
-            if message not in messages:
-                messages.append(message)
+            self._shared_scratch = shared = self._shared_scratch or SharedScratch(self.scratch)
+        return shared.file, shared.lend(owner, size)
+
+    def tell(self, text: str, kind: str = "") -> None:
+        self.notices.add(text, kind)
+
+    def warn(self, text: str, kind: str = "") -> None:
+        self.warnings.add(text, kind)
 
     def require_memory(self, needed: float, purpose: str) -> None:
         """Refuse work that cannot be done in parts, if it does not fit."""
@@ -115,19 +101,23 @@ class Spool:
 
     def __init__(self, workspace: Workspace, length: int, dtype: Any) -> None:
         self.length, self.dtype = length, np.dtype(dtype)
-        fits = workspace.reserve(self, length * self.dtype.itemsize)
-        self._store = np.empty(length, dtype) if fits else ScratchFile(workspace.scratch)
+        self._store: Array | ScratchFile
+        if workspace.reserve(self, size := length * self.dtype.itemsize):
+            self._store = np.empty(length, dtype)
+        else:
+            self._store, self._offset = workspace.lend_scratch(self, size)
 
     def write(self, start: int, values: Array) -> None:
         if isinstance(self._store, ScratchFile):
-            self._store.write(np.ascontiguousarray(values, self.dtype), start * self.dtype.itemsize)
+            place = self._offset + start * self.dtype.itemsize
+            self._store.write(np.ascontiguousarray(values, self.dtype), place)
         else:
             self._store[start : start + values.size] = values
 
     def read(self, start: int, stop: int) -> Array:
         if isinstance(self._store, ScratchFile):
             out = np.empty(stop - start, self.dtype)
-            return self._store.read_into(out, start * self.dtype.itemsize)
+            return self._store.read_into(out, self._offset + start * self.dtype.itemsize)
         return self._store[start:stop]
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Array]:
@@ -139,26 +129,24 @@ class Spool:
         return sum(int(np.count_nonzero(chunk)) for chunk in self.chunks(start, stop))
 
 
-class BatchStore:
-    """Record batches that can be read only once where they come from."""
+def keep_batch(batch: pa.RecordBatch, workspace: Workspace) -> Callable[[], pa.RecordBatch]:
+    """Hold a record batch that can be read only once where it comes from, in memory if it fits."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._file: ScratchFile | None = None
+    def in_memory() -> pa.RecordBatch:
+        return batch
 
-    def keep(self, batch: pa.RecordBatch) -> Callable[[], pa.RecordBatch]:
-        def in_memory() -> pa.RecordBatch:
-            return batch
+    # Twice the size, to leave room for the labels that will be read from these batches.
+    if workspace.reserve(in_memory, 2 * batch.nbytes):
+        return in_memory
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    size = sink.tell()
 
-        # Twice the size, to leave room for the labels that will be read from these batches.
-        if self._workspace.reserve(in_memory, 2 * batch.nbytes):
-            return in_memory
-        file = self._file = self._file or ScratchFile(self._workspace.scratch)
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, batch.schema) as writer:
-            writer.write_batch(batch)
-        size = sink.tell()
-        offset = file.write(sink.getvalue())
-        return lambda: pa.ipc.open_stream(
-            pa.py_buffer(file.read_into(np.empty(size, np.uint8), offset))
-        ).read_next_batch()
+    def from_scratch() -> pa.RecordBatch:
+        content = pa.py_buffer(file.read_into(np.empty(size, np.uint8), offset))
+        return pa.ipc.open_stream(content).read_next_batch()
+
+    file, offset = workspace.lend_scratch(from_scratch, size)
+    file.write(sink.getvalue(), offset)
+    return from_scratch

@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 from ...errors import counted
+from ...results.reading import what_was_read
 from ...results.result import Result
 from ...text import printable
 from ..hints import answer, hints, prevalence
@@ -43,7 +44,7 @@ def facts(result: Result) -> str:
     if manifest["inputs"]["file_count"]:
         parts.append(manifest["inputs"]["table"].rstrip("/").rpartition("/")[2])
     parts.append(manifest["created"][:10])
-    return escape(printable(" · ".join(parts)))
+    return "<br>".join(map(escape, [printable(" · ".join(parts)), *what_was_read(manifest)]))
 
 
 def verdict(result: Result) -> str:

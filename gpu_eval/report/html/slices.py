@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...arrays import Array, floats, from_numpy, to_numpy
+from ...arrays import Array, floats, from_numpy, rows_of, to_numpy
 from ...metrics.tabulation import goodness, slice_label
 from ...results.result import Result
 from ...text import printable
@@ -54,7 +54,7 @@ def heat_map(
     if first.size > LARGEST + WORST:
         largest = np.argsort(-rows, kind="stable")[:LARGEST]
         chosen = chosen[np.isin(chosen, [*largest, *worst_first[:WORST]])]
-    labels = map(slice_label, keys.take(from_numpy(first[chosen])).to_pylist())
+    labels = map(slice_label, rows_of(keys.take(from_numpy(first[chosen]))))
     return {
         "total": first.size,
         "selection": f"the {LARGEST} largest and the best model's {WORST} worst",

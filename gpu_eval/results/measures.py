@@ -1,0 +1,39 @@
+"""Whether two runs measured the same thing."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ..errors import quoted
+
+Manifest = Mapping[str, Any]
+
+
+def _setting(manifest: Manifest, name: str) -> Any:
+    """An option, or what the run made of it."""
+    value = manifest["options"].get(name)
+    if name == "label":
+        return manifest["inputs"]["label"]
+    if name == "positive":
+        spelled = str(value).lower().removesuffix(".0")
+        return {"none": 1, "true": 1, "1": 1, "false": 0, "0": 0}.get(spelled, str(value))
+    return value
+
+
+def _gist(name: str, value: Any) -> Any:
+    """Leaves out what changes without meaning anything else: spelling, and a nightly date."""
+    if name == "where" and value:
+        return re.sub(r"\d+", "0", re.sub(r"[\s'\"()]", "", value))
+    return value.strip().casefold() if name in ("label", "weight") and value else value
+
+
+def differences(now: Manifest, then: Manifest, names: Iterable[str]) -> Iterator[str]:
+    """For each of those options that differs, a phrase like "`beta` 2.0, not 1.0"."""
+
+    def shown(value: Any) -> str:
+        return "unset" if value is None else quoted(value)
+
+    for name in names:
+        ours, theirs = _setting(now, name), _setting(then, name)
+        if _gist(name, ours) != _gist(name, theirs):
+            yield f"`{name}` {shown(theirs)}, not {shown(ours)}"

@@ -1,0 +1,194 @@
+"""The one place that decides which files make a table."""
+
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...errors import InputError, counted
+from ...names import natural_key
+from ..workspace import Workspace
+from .browsing import Browser, Entry, Match, is_hidden, leads_upwards
+from .file import File
+from .locations import Location, is_path
+from .table_logs import TableLog, TableLogs, refusal
+
+TEXT_SUFFIX = re.compile(r"\.(csv|tsv|tab|txt)(\.(gz|bz2|zst))?$", re.IGNORECASE)
+DATA_SUFFIX = re.compile(
+    rf"(\.(snappy|zstd|gz|gzip|lz4|brotli))?\.(parquet|parq|pq|arrows?|feather|ipc)$"
+    rf"|{TEXT_SUFFIX.pattern}",
+    re.IGNORECASE,
+)
+_BARE_PART = re.compile(r"[^.]+(\.c[0-9]+)?")  # Hive and Spark may write no extension.
+_PROSE = re.compile(r"readme|licen[cs]e|notes?\.", re.IGNORECASE)
+_RESULTS = re.compile(r"tables-[0-9a-f]{16}|manifest\.json|report\.html|plots")
+_WILDCARD_ON = re.compile(r"/?[^/]*[*?[].*", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table that has been found, but not opened: its files in order, or else its data."""
+
+    name: str
+    files: Sequence[File] = ()
+    data: Any = None
+    roots: Sequence[Location] = ()  # The paths and globs that were given.
+    # Where other tools would take the files in another order: their paths below the root.
+    disputed_order: Sequence[str] = ()
+
+    def identity(self, workspace: Workspace) -> object:
+        """What tells whether the content changed; None where nothing does, as in memory."""
+        identities = workspace.map(File.identity, self.files)
+        return identities if identities and None not in identities else None
+
+    def require_unchanged(self) -> None:
+        for file in self.files:
+            file.require_unchanged()
+
+
+@dataclass
+class Finder:
+    """Turns what the user passed into `Source`s, for one run."""
+
+    workspace: Workspace
+    model_key: str | None = None  # Under this Hive key, a link is a model of its own.
+    browser: Browser = field(default_factory=Browser)
+
+    def __post_init__(self) -> None:
+        self._logs = TableLogs(self.browser)
+
+    def source(self, data: Any, name: str = "the table") -> Source:
+        items = list(data) if isinstance(data, list | tuple) else [data]
+        if not items or not all(is_path(item) or isinstance(item, Location) for item in items):
+            return Source(name, data=data)
+        roots, seen = [*map(self.browser.locate, items)], dict[object, Location]()
+        by_root = [self._files_of(root, seen) for root in roots]
+        files = [file for found in by_root for file in found]
+        name = str(roots[0]) + (f" (and {len(roots) - 1:,} more)" if len(roots) > 1 else "")
+        # pyarrow, DuckDB and Spark sort paths by their letters: 1, 10, 2.
+        paths = ([file.path for file in found] for found in by_root)
+        disputed = _below_common_folder(files) if any(p != sorted(p) for p in paths) else []
+        return Source(name, [*map(File, files)], roots=roots, disputed_order=disputed)
+
+    def is_data(self, entry: Entry) -> bool:
+        """Whether something found in a folder or by a glob belongs to the data."""
+        location, name = entry.location, entry.location.name
+        if entry.is_folder:
+            return not self.browser.child(location, ".gpu-eval") or bool(self._contents(location))
+        if (DATA_SUFFIX.search(name) or _BARE_PART.fullmatch(name)) and not _PROSE.match(name):
+            return True
+        if entry.is_dangling and not re.search(r"\.[a-zA-Z]+$", name):  # A folder like lr=0.1.
+            return True
+        reason = "which is not a Parquet, Arrow or CSV file by its name"
+        self.workspace.tell(f"Skipped {location}, {reason}.", kind="other files")
+        return False
+
+    def _files_of(self, root: Location, seen: dict[object, Location]) -> list[Location]:
+        """In natural order. `seen` holds the files and folders already taken."""
+        matches, earlier = self.browser.matches(root), len(seen)
+        is_named = not matches[0].wildcards and not matches[0].entry.is_folder
+        files = sorted(
+            self._walk(matches, seen), key=lambda file: [*map(natural_key, file.path.split("/"))]
+        )
+        if is_named:
+            self._doubt_named(files)
+            return files
+        if files := self._current(files, root, matches):
+            return files
+        if earlier and any(self._walk(matches, {})):  # All of it came with an earlier path.
+            return []
+        raise InputError(f"{root} holds no Parquet, Arrow or CSV file with any content.")
+
+    def _walk(self, matches: Sequence[Match], seen: dict[object, Location]) -> Iterator[Location]:
+        """Each file once. Links wait until last, so that a file keeps its own path and keys."""
+        named = {match.entry.location.path for match in matches if not match.wildcards}
+        found = (m.entry for m in matches if not m.wildcards or self.is_data(m.entry))
+        waiting = deque(sorted(found, key=_passes_a_link))
+        while waiting:
+            entry = waiting.popleft()
+            location, is_named = entry.location, entry.location.path in named
+            if entry.is_dangling:
+                raise InputError(
+                    f"{location} is a link to nothing. Restore its target, or remove it."
+                )
+            model = location.child("").hive_keys().get(self.model_key or "")
+            if leads_upwards(entry) and not is_named:
+                self.workspace.tell(f"Skipped {location}, a link to a folder above it.")
+            elif (first := seen.get((location.real_name, model))) is not None:
+                if first.path != location.path:
+                    self.workspace.tell(
+                        f"Skipped {location}, which is {first} again.", kind="links"
+                    )
+            elif entry.is_folder:
+                seen[location.real_name, model] = location
+                for child in filter(self.is_data, self._contents(location)):
+                    (waiting.append if child.is_link else waiting.appendleft)(child)
+            elif entry.size == 0 and not is_named:
+                self.workspace.warn(f"Skipped {location}, which has no bytes.", kind="empty files")
+            else:
+                seen[location.real_name, model] = location
+                yield location
+
+    def _contents(self, folder: Location) -> list[Entry]:
+        """Without hidden entries, or the results of a run that was saved there."""
+        children = self.browser.children(folder)
+        if "dataset_dict.json" in children and sum(c.is_folder for c in children.values()) > 1:
+            self.workspace.warn(
+                f"{folder} holds several splits of a Hugging Face data set, and all are read as "
+                "one table. For one of them, give its folder."
+            )
+        ours = set(filter(_RESULTS.fullmatch, children)) if ".gpu-eval" in children else set()
+        return [c for name, c in children.items() if not is_hidden(name) and name not in ours]
+
+    def _current(
+        self, files: list[Location], root: Location, matches: Sequence[Match]
+    ) -> list[Location]:
+        """Without the files that a table's log leaves out."""
+        is_glob = bool(matches[0].wildcards)
+        top = root.at(_WILDCARD_ON.sub("", root.path)) if is_glob else root
+        top = top.absolute
+        kept, found = [], dict[str, tuple[TableLog, set[str]]]()
+        for file in files:
+            if log := self._logs.of(file, top):
+                if log.current is None:
+                    raise refusal(log)
+                found.setdefault(log.root.uri, (log, set()))[1].add(path := log.path_of(file))
+                if path not in log.current:
+                    continue
+            kept.append(file)
+        for log, paths in found.values():
+            assert log.current is not None
+            if stale := len(paths - log.current):
+                self.workspace.tell(
+                    f"Skipped {counted(stale, 'file')} that the {log.format} table {log.root} "
+                    "does not list as current.",
+                    kind="logs",
+                )
+            for path in [] if is_glob else log.current - paths:
+                if f"{log.root.child(path)}".startswith(f"{top}/"):
+                    raise InputError(f"The {log.format} table {log.root} lacks its file {path}.")
+        return kept
+
+    def _doubt_named(self, files: Sequence[Location]) -> None:
+        """A file that is named is read. But it may be a shell's glob that named it."""
+        for file in (file for file in files if not file.store and file.parent):
+            log = self._logs.of(file, file.parent or file)
+            if log and log.path_of(file) not in (log.current or ()):
+                doubt = "may not be" if log.current is None else "is not"
+                self.workspace.warn(
+                    f"{file} {doubt} a current file of the {log.format} table {log.root}, so "
+                    "rows may be deleted or repeated ones.",
+                    kind="logs",
+                )
+
+
+def _passes_a_link(entry: Entry) -> bool:
+    location = entry.location
+    return location.real_name != str(location.absolute)
+
+
+def _below_common_folder(files: Sequence[Location]) -> list[str]:
+    parts = [file.path.split("/") for file in files]
+    shared = next(at for at, names in enumerate(zip(*parts, strict=False)) if len(set(names)) > 1)
+    return ["/".join(path[shared:]) for path in parts]

@@ -1,0 +1,75 @@
+"""Room on disk for what does not fit in memory."""
+
+import tempfile
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..arrays import Array
+from ..errors import RunError
+
+
+class ScratchFile:
+    """A file without a name, so it is private and vanishes even if the process is killed."""
+
+    def __init__(self, folder: str | None) -> None:
+        self._folder = folder or tempfile.gettempdir()
+        self._lock = threading.Lock()
+        self.size = 0
+        with self._explained():
+            self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def write(self, data: Any, offset: int | None = None) -> int:
+        """Write at `offset`, by default the end, and return that offset."""
+        left = memoryview(data).cast("B")
+        with self._lock, self._explained():
+            offset = self.size if offset is None else offset
+            self.size = max(self.size, offset + left.nbytes)
+            self._file.seek(offset)
+            while left:
+                left = left[self._file.write(left) :]
+        return offset
+
+    def read_into(self, out: Array, offset: int) -> Array:
+        left = out.data.cast("B")
+        with self._lock, self._explained():
+            self._file.seek(offset)
+            while left:
+                if not (count := self._file.readinto(left)):
+                    raise OSError("the file is shorter than what was written")
+                left = left[count:]
+        return out
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RunError(
+                f"Cannot use the scratch folder {self._folder}: {error.strerror or error}. "
+                "Free some space, choose another folder with `scratch`, or raise `memory_limit`."
+            ) from error
+
+
+class SharedScratch:
+    """One scratch file that lends out stretches, so that open files do not grow with the data."""
+
+    def __init__(self, folder: str | None) -> None:
+        self.file, self._end = ScratchFile(folder), 0
+        self._free: dict[int, list[int]] = defaultdict(list)  # Offsets, by size.
+        self._lock = threading.Lock()
+
+    def lend(self, owner: object, size: int) -> int:
+        """The offset of `size` bytes that stay `owner`'s while it lives."""
+        step = 1 << max(size.bit_length() - 4, 0)  # Few distinct sizes, so that they get reused.
+        size = -(-size // step) * step
+        with self._lock:
+            free = self._free[size]
+            offset = free.pop() if free else self._end
+            self._end = max(self._end, offset + size)
+        weakref.finalize(owner, free.append, offset)
+        return offset

@@ -1,0 +1,60 @@
+"""Dates and times as whole numbers of ticks, which hold what Python's own types cannot."""
+
+import re
+from datetime import UTC, datetime, time, timedelta
+from fractions import Fraction
+
+import pyarrow as pa
+
+NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}  # In each unit.
+_BEYOND_MICROSECONDS = re.compile(r":\d\d[.,]\d{6}(\d{1,3})")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def is_time(type: pa.DataType) -> bool:
+    """Whether it is a date, a time, a timestamp or a duration."""
+    return pa.types.is_temporal(type) and not pa.types.is_interval(type)
+
+
+def tick_type(type: pa.DataType) -> pa.DataType:
+    return pa.int32() if type.bit_width == 32 else pa.int64()
+
+
+def as_ticks(array: pa.Array) -> pa.Array:
+    """Times as the integers that store them. Other arrays stay as they are."""
+    return array.view(tick_type(array.type)) if is_time(array.type) else array
+
+
+def tick_nanoseconds(type: pa.DataType) -> int:
+    unit = {pa.date32(): "D", pa.date64(): "ms"}.get(type) or type.unit
+    return NANOSECONDS[unit]
+
+
+def parse_instant(text: str, zone: str | None = None) -> int:
+    """Nanoseconds since 1970 of an ISO date or timestamp, which is in `zone` unless it has one."""
+    moment = datetime.fromisoformat(text)
+    if moment.tzinfo is None and zone:
+        import pyarrow.compute as pc
+
+        microseconds = pc.assume_timezone(pa.scalar(moment, pa.timestamp("us")), zone).value
+    else:
+        since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+        microseconds = since // timedelta(microseconds=1)
+    rest = _BEYOND_MICROSECONDS.search(text)
+    return int(1000 * microseconds + int(rest[1].ljust(3, "0") if rest else 0))
+
+
+def parse_ticks(text: str, type: pa.DataType) -> int | Fraction:
+    """An ISO date or time in the ticks of `type`; a fraction if it lies between two of them."""
+    if text.lower().lstrip("-") == "infinity":  # As DuckDB and PostgreSQL store it.
+        return int(2 ** (type.bit_width - 1) - 1) * (-1 if text.startswith("-") else 1)
+    if pa.types.is_duration(type):
+        raise ValueError(text)
+    zone = getattr(type, "tz", None)
+    if pa.types.is_time(type):
+        time.fromisoformat(text)
+        text = f"1970-01-01T{text}"
+    if not zone and datetime.fromisoformat(text).tzinfo:
+        raise ValueError("the column has no time zone")
+    ticks = Fraction(parse_instant(text, zone), tick_nanoseconds(type))
+    return int(ticks) if ticks.denominator == 1 else ticks

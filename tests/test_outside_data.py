@@ -3,11 +3,12 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import reference
-from support import SHARED, by_model, needs_shared, only, write
+from support import SHARED, by_model, needs_shared, only, roc_aucs, warned, write
 
 import gpu_eval
 
@@ -49,6 +50,29 @@ def test_published_value(evaluate, case):
         row |= {"delong_paired_z": z, "delong_paired_chi2": z**2}
     found = row[COLUMNS.get(case["metric"], case["metric"])]
     assert found == pytest.approx(case["value"], abs=case["tolerance"], rel=0)
+
+
+@needs_shared("reference")
+@pytest.mark.parametrize(
+    ("name", "options", "doubts"),
+    [
+        ("rocr_hiv", {"by": "fold", "baseline": "best"}, []),
+        ("asah", {"label": "outcome", "positive": "Poor", "by": "gender", "baseline": "best"}, []),
+        ("delong_ovarian", {"label": "popind", "baseline": "best"}, []),
+        ("prroc_soft", {}, ["'weight'"]),
+        ("two_class_example", {"positive": "Class1"}, ["'weight'", "add up to 1"]),
+    ],
+)
+def test_the_main_job_on_real_files(evaluate, name, options, doubts):
+    path = SHARED / "reference" / f"{name}.csv"
+    result, frame = evaluate(path, **options), pd.read_csv(path, float_precision="round_trip")
+    inputs = result.manifest["inputs"]
+    y = frame[inputs["label"]] == inputs["positive"]
+    assert roc_aucs(result) == {
+        m: reference.roc_auc(y, frame[c]) for m, c in inputs["scores"].items()
+    }
+    assert len(result.manifest["warnings"]) == len(doubts)
+    assert all(warned(result, doubt) for doubt in doubts)
 
 
 @needs_shared("parquet-testing")

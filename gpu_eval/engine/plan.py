@@ -16,6 +16,7 @@ START_UP_SLACK = 48_000_000  # Of the 300 MB beyond the limit: for threads, and 
 THREAD_MEMORY = 48_000_000  # Below this much each, more threads only mean shorter runs on disk.
 MOST_RUNS = 1024  # Beyond this many sorted runs, merging takes longer than sorting.
 LEAST_CAPACITY = 1024
+MODEL_BYTES = 16_000  # The objects that describe one model and hold its results.
 REPLICATE_BYTES = 128  # For each slice: its sums, its areas, and the copies that quantiles take.
 
 
@@ -69,7 +70,9 @@ def result_bytes(options: Options, dataset: Dataset) -> float:
     segment = dataset.slice_bytes * (1 + len(options.at))
     segment += 200 + 8 * len(options.metrics) + 160 * max(len(options.at), 1)
     segments = 1 + dataset.slice_count * bool(options.by)
-    return 60 * points + 2 * segments * segment + 24 * options.bootstrap  # Gathering copies them.
+    return (
+        MODEL_BYTES + 60 * points + 2 * segments * segment + 24 * options.bootstrap
+    )  # Gathering copies them.
 
 
 @dataclass(frozen=True)

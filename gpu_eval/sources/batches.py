@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import pyarrow as pa
 
 from ..arrays import is_plain_number
-from .chunks import Chunk
+from .chunks import Chunk, decoded_row_bytes
 from .files.file import Contents
 from .table import PIECE_ROWS, Column, Shard, chunks_of, columns_of
-from .workspace import CHUNK_ROWS, Workspace, keep_batch
+from .workspace import Workspace, chunk_rows, keep_batch
 
 SMALL_BATCH_BYTES = 16 << 20  # A column of a batch this size fits in a thread's own buffers.
 Loader = Callable[[], pa.RecordBatch]
@@ -17,8 +17,9 @@ Loader = Callable[[], pa.RecordBatch]
 
 def _in_chunks(batch: pa.RecordBatch, columns: Sequence[Column]) -> Iterator[list[Chunk]]:
     whole = chunks_of(batch, columns)
-    for start in range(0, batch.num_rows, CHUNK_ROWS):
-        yield [chunk.slice(start, CHUNK_ROWS) for chunk in whole]
+    step = chunk_rows(sum(map(decoded_row_bytes, whole)))
+    for start in range(0, batch.num_rows, step):
+        yield [chunk.slice(start, step) for chunk in whole]
 
 
 class BatchShard(Shard):

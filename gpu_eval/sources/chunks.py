@@ -55,6 +55,17 @@ def as_arrow(chunk: Chunk) -> pa.Array:
     return chunk if plain == chunk.type else chunk.cast(plain)
 
 
+def decoded_row_bytes(array: pa.Array) -> float:
+    """For a row of text: the average, or where a dictionary hides that, the most."""
+    if plain_type(array.type) not in (pa.string(), pa.binary()) or array.null_count == len(array):
+        return 0
+    if not isinstance(array, pa.DictionaryArray):
+        return float(array.nbytes / len(array))
+    words = as_arrow(array.dictionary)
+    offsets = np.frombuffer(words.buffers()[1], np.int32, len(words) + 1, 4 * words.offset)
+    return int(np.diff(offsets).max(initial=0))
+
+
 def select(chunk: Chunk, keep: Array) -> Chunk:
     if isinstance(chunk, pa.Array):
         return as_arrow(chunk).filter(from_numpy(keep))

@@ -12,17 +12,16 @@ import pyarrow.parquet as pq
 
 from ..arrays import is_null, is_plain_number, to_numpy
 from ..names import lookup
-from .chunks import Chunk
+from .chunks import Chunk, decoded_row_bytes
 from .files.file import Contents
 from .table import Column, Shard, chunks_of, columns_of
 from .times import NANOSECONDS, as_ticks
-from .workspace import CHUNK_ROWS, Workspace
+from .workspace import CHUNK_BYTES, CHUNK_ROWS, Workspace, chunk_rows
 
 # Without a buffer size, pyarrow loads a whole column chunk, however large its row group is.
 LOCAL_BUFFER = 1 << 16
 REMOTE_BUFFER = 4 << 20  # Each refill is a request.
 THRIFT_LIMIT = 2**31 - 1  # The defaults refuse the footers of very wide files.
-CHUNK_BYTES = 8 << 20  # Rows of text or lists are read this much at a time.
 # A footer in memory, for each column and for each of its row groups; an open file adds as much
 # again for each column. Measured with pyarrow 27.
 FOOTER_COLUMN_BYTES, FOOTER_CHUNK_BYTES = 1200, 1000
@@ -110,9 +109,8 @@ class ParquetShard(Shard):
         stored = footer.row_group(group).column(leaf)
         size = stored.total_uncompressed_size
         if name not in self._row_bytes and stored.has_dictionary_page:
-            first = next(self._open(read_dictionary=[name]).iter_batches(1, [group], [name]))
-            words = getattr(chunks_of(first, [column])[0], "dictionary", None)
-            self._row_bytes[name] = _longest(words) if words else 0
+            first = next(self._open(read_dictionary=[name]).iter_batches(64, [group], [name]))
+            self._row_bytes[name] = decoded_row_bytes(chunks_of(first, [column])[0])
         return max(size / self.group_rows[group], self._row_bytes.get(name, 0))
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
@@ -123,7 +121,7 @@ class ParquetShard(Shard):
         with self._contents.unchanged(), self._file(gather) as file:
             texts = [c for c in columns if not is_plain_number(c.type) and rows > 64]
             widths = (sum(self._bytes_per_row(c, g, file.metadata) for c in texts) for g in groups)
-            step = int(min(max(CHUNK_BYTES // (max(widths) + 1), 1), CHUNK_ROWS))
+            step = chunk_rows(max(widths))
             for batch in file.iter_batches(step, list(groups), names, use_threads=False):
                 yield chunks_of(batch, columns)
 
@@ -150,9 +148,3 @@ class ParquetShard(Shard):
         if unit is None:
             return None
         return statistics.min_raw * NANOSECONDS[unit], statistics.max_raw * NANOSECONDS[unit]
-
-
-def _longest(words: pa.Array) -> int:
-    words = words.cast(pa.binary()) if words.type not in (pa.string(), pa.binary()) else words
-    offsets = np.frombuffer(words.buffers()[1], np.int32, len(words) + 1, 4 * words.offset)
-    return int(np.diff(offsets).max())

@@ -19,7 +19,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CHUNK_ROWS = 1 << 18  # What readers hand on at a time: few calls, yet still in the cache.
+CHUNK_BYTES = 8 << 20  # The same, for long text.
 RESIDENT_SHARE = 0.25  # Of the memory limit, for labels, weights, ids and converted tables.
+
+
+def chunk_rows(row_bytes: float) -> int:
+    """How many rows to hand on at a time, where their text takes so many bytes each."""
+    return int(min(max(CHUNK_BYTES // (row_bytes + 1), 1), CHUNK_ROWS))
 
 
 class OpenFiles:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import fs
-from support import S, Y, only, roc_aucs, run_command, warned, write
+from support import S, Y, only, roc_aucs, run_command, sample, warned, write
 
 import gpu_eval
 from gpu_eval.sources import truth
@@ -86,6 +86,21 @@ def test_links_that_lead_to_other_data_or_name_a_model_are_followed(evaluate, tm
     assert list(roc_aucs(evaluate(tmp_path / "table", model_column="m"))) == ["a", "b", "best"]
 
 
+def test_a_filter_can_choose_a_link_without_its_target(evaluate, tmp_path):
+    write(tmp_path / "day=mon/0.parquet", SIX)
+    (tmp_path / "day=latest").symlink_to("day=mon")
+    assert [rows(evaluate(tmp_path, where=w)) for w in ("day == 'latest'", "day != 'x'")] == [6, 6]
+
+
+def test_shards_that_look_like_models_or_splits_warn(evaluate, tmp_path):
+    write(tmp_path / "train-0.parquet", sample(models=1))
+    write(tmp_path / "train-1.parquet", sample(models=1, seed=1))
+    assert not evaluate(tmp_path).manifest["warnings"]
+    write(tmp_path / "test-0.parquet", sample(models=1) | {"m0": np.linspace(0, 1, 600)})
+    result = evaluate(tmp_path)
+    assert warned(result, "same rows", "`models`") and warned(result, "training and for testing")
+
+
 def log(path, *actions, first=""):
     path.parent.mkdir(exist_ok=True)
     path.write_text(first + "\n".join(map(json.dumps, actions)))
@@ -120,6 +135,12 @@ def test_only_a_logs_current_files_are_read(evaluate, versions, kind, pattern):
         delta(versions, 1, {"add": NEW}, {"remove": OLD})
     result = evaluate(versions / pattern)
     assert roc_aucs(result) == {"s": 8 / 9} and not result.manifest["warnings"]
+
+
+def test_a_link_into_a_table_meets_its_log(evaluate, versions, tmp_path_factory):
+    delta(versions, 0, {"add": NEW})
+    (link := tmp_path_factory.mktemp("links") / "latest").symlink_to(versions / "day=1")
+    assert rows(evaluate(link)) == rows(evaluate(link.parent)) == 6
 
 
 def test_named_files_are_read_but_checked_against_the_log(evaluate, versions):

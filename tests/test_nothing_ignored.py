@@ -173,6 +173,22 @@ def test_previous_warns_of_other_labels_weights_or_rows(evaluate, now):
     assert not tonight.check("roc_auc>=previous-1", against=earlier).warnings
 
 
+def test_a_gate_warns_of_what_it_cannot_see(evaluate):
+    def run(column, **options):
+        models = {"best": {column: sample()["m0"]}, "last": {column: sample()["m2"]}, "torn": {}}
+        return evaluate({"y": sample()["y"]}, models=models, **options)
+
+    earlier = run("prob")
+    result = run("logit", thresholds_from=earlier)
+    assert warned(result, "chosen with `scores` 'prob', not 'logit'")
+    with pytest.warns(UserWarning):
+        verdict = result.check("f1@max_f1>=previous for best", against=earlier)
+        assert "itself" in repr(result.check("roc_auc>=previous", against=result))
+    assert verdict and all(
+        p in repr(verdict) for p in ("[b]est", "'torn'", "`thresholds_from` unset")
+    )
+
+
 @pytest.mark.parametrize("options", [{}, {"bootstrap": 50}])
 def test_an_interval_of_no_width_is_null(evaluate, options):
     data = {"y": [1, 0] * 4, "s": [0.9, 0.2, 0.8, 0.1] * 2, "t": [0.9, 0.2, 0.1, 0.8] * 2}

@@ -65,7 +65,7 @@ def test_published_value(evaluate, case):
 )
 def test_the_main_job_on_real_files(evaluate, name, options, doubts):
     path = SHARED / "reference" / f"{name}.csv"
-    result, frame = evaluate(path, **options), pd.read_csv(path, float_precision="round_trip")
+    result, frame = evaluate(path, **options), pd.read_csv(path)
     inputs = result.manifest["inputs"]
     y = frame[inputs["label"]] == inputs["positive"]
     assert roc_aucs(result) == {

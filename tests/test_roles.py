@@ -68,6 +68,13 @@ CONFIDENCE = {
         ({"target": Y, **CONFIDENCE}, {"scores": "prediction_score"}, ["confidence"]),
         ({"y": Y, "z": np.stack([S, S**2], axis=1)}, {"logits": True}, ["'z.0'", "one model"]),
         ({"y": Y, "logit_0": -S, "logit_1": S}, {"logits": True}, ["'logit_1'", "one model"]),
+        ({"y": Y, "confidence": 50 + 50 * S}, {}, ["confidence in the predicted class"]),
+        ({"y": Y, "prediction": S.round()}, {}, ["only 0 and 1"]),
+        ({"fraud": Y, "label": S > 0.65, "s": S}, {"scores": "s"}, ["its predicted class"]),
+        ({"y": Y, "s": S}, {"scores": ["y", "s"]}, ["both as the label and as scores"]),
+        ({"y": Y, "z": pa.array([[-s, s] for s in S])}, {"logits": True}, ["softmax"]),
+        ({"y": Y, "p": S, "model": list("aaabbb")}, {}, ["`model_column`"]),
+        ({"y": Y, "last": S, "best": 1 - S**2}, {"baseline": "best"}, ["named 'best'"]),
         ({"y": Y, "well": 1 - S, "ill": S}, {}, ["'well' and 'ill' add up to 1"]),
         ({"target": Y, "output": ["[0.1, 0.9]"] * 6, "loss": S}, {}, ["'[0.1, 0.9]'", "'loss'"]),
         *(
@@ -85,7 +92,7 @@ def test_a_doubt_is_a_warning_that_the_verdict_repeats(backend, table, options, 
     with pytest.warns(UserWarning) as issued:
         result = gpu_eval.evaluate(table, backend=backend, **options)
     assert warned(result, *phrases)
-    verdict = result.check("rows>0 for best")
+    verdict = result.check("rows>0")
     assert verdict and list(verdict.warnings) == [str(warning.message) for warning in issued]
     assert all(phrase in repr(verdict) for phrase in phrases)
 
@@ -184,6 +191,11 @@ def test_a_model_may_be_a_bare_column(evaluate, wrap):
     assert roc_aucs(evaluate({"y": Y}, models={"m": wrap(S.tolist())})) == {"m": 8 / 9}
 
 
+def test_a_series_brings_its_index_as_ids(evaluate):
+    scores = pd.Series(S, pd.Index(IDS, name="k")).sort_values()
+    assert roc_aucs(evaluate({"k": IDS, "y": Y}, models={"m": scores}, id="k")) == {"m": 8 / 9}
+
+
 @pytest.mark.parametrize("view", [pa.list_view, pa.large_list_view])
 def test_list_views(evaluate, view):
     scores = pa.array(PAIRS.to_pylist(), view(pa.float64()))
@@ -194,7 +206,8 @@ def test_lists_of_batches_are_joined(evaluate, backend, request):
     move = request.getfixturevalue("cupy").asarray if backend == "cuda" else np.asarray
     uneven = {name: [move(v[:4]), move(v[4:])] for name, v in {"y": Y, "s": S}.items()}
     assert roc_aucs(evaluate(uneven)) == {"s": 8 / 9}
-    assert roc_aucs(evaluate({"y": Y, "s": np.split(S, 2)})) == {"s": 8 / 9}
+    with pytest.raises(gpu_eval.InputError, match="join any batches"):  # Or they are three pairs.
+        evaluate({"y": Y, "s": np.split(S, 3)})
     with pytest.raises(gpu_eval.InputError, match="join them"):
         evaluate({"y": np.split(Y, 2), "s": np.split(S, 2)})
 

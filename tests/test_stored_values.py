@@ -22,6 +22,7 @@ KEYS = {
     "boolean": ([True, False, None], [True, 0, "yes", "True"]),
     "date": (DAYS, ["2026-01-02", "2026-01-02T12:00"]),
     "timestamp": (np.array(DAYS, "datetime64[ms]"), ["2026-01-02", "2026-01-02T00:00:00"]),
+    "time": ([dt.time(3), dt.time(4, 30), dt.time(12)], ["03:00", "04:30:00"]),
     "text": (["a", "b c", None], ["a", "b c"]),
 }
 
@@ -168,6 +169,12 @@ def csv(path, **columns):
         )
     )
     return path
+
+
+@pytest.mark.parametrize(("zone", "rows"), [("", 2), ("+00:00", 2), ("+01:00", 3)])
+def test_times_in_text_files_filter_as_times(evaluate, tmp_path, zone, rows):
+    path = csv(tmp_path / "a.csv", k=[f"2026-01-01 0{h}:00:00{zone}" for h in range(6)], y=Y, s=S)
+    assert rows_kept(evaluate, path, "k < '2026-01-01T02:00'") == rows
 
 
 def test_ids_in_text_keep_their_spelling(evaluate, tmp_path):

@@ -46,7 +46,9 @@ class CarriedThresholds:
 
     def doubts(self, manifest: Mapping[str, Any], points: pa.Table) -> Iterator[Message]:
         """On a finished run that used these thresholds."""
-        for difference in differences(manifest, self.manifest, ("label", "positive", "logits")):
+        for difference in differences(
+            manifest, self.manifest, ("label", "positive", "scores", "logits")
+        ):
             yield Message(f"The thresholds of `thresholds_from` were chosen with {difference}.")
         for point in points.select(
             ["model", "rule", "tp", "fp", "fpr", "precision", "recall"]

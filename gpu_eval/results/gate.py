@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..errors import InputError, counted, quoted, suggestion
+from ..errors import InputError, counted, listing, quoted, suggestion
 from ..options import OPTIONAL_METRICS, Options
 from ..text import number, printable
 from .measures import differences
@@ -124,6 +124,13 @@ class Gate:
         """The gate's own warnings."""
         relative = [wanted for wanted in self.requirements if wanted.relative]
         found = []
+        scopes = {wanted.model or self.model for wanted in self.requirements}
+        if "best" in scopes and "best" in result.metrics["model"].to_pylist()[1:]:
+            found.append("`best` means the highest ranked. For the model named so, write [b]est.")
+        if None not in scopes and (failures := result.manifest["failures"]):
+            found.append(f"Failed, and so could not be ranked: {listing(failures, len(failures))}.")
+        if relative and earlier and earlier.manifest == result.manifest:
+            found.append("`against` is this very result, so `previous` compares it with itself.")
         if earlier and not relative:
             found.append("`against` has no effect, since no requirement speaks of `previous`.")
         if self.model and all(

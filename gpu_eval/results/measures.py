@@ -14,6 +14,10 @@ def _setting(manifest: Manifest, name: str) -> Any:
     value = manifest["options"].get(name)
     if name == "label":
         return manifest["inputs"]["label"]
+    if name == "scores":
+        return manifest["inputs"].get("scores", {})
+    if name == "thresholds_from":
+        return value and "given"
     if name == "positive":
         spelled = str(value).lower().removesuffix(".0")
         return {"none": 1, "true": 1, "1": 1, "false": 0, "0": 0}.get(spelled, str(value))
@@ -35,5 +39,8 @@ def differences(now: Manifest, then: Manifest, names: Iterable[str]) -> Iterator
 
     for name in names:
         ours, theirs = _setting(now, name), _setting(then, name)
+        if name == "scores":  # The first model that both runs read, from different columns.
+            pairs = ((ours[m], theirs[m]) for m in ours if ours[m] and theirs.get(m))
+            ours, theirs = next((pair for pair in pairs if pair[0] != pair[1]), (None, None))
         if _gist(name, ours) != _gist(name, theirs):
             yield f"`{name}` {shown(theirs)}, not {shown(ours)}"

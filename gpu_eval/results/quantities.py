@@ -44,6 +44,7 @@ def require_options(wanted: Requirement, options: Mapping[str, Any], rank_by: st
         remedy = "`by`"
     elif wanted.at and wanted.at not in map(parse_rule, options["at"]):
         remedy = f"`at` {wanted.at} (not only {listing(options['at'], len(options['at']))})"
+        remedy += ", made before it serves as `thresholds_from`" * ("thresholds_from" in options)
     elif wanted.compared and options["baseline"] is None:
         remedy = "`baseline`"
     elif wanted.compared and wanted.compared not in (*tested, rank_by):
@@ -111,7 +112,8 @@ def options_that_define(wanted: Requirement) -> list[str]:
 def options_that_bear_on(wanted: Requirement) -> list[str]:
     """With another value of any of these, comparing the quantity may or may not be meant."""
     applies = {
-        **dict.fromkeys(("label", "positive", "weight", "where"), True),
+        **dict.fromkeys(("label", "positive", "scores", "weight", "where"), True),
+        "thresholds_from": bool(wanted.at),
         "logits": (wanted.compared or wanted.column) in CALIBRATION_METRICS,
         "confidence": wanted.column.endswith(("_low", "_high")),
         "baseline": bool(wanted.compared),

@@ -41,7 +41,10 @@ def _pairing(inputs: Mapping[str, Any], options: Mapping[str, Any]) -> str:
     by_id = f"matched by id {listing(options['id'], len(options['id']))}"
     how = {"row": "on the label's row", "id": by_id, "position": "paired by position"}
     if options["model_column"]:
-        return f"split by {quoted(options['model_column'])}, {how[inputs['pairing']]}"
+        is_paired = options["id"] or options["baseline"] is not None
+        return f"split by {quoted(options['model_column'])}" + f", {how[inputs['pairing']]}" * bool(
+            is_paired
+        )
     files = f"from {counted(inputs['model_file_count'], 'file')}, " * bool(
         inputs["model_file_count"]
     )

@@ -2,7 +2,10 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice, pairwise
 from typing import Any
 
@@ -24,6 +27,8 @@ from .table import Table
 MOST_SAMPLED = 8  # Columns, or pairs of them, whose first rows one check may read.
 _TRUTH_WORDS = {"true", "truth", "actual", "actuals", "gold", "gt", "observed", "expected", "real"}
 _LABEL_WORDS = {"label", "labels", "class", "y", "target", "outcome", "ground", "standard", "value"}
+_SPLITS = {"train", "val", "valid", "validation", "dev", "eval", "test"}
+_MODEL_NAMES = {("model",), ("model", "name"), ("model", "id"), ("checkpoint",), ("ckpt",)}
 # What a table of predictions often holds beside them. The last word of a name says what it is.
 _NOT_MODELS = {
     *("w", "wt", "weight", "weights", "propensity", "count", "fold", "seed", "epoch", "lr"),
@@ -56,6 +61,13 @@ def about_the_scores(
     if not options.scores:
         yield from _about_the_guess(table, names, roles)
     yield from _about_confidences(table, names, roles, options)
+    if options.models is None and roles.label in names:
+        yield Message(f"{quoted(roles.label)} is taken both as the label and as scores.")
+    if options.logits and (pair := _first_pair(table, names)):
+        yield Message(
+            f"Column {quoted(pair)} holds pairs, and one of each is taken as the logit. For a "
+            "softmax, store the second minus the first: it has other thresholds and calibration."
+        )
     if classes.may_be_first and classes.pair_entry and (pair := _first_pair(table, names)):
         yield Message(
             f"Column {quoted(pair)} holds pairs, and the second of each is taken as the score of "
@@ -72,16 +84,24 @@ def _about_the_guess(table: Table, names: Sequence[str], roles: Roles) -> Iterat
     def is_odd(name: str) -> bool:
         # Beside focal_loss stands hinge_loss: a model can be named after how it was trained.
         words = words_of(name)
-        is_a_family = len(names) > 1 and len(words) > 1 and words[-1:] == shared_ending
+        is_a_family = len(words) > 1 and endings[words[-1:]] > 1 and words[0] not in _SPLITS
         return bool({*words[-1:]} & _NOT_MODELS) and not (sounds_like_scores(name) or is_a_family)
 
-    endings = {words_of(name)[-1:] for name in names}
-    shared_ending = endings.pop() if len(endings) == 1 else None
+    endings = Counter(words_of(name)[-1:] for name in names)
     if odd := [*filter(is_odd, names)]:
         yield Message(
             f"Taken as scores, but by the name may not be a model: {listing(odd, len(odd))}. "
             "Choose the models with `scores`, and name weights with `weight`."
         )
+    verdicts = (
+        n for n in names if {*words_of(n)[-1:]} & {"pred", "prediction", "predicted", "class"}
+    )
+    for name in islice(verdicts, MOST_SAMPLED):
+        if (scores := sampled_scores(table, name)) is not None and set(scores) == {0, 1}:
+            yield Message(
+                f"{quoted(name)} is taken as scores, but holds only 0 and 1, like predicted "
+                "classes. Name the probabilities, or this column, with `scores`."
+            )
     chosen = {*names, *roles.names}
     skipped = [name for name in table.columns if name not in chosen]
     suspects = [name for name in skipped if sounds_like_scores(name) or len(odd) == len(names)]
@@ -120,18 +140,52 @@ def _about_confidences(
         if name not in chosen and (name in rivals or sounds_like_scores(name))
         if not pa.types.is_nested(table.columns[name].type)
     )
-    for predicted in islice(classes, MOST_SAMPLED):
-        sample = table.sample([predicted])
-        if not sample or len(set(python_values(sample[0])) - {None}) != 2:
+    samples = ((name, table.sample([name])) for name in islice(classes, MOST_SAMPLED))
+    binary = (
+        n for n, sample in samples if sample and len(set(python_values(sample[0])) - {None}) == 2
+    )
+    predicted = next(binary, None)
+    for name in islice((n for n in names if predicted or "conf" in n.lower()), MOST_SAMPLED):
+        if (scores := sampled_scores(table, name)) is None:
             continue
-        for name in names[:MOST_SAMPLED]:
-            scores = sampled_scores(table, name)
-            if scores is not None and scores.min() >= 0.5 and scores.min() < scores.max() <= 1:
+        if any(whole / 2 <= scores.min() < scores.max() <= whole for whole in (1, 100)):
+            whichever = f", whichever class {quoted(predicted)} holds" if predicted else ""
+            yield Message(
+                f"{quoted(name)} is never below a half{whichever}, so it may be the confidence in "
+                "the predicted class. Ranking needs the positive class's probability: where the "
+                "prediction is negative, 1 minus the confidence."
+            )
+
+
+def about_pooling(table: Table, names: Sequence[str], roles: Roles) -> Iterator[Message]:
+    """A wide table's rows are all one test set. But they may be several models', or splits."""
+    shards = {piece.shard: piece for piece in reversed(table.pieces)}
+    unsliced = [shard for shard in table.shards if not shard.constants.keys() & set(roles.by)]
+    for a, b in islice(pairwise(unsliced), MOST_SAMPLED):
+        if sum(a.group_rows) == sum(b.group_rows):
+            ours, theirs = (
+                replace(table, pieces=[shards[s]]).sample([roles.label]) for s in (a, b)
+            )
+            labels = python_values(ours[0]) if ours and ours == theirs else []
+            if sum(x != y for x, y in pairwise(labels)) >= 20:  # Too irregular to be chance.
                 yield Message(
-                    f"{quoted(name)} is at least 0.5 whichever class {quoted(predicted)} holds, so "
-                    "it may be the confidence in the predicted class. Ranking needs the positive "
-                    "class's probability: where the prediction is negative, 1 minus the confidence."
+                    f"{a.name} and {b.name} seem to hold the same rows, but are read as shards of "
+                    "one table. If each is a model's, give them as `models`."
                 )
+                break
+    starts = {words_of(shard.name.rpartition("/")[2])[:1] for shard in table.shards}
+    if ("train",) in starts and any(start and start[0] in _SPLITS - {"train"} for start in starts):
+        yield Message(f"{table.name} has files for training and for testing, and all are read.")
+    for name in table.columns if len(names) == 1 else ():
+        if words_of(name) in _MODEL_NAMES and name not in (*names, *roles.names):
+            with suppress(InputError, pa.ArrowException):
+                values = (v for (chunk,) in table.scan_arrow([name]) for v in chunk.unique())
+                first = next(values)
+                if any(value != first for value in values):
+                    yield Message(
+                        f"The rows of every {quoted(name)} are pooled as one model's. To rank "
+                        "them, give that column as `model_column`."
+                    )
 
 
 def about_pandas_indexes(indexes: Mapping[str, Any]) -> Iterator[Message]:
@@ -147,7 +201,8 @@ def about_pandas_indexes(indexes: Mapping[str, Any]) -> Iterator[Message]:
         if shared.all() or (shared.any() and not is_fresh):
             yield Message(
                 f"The pandas indexes of {quoted(first_name)} and {quoted(name)} differ, and rows "
-                "are paired by position. To pair them by index, put both in one DataFrame.",
+                "are paired by position. If that is right, pass arrays; to pair them by index, "
+                "put both in one DataFrame.",
                 "indexes",
             )
 
@@ -176,13 +231,20 @@ def about_the_ranking(
 ) -> Iterator[Message]:
     """What shows only once the models are evaluated."""
     perfect = [name for name, area in roc_aucs.items() if area in (0, 1)]
-    positives = round(dataset.rows * dataset.positive_share)
+    label, positives = dataset.roles.label, round(dataset.rows * dataset.positive_share)
     by_luck = dataset.rows < 20 and math.comb(dataset.rows, positives) < 20  # As in a toy example.
     if perfect and not options.scores and not by_luck:
         yield Message(
             "Taken as scores, but separates the labels perfectly, so may not be a model: "
             f"{listing(perfect, len(perfect))}. If it is one, name its column with `scores`."
         )
+    elif perfect and not by_luck and options.label is None and label.lower() in ("label", "class"):
+        yield Message(
+            f"{quoted(perfect[0])} separates {quoted(label)} perfectly, so that may be its "
+            "predicted class. Name the true labels with `label`."
+        )
+    if options.baseline == "best" and "best" in roc_aucs:
+        yield Message("`baseline` best means the highest ranked, not the model named 'best'.")
     columns = [model for model in dataset.models if model.name in roc_aucs and model.column]
     neighbours = ((a, b) for a, b in pairwise(columns) if a.owner == b.owner)
     suspects = (

@@ -4,6 +4,7 @@ import functools
 import math
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -18,15 +19,17 @@ from .filters import Filter, Logic, Node, Test
 from .labels import as_boolean
 from .partitions import among_text_keys
 from .table import UUID_BYTES, Piece, Shard, Table, conformed, pieces_of
-from .times import as_ticks, is_time, parse_ticks, tick_nanoseconds, tick_type
+from .times import ISO_DATE, as_ticks, is_time, parse_ticks, tick_nanoseconds, tick_type
 from .workspace import Spool, Workspace
 
+_TIME_TYPES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 _FUNCTIONS = {"==": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal", ">": "greater"}
 _FUNCTIONS |= {">=": "greater_equal", "and": "and_kleene", "or": "or_kleene"}
 
 
 def filtered(table: Table, where: Filter, workspace: Workspace) -> Table:
     """Row groups that their statistics rule out are never read."""
+    stored_types, table = table.types, _with_times(table, where)
     bound = where.rewritten(lambda test: _bound_to(table, test))
     types = {name: table.common_type(name) for name in bound.columns}
 
@@ -41,10 +44,26 @@ def filtered(table: Table, where: Filter, workspace: Workspace) -> Table:
         )
     ]
     table = replace(table, pieces=pieces, types={**table.types, **types})
-    return table.select(_rows_passing(table, bound, workspace)) if pieces else table
+    table = table.select(_rows_passing(table, bound, workspace)) if pieces else table
+    return replace(table, types=stored_types)
+
+
+def _with_times(table: Table, where: Filter) -> Table:
+    """A text file's column is read as times if it spells them, and is compared only with times."""
+    types = dict(table.types)
+    for wanted in where.columns if any(shard.is_text for shard in table.shards) else ():
+        name, values = table.find(wanted), where.values_for(wanted)
+        are_times = values and all(ISO_DATE.match(str(value)) for value in values)
+        for type in _TIME_TYPES if are_times and table.common_type(name) == pa.string() else ():
+            with suppress(InputError):
+                if all(len(conformed(chunk, type)) for (chunk,) in table.scan([name])):
+                    types[name] = type
+                    break
+    return replace(table, types=types)
 
 
 def passing_rows(table: Table, where: Filter, workspace: Workspace) -> Spool:
+    table = _with_times(table, where)
     return _rows_passing(table, where.rewritten(lambda test: _bound_to(table, test)), workspace)
 
 

@@ -61,6 +61,9 @@ class Filter:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(test.column for test in _tests(self.root)))
 
+    def values_for(self, column: str) -> list[Any]:
+        return [value for t in _tests(self.root) if t.column == column for value in t.values]
+
     def rewritten(self, change: Callable[[Test], Node]) -> "Filter":
         def visit(node: Node) -> Node:
             if isinstance(node, Test):

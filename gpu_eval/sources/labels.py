@@ -65,8 +65,8 @@ class Classes(NamedTuple):
     @property
     def pair_entry(self) -> int:
         """Which entry of [p0, p1] is the positive class's."""
-        is_binary = self.negative is None or self.negative == 1
-        return 0 if is_binary and self.positive in (0, -1) else 1
+        is_binary = self.negative in (None, 1, "1")
+        return 0 if is_binary and self.positive in (0, -1, "0") else 1
 
     @property
     def may_be_first(self) -> bool:

@@ -1,6 +1,7 @@
 """Opening a run's input: a wide table here, the other layouts in modules of their own."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 from ..errors import InputError
@@ -12,6 +13,7 @@ from .dataset import Dataset, Model, apply_filter
 from .files.finding import Finder, Source
 from .filters import Filter
 from .opening import Needs, open_table
+from .partitions import may_match_partition
 from .roles import Roles, find_scores
 from .scores import score_bytes, score_dtype
 from .table import Table
@@ -20,9 +22,14 @@ from .workspace import Workspace
 
 
 def open_dataset(data: Any, options: Options, workspace: Workspace) -> Dataset:
-    finder = Finder(workspace, options.model_column)
-    source = finder.source(data)
     where = None if options.where is None else Filter.parse(options.where)
+
+    def standing(keys: Mapping[str, str | None]) -> object:
+        """A link such as model=best is a model of its own, and day=latest can be filtered for."""
+        return keys.get(options.model_column or ""), not where or may_match_partition(where, keys)
+
+    finder = Finder(workspace, standing)
+    source = finder.source(data)
     needs = Needs(where, keys=[*options.id, *options.by, *filter(None, [options.model_column])])
     table = open_table(source, workspace, needs)
     roles = Roles.find(table, options)  # A misspelt name is worth telling before any rows are read.
@@ -62,6 +69,7 @@ def _open_wide(
 
         table = Aligner(table, options.id, options.duplicates == "first", None, workspace).labels
     truth = Truth.read(table, roles, options, workspace)
+    workspace.warnings.extend(doubts.about_pooling(table, names, roles))
     workspace.warnings.extend(doubts.about_the_scores(table, usable, roles, truth.classes, options))
     workspace.warnings.extend(
         doubts.about_pandas_indexes(table.pandas_indexes([*roles.names, *usable]))

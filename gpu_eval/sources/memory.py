@@ -185,14 +185,12 @@ class ArrayShard(Shard):
 
     def _add(self, key: str, array: Any, rows: int, bfloat16: bool, is_index: bool) -> None:
         if getattr(array, "ndim", 1) == 2:
-            if rows not in array.shape and array.size == rows:  # Batches of one length.
-                return self._add(key, array.reshape(-1), rows, bfloat16, is_index)
             models = array.T if len(array) == rows else array
             for number, column in enumerate(models):
                 name = f"{key}.{number}" if len(models) > 1 else key
                 self._add(name, column, rows, bfloat16, is_index)
         elif len(array) != rows:
-            problem = f"it has {len(array):,} rows, but others have {rows:,}; give all one length"
+            problem = f"it has {len(array):,} rows, but others have {rows:,}; join any batches"
             if pa.types.is_floating(_type_of(array)) or bfloat16:
                 self.columns[key] = Column((key,), pa.float64(), problem)  # A model that fails.
             else:

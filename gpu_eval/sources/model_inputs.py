@@ -19,7 +19,7 @@ class ModelInput(NamedTuple):
 def named_inputs(models: Any, labels: Source, finder: Finder) -> dict[str, ModelInput]:
     if isinstance(models, Mapping):
         named = [
-            (str(name), ModelInput({"scores": data} if is_one_column(data) else data))
+            (str(name), ModelInput(_as_table(data) if is_one_column(data) else data))
             for name, data in models.items()
         ]
     else:
@@ -36,6 +36,11 @@ def named_inputs(models: Any, labels: Source, finder: Finder) -> dict[str, Model
             )
         found[name] = given
     return found
+
+
+def _as_table(scores: Any) -> Any:
+    is_indexed = hasattr(getattr(scores, "index", None), "names")  # pandas' index may hold ids.
+    return scores.to_frame("scores") if is_indexed else {"scores": scores}
 
 
 def _expand(pattern: str, labels: Source, finder: Finder) -> list[tuple[str, ModelInput]]:

@@ -64,7 +64,11 @@ def _open_files(files: Sequence[File], workspace: Workspace, needs: Needs) -> li
     all_constants = hive_constants(files)
     partitions = list(zip(files, all_constants, strict=True))
     where = needs.where if needs.skip_partitions else None
-    wanted = [p for p in partitions if not where or may_match_partition(where, p[1])]
+    wanted = [
+        (file, constants)
+        for file, constants in partitions
+        if not where or may_match_partition(where, {k: v.as_py() for k, v in constants.items()})
+    ]
     shards = workspace.map(open_shard, wanted or partitions[:1])
     # A stored column outranks a key of the same name, which then says nothing about its rows.
     shadowed = any(key in shard.columns for shard in shards for key in partitions[0][1])
@@ -108,7 +112,9 @@ def _open_by_format(contents: Contents, workspace: Workspace, needs: Needs) -> S
             batches = read_delimited(
                 lambda: pa.input_stream(contents.open(), compression=codec), name, needs.keys
             )
-            return BatchShard.of_stream(name, batches.schema, batches, workspace)
+            shard = BatchShard.of_stream(name, batches.schema, batches, workspace)
+        shard.is_text = True
+        return shard
     raise InputError(
         f"{name} is not a Parquet or Arrow file: "
         f"{f'it starts with {start!r}' if start else 'it is empty'}. "

@@ -12,10 +12,10 @@ from ..rules import parse_number
 from .files.file import File
 from .filters import COMPARISONS, Filter, Logic, Node, Test
 from .labels import as_boolean
-from .times import parse_instant
+from .times import ISO_DATE, parse_instant
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_TIME = re.compile(r"\d\d:\d\d")
 
 
 def hive_constants(files: Sequence[File]) -> list[dict[str, pa.Scalar]]:
@@ -39,9 +39,11 @@ def _meanings(key: str, value: Any) -> tuple[Any, Any]:
     if not isinstance(value, str):
         number = parse_number(key)
         return math.nan if number is None else number, value
-    if _DATE.match(key) and _DATE.match(value):
-        with suppress(ValueError):
+    with suppress(ValueError):
+        if ISO_DATE.match(key) and ISO_DATE.match(value):
             return parse_instant(key), parse_instant(value)
+        if _TIME.match(key) and _TIME.match(value):
+            return parse_instant(f"1970-01-01T{key}"), parse_instant(f"1970-01-01T{value}")
     return key, value
 
 
@@ -60,11 +62,11 @@ def among_text_keys(test: Test, keys: Collection[str]) -> Node:
     return Logic("or", (test, listed)) if test.operator == "is null" else listed
 
 
-def may_match_partition(where: Filter, constants: Mapping[str, pa.Scalar]) -> bool:
+def may_match_partition(where: Filter, keys: Mapping[str, str | int | None]) -> bool:
     """False only if no row of a file with these keys can pass."""
 
     def outcome(test: Test) -> bool | None:
-        key = constants[test.column].as_py() if test.column in constants else None
+        key = keys.get(test.column)
         if key is None or (isinstance(key, int) and str in map(type, test.values)):
             return None
         return _passes(test, str(key))

@@ -96,6 +96,7 @@ class Shard:
     columns: dict[str, Column]
     group_rows: list[int]
     constants: dict[str, pa.Scalar] = field(default_factory=dict)  # Hive keys.
+    is_text: bool = False  # A text file, which cannot say that a column holds times.
     # The keys of all the table's files, those that a filter left unopened included.
     all_constants: Sequence[Mapping[str, pa.Scalar]] = ()
     pandas_indexes: dict[str, Any] = field(default_factory=dict)  # By column, where it has one.

@@ -7,6 +7,7 @@ from fractions import Fraction
 import pyarrow as pa
 
 NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}  # In each unit.
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _BEYOND_MICROSECONDS = re.compile(r":\d\d[.,]\d{6}(\d{1,3})")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,7 @@ DATA_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 _BARE_PART = re.compile(r"[^.]+(\.c[0-9]+)?")  # Hive and Spark may write no extension.
-_PROSE = re.compile(r"readme|licen[cs]e|notes?\.", re.IGNORECASE)
+_PROSE = re.compile(r"readme|licen[cs]e|notes?\.|(merges|vocab)\.txt", re.IGNORECASE)
 _RESULTS = re.compile(r"tables-[0-9a-f]{16}|manifest\.json|report\.html|plots")
 _WILDCARD_ON = re.compile(r"/?[^/]*[*?[].*", re.DOTALL)
 
@@ -52,7 +52,8 @@ class Finder:
     """Turns what the user passed into `Source`s, for one run."""
 
     workspace: Workspace
-    model_key: str | None = None  # Under this Hive key, a link is a model of its own.
+    # Two paths to one file count as two if this tells their Hive keys apart.
+    standing: Callable[[Mapping[str, str | None]], object] = lambda keys: None
     browser: Browser = field(default_factory=Browser)
 
     def __post_init__(self) -> None:
@@ -112,22 +113,23 @@ class Finder:
                 raise InputError(
                     f"{location} is a link to nothing. Restore its target, or remove it."
                 )
-            model = location.child("").hive_keys().get(self.model_key or "")
+            keys = (location.child("") if entry.is_folder else location).hive_keys()
+            identity = location.real_name, self.standing(keys)
             if leads_upwards(entry) and not is_named:
                 self.workspace.tell(f"Skipped {location}, a link to a folder above it.")
-            elif (first := seen.get((location.real_name, model))) is not None:
+            elif (first := seen.get(identity)) is not None:
                 if first.path != location.path:
                     self.workspace.tell(
                         f"Skipped {location}, which is {first} again.", kind="links"
                     )
             elif entry.is_folder:
-                seen[location.real_name, model] = location
+                seen[identity] = location
                 for child in filter(self.is_data, self._contents(location)):
                     (waiting.append if child.is_link else waiting.appendleft)(child)
             elif entry.size == 0 and not is_named:
                 self.workspace.warn(f"Skipped {location}, which has no bytes.", kind="empty files")
             else:
-                seen[location.real_name, model] = location
+                seen[identity] = location
                 yield location
 
     def _contents(self, folder: Location) -> list[Entry]:
@@ -150,10 +152,11 @@ class Finder:
         top = top.absolute
         kept, found = [], dict[str, tuple[TableLog, set[str]]]()
         for file in files:
-            if log := self._logs.of(file, top):
+            if governed := self._logs.of(file, top):
+                log, path = governed
                 if log.current is None:
                     raise refusal(log)
-                found.setdefault(log.root.uri, (log, set()))[1].add(path := log.path_of(file))
+                found.setdefault(log.root.uri, (log, set()))[1].add(path)
                 if path not in log.current:
                     continue
             kept.append(file)
@@ -166,15 +169,15 @@ class Finder:
                     kind="logs",
                 )
             for path in [] if is_glob else log.current - paths:
-                if f"{log.root.child(path)}".startswith(f"{top}/"):
+                if f"{log.root.real.child(path)}".startswith(f"{top.real}/"):
                     raise InputError(f"The {log.format} table {log.root} lacks its file {path}.")
         return kept
 
     def _doubt_named(self, files: Sequence[Location]) -> None:
         """A file that is named is read. But it may be a shell's glob that named it."""
         for file in (file for file in files if not file.store and file.parent):
-            log = self._logs.of(file, file.parent or file)
-            if log and log.path_of(file) not in (log.current or ()):
+            log, path = self._logs.of(file, file.parent or file) or (None, "")
+            if log and path not in (log.current or ()):
                 doubt = "may not be" if log.current is None else "is not"
                 self.workspace.warn(
                     f"{file} {doubt} a current file of the {log.format} table {log.root}, so "

@@ -109,9 +109,14 @@ class Location:
         return None if (above := os.path.dirname(whole)) == whole else self.at(above)
 
     @property
+    def real(self) -> "Location":
+        """The same place, reached without links."""
+        return self if self.store else self.at(os.path.realpath(self.path))
+
+    @property
     def real_name(self) -> str:
         """Equal for all the ways to one file or folder."""
-        return str(self) if self.store else os.path.realpath(self.path)
+        return str(self.real)
 
     def hive_keys(self) -> dict[str, str | None]:
         folders = (part.partition("=") for part in self.path.split("/")[:-1])

@@ -44,7 +44,14 @@ class TableLogs:
         self._browser = browser
         self._by_folder: dict[str, TableLog | None] = {}
 
-    def of(self, file: Location, top: Location) -> TableLog | None:
+    def of(self, file: Location, top: Location) -> tuple[TableLog, str] | None:
+        """The log and the file's path in it, where the file stands or where its links lead."""
+        for place, above in ((file, top), (file.real, top.real)):
+            if log := self._above(place, above):
+                return log, log.path_of(place)
+        return None
+
+    def _above(self, file: Location, top: Location) -> TableLog | None:
         """`top` is the folder that was listed; partitions' folders are followed above it too."""
         if _HUDI_FILE.fullmatch(file.name):
             for folder in _folders_above(file):

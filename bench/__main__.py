@@ -6,9 +6,9 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
-from . import chart, features, rivals, scale, speed
-from .measure import print_machine
-from .shapes import Shape
+from bench import chart, features, rivals, scale, speed
+from bench.measure import print_machine
+from bench.shapes import Shape
 
 PARTS = ("speed", "ratios", "features", "ids", "scale")
 

@@ -7,9 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import gpu_eval
-
-from .measure import print_header, print_row, race, require
-from .shapes import Shape
+from bench.measure import print_header, print_row, race, require
+from bench.shapes import Shape
 
 MORE_RULES = [
     *("max_f_beta", "youden", "top_left", "min_cost", "top=1000"),

@@ -14,16 +14,15 @@ import cupyx
 import numpy as np
 
 import gpu_eval
-from cpu_fallback.contract import HostScores, Sum
-from cpu_fallback.rows import Rows
+from bench import rivals
+from bench.measure import THREADS, print_header, print_machine, print_row, race, require
+from bench.shapes import Shape
+from gpu_eval.core.contract import HostScores, Sum
+from gpu_eval.core.rows import Rows
 from gpu_eval.cuda import availability, sorting, sweep, upload
-from gpu_eval.cuda.layout import Batch, Layout
+from gpu_eval.cuda.batch import Batch, Layout
 from gpu_eval.metrics.questions import model_query
 from gpu_eval.options import Options
-
-from . import rivals
-from .measure import THREADS, print_header, print_machine, print_row, race, require
-from .shapes import Shape
 
 SETTINGS = {
     "gpu_eval.cuda.source.THREADS": (64, 256),

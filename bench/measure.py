@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from gpu_eval.engine.machine import usable_cores
+from gpu_eval.engine.memory.machine import usable_cores
 
 THREADS = usable_cores()
 

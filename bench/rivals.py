@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .measure import THREADS
+from bench.measure import THREADS
 
 Areas = tuple[float, float]  # ROC-AUC and average precision.
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .measure import in_new_process, print_header, print_row, require
-from .shapes import Shape
+from bench.measure import in_new_process, print_header, print_row, require
+from bench.shapes import Shape
 
 STRIDE = 618_033_989  # Coprime to every length used, so that it shuffles the ranks.
 

@@ -9,10 +9,9 @@ from unittest import mock
 import numpy as np
 
 import gpu_eval
-
-from . import rivals
-from .measure import THREADS, in_new_process, print_header, print_row, race, require
-from .shapes import Shape
+from bench import rivals
+from bench.measure import THREADS, in_new_process, print_header, print_row, race, require
+from bench.shapes import Shape
 
 SHAPES = [
     Shape(),

@@ -6,10 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from . import curves, pairing, rare
-from .bootstrap import replicate_sums
-from .calibration import calibration_sums
-from .contract import (
+from gpu_eval.core import curves
+from gpu_eval.core.contract import (
     MAX_BATCH_SCORES,
     Baseline,
     Footprint,
@@ -18,16 +16,20 @@ from .contract import (
     Summary,
     as_points,
 )
-from .keys import codec_for
+from gpu_eval.core.keys import codec_for
+from gpu_eval.core.parts import Segment
+from gpu_eval.core.rows import Rows
+
+from . import pairing, rare
+from .bootstrap import replicate_sums
+from .calibration import calibration_sums
 from .loading import load_keys
 from .probes import probe
-from .ranked import Ranked
-from .ranking import rank
-from .rows import Rows
-from .runs import Segment
+from .sorted_batch import Ranked
+from .sorting import rank
 from .sweep import sweep
 from .tally import tallied
-from .workers import Workers
+from .toolkit import Toolkit
 
 BATCH_SCORES = 1 << 21  # Short columns share one reader and one set of result tables.
 SHORTCUT_ROWS = BATCH_SCORES // 2 + 1  # Columns this long are always alone in their batch.
@@ -39,12 +41,12 @@ class CpuBackend:
 
     def __init__(self, threads: int = 1, compiled: bool = False) -> None:
         loops = importlib.import_module(f"{__package__}.compiled") if compiled else None
-        self._workers = Workers(threads, loops)
+        self._tools = Toolkit(threads, loops)
 
     def footprint(self, key_bytes: int, ordered: bool) -> Footprint:
         # Ordered: packed words and running weights; wide keys add three arrays to finish the sort.
         extra = (16 + 24 * (key_bytes == 8)) * ordered
-        fixed = THREAD_BYTES * self._workers.threads
+        fixed = THREAD_BYTES * self._tools.threads.size
         return Footprint(key_bytes + extra, fixed, MAX_BATCH_SCORES, BATCH_SCORES)
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
@@ -59,47 +61,47 @@ class CpuBackend:
             if rows.arranged_weights is not None and ranked.order is not None:
                 summary.sorted_weights = rows.arranged_weights.take(ranked.order)
         if query.sweep:
-            sweep(ranked, query, summary, self._workers)
+            sweep(ranked, query, summary, self._tools)
         if query.whole_curve or query.replicates or query.baseline:
             self._add_by_segment([*map(ranked.segment, range(len(ranked)))], rows, query, summary)
         return lambda: summary
 
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:
         segment = self._rank(rows, scores, Query(whole_curve=True, paired=paired)).segment(0)
-        placements = pairing.placements(segment, self._workers) if paired else None
-        return Baseline(curves.Rises.of(segment, self._workers.locate), placements)
+        placements = pairing.placements(segment, self._tools) if paired else None
+        return Baseline(curves.Rises.of(segment, self._tools.locate), placements)
 
     def close(self) -> None:
-        self._workers.close()
+        self._tools.close()
 
     def _rank(self, rows: Rows, scores: Scores, query: Query) -> Ranked:
         """By the cheapest exact way. The answer is valid until the next call reuses its buffers."""
-        workers, ordered = self._workers, query.needs_order(rows)
+        tools, ordered = self._tools, query.needs_order(rows)
         needs_rows = ordered or query.calibration or query.sorted_rows or rows.slices is not None
         long = scores.models == 1 and len(rows) >= SHORTCUT_ROWS
-        loops = workers.compiled if long and not needs_rows else None
-        pieces = tallied(rows, scores, workers, loops) if loops else scores.pieces()
+        loops = tools.compiled if long and not needs_rows else None
+        pieces = tallied(rows, scores, tools, loops) if loops else scores.pieces()
         if isinstance(pieces, Ranked):
             return pieces
-        keys = load_keys(rows, scores, pieces, ordered, workers)
+        keys = load_keys(rows, scores, pieces, ordered, tools)
         # Counting is one thread's work, so several threads do better to share a sort.
-        if loops and workers.threads == 1 and rare.applies(rows, keys, query):
+        if loops and tools.threads.size == 1 and rare.applies(rows, keys, query):
             return rare.rank_sparingly(rows, keys[0], query, loops)
-        return rank(rows, keys, ordered, workers)
+        return rank(rows, keys, ordered, tools)
 
     def _add_by_segment(
         self, segments: list[Segment], rows: Rows, query: Query, summary: Summary
     ) -> None:
-        workers, baseline = self._workers, query.baseline
+        tools, baseline = self._tools, query.baseline
         if query.whole_curve:
             summary.curves = [as_points(*curves.whole_curve(segment)) for segment in segments]
         if query.replicates:
-            sums = [replicate_sums(segment, rows, query, workers) for segment in segments]
+            sums = [replicate_sums(segment, rows, query, tools) for segment in segments]
             summary.replicates = np.array(sums)
         if baseline:
             summary.dominance = [
-                curves.dominance(s, baseline.rises, workers.locate) for s in segments
+                curves.dominance(s, baseline.rises, tools.locate) for s in segments
             ]
         if baseline and query.paired:
-            squares = [pairing.paired_squares(s, baseline.placements, workers) for s in segments]
+            squares = [pairing.paired_squares(s, baseline.placements, tools) for s in segments]
             summary.paired_squares = np.array(squares)

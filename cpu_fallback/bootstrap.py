@@ -2,20 +2,24 @@
 
 import numpy as np
 
-from . import draws, formulas
-from .contract import BOOTSTRAP_SUMS, Array, Query
-from .rows import Rows
-from .runs import Run, Segment, tie_groups
-from .workers import BLOCK, Workers, blocks
+from gpu_eval.core import draws, formulas
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.contract import BOOTSTRAP_SUMS, Query
+from gpu_eval.core.parts import Run, Segment
+from gpu_eval.core.rows import Rows
+from gpu_eval.core.threads import BLOCK, blocks
+
+from .locating import tie_groups
+from .toolkit import Toolkit
 
 
 class _Resampler:
-    def __init__(self, run: Run, rows: Rows, seed: int, workers: Workers) -> None:
+    def __init__(self, run: Run, rows: Rows, seed: int, tools: Toolkit) -> None:
         assert run.order is not None
         weights = rows.arranged_weights
         self._streams = draws.row_streams(seed, rows.arranged_numbers.take(run.order))
         self._weights = np.empty(0) if weights is None else weights.take(run.order)
-        self._compiled = workers.compiled
+        self._compiled = tools.compiled
 
     def cumulative(self, replicates: slice) -> Array:
         """As `Run.cumulative`, a row for each replicate."""
@@ -33,10 +37,10 @@ class _Resampler:
         return np.cumsum(cumulative, axis=1, out=cumulative)
 
 
-def replicate_sums(segment: Segment, rows: Rows, query: Query, workers: Workers) -> Array:
+def replicate_sums(segment: Segment, rows: Rows, query: Query, tools: Toolkit) -> Array:
     """One segment's entry in `Summary.replicates`."""
     sums = np.zeros((query.replicates, BOOTSTRAP_SUMS + 2))
-    resamplers = [_Resampler(run, rows, query.seed, workers) for run in segment]
+    resamplers = [_Resampler(run, rows, query.seed, tools) for run in segment]
     groups = [tie_groups(segment, s.start, s.stop) for s in blocks(segment.positives.keys.size)]
     together = max(1, BLOCK // (1 + sum(run.keys.size for run in segment)))
     for replicates in blocks(query.replicates, together):

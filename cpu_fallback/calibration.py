@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from .contract import CALIBRATION_BINS, Array
-from .keys import KeyCodec
-from .ranked import Ranked
-from .rows import Rows
-from .workers import blocks
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.contract import CALIBRATION_BINS
+from gpu_eval.core.formulas import LEAST_LIKELIHOOD
+from gpu_eval.core.keys import KeyCodec
+from gpu_eval.core.rows import Rows
+from gpu_eval.core.threads import blocks
 
-LEAST_LIKELIHOOD = 2.0**-52  # scikit-learn's clip for float64; logits need none.
+from .sorted_batch import Ranked
 
 
 def calibration_sums(ranked: Ranked, rows: Rows, codec: KeyCodec, logits: bool) -> Array:

@@ -15,10 +15,11 @@ from numba import uint64 as index
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from . import draws, formulas
+from gpu_eval.core import draws, formulas
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.parts import Segment
+
 from .caching import ForgivingCache
-from .contract import Array
-from .runs import Segment
 
 SERIES_LIMIT = 2.0**-10  # Below it, five terms give log1p to the last bit, and vectorise.
 PREFETCH_DISTANCE = 64

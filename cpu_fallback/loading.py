@@ -5,22 +5,21 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from .contract import Array, Chunk, Scores
-from .keys import codec_for
-from .rows import Rows
-from .workers import BLOCK, Workers, blocks
+from gpu_eval.core.arrays import Array, on_host
+from gpu_eval.core.contract import Chunk, Scores
+from gpu_eval.core.keys import codec_for
+from gpu_eval.core.rows import Rows
+from gpu_eval.core.threads import BLOCK, blocks
+
+from .toolkit import Toolkit
 
 Pieces = Sequence[Callable[[], Iterable[Chunk]]]
 
 
-def on_host(values: Array) -> Array:
-    return values if isinstance(values, np.ndarray) else values.get()
-
-
-def load_keys(rows: Rows, scores: Scores, pieces: Pieces, ordered: bool, workers: Workers) -> Array:
+def load_keys(rows: Rows, scores: Scores, pieces: Pieces, ordered: bool, tools: Toolkit) -> Array:
     """Return (models, rows) keys. Unless `ordered`, rows within a part are in any order."""
-    codec, loops = codec_for(scores.dtype), workers.compiled
-    keys = workers.buffer("keys", scores.models * len(rows), codec.key).reshape(scores.models, -1)
+    codec, loops = codec_for(scores.dtype), tools.compiled
+    keys = tools.buffer("keys", scores.models * len(rows), codec.key).reshape(scores.models, -1)
     positions = None if rows.slices is None else rows.positions
     # A long column is split while each block is in the cache; short ones, all at once afterwards.
     splitting = len(rows) > BLOCK and scores.models == 1 and positions is None and not ordered
@@ -40,7 +39,7 @@ def load_keys(rows: Rows, scores: Scores, pieces: Pieces, ordered: bool, workers
                 else:
                     encode(values[block], keys[model, here])
 
-    workers.map(load, pieces)
+    tools.threads.map(load, pieces)
     if positions is None and not splitting:
         rows.swap_into_parts(keys)
     return keys

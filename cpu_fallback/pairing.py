@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .contract import Array
-from .runs import Segment
-from .workers import Workers, blocks
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.parts import Segment
+from gpu_eval.core.threads import blocks
+
+from .toolkit import Toolkit
 
 
 def _each_block(
-    segment: Segment, workers: Workers, use: Callable[[Array, Array, Array], float]
+    segment: Segment, tools: Toolkit, use: Callable[[Array, Array, Array], float]
 ) -> list[float]:
     """Call `use(rows, before, through)`, and add its results up by class.
 
@@ -21,14 +23,14 @@ def _each_block(
         side, block = task
         run = segment[side]
         assert run.order is not None
-        before, through = workers.locate(segment[1 - side].keys, run.keys[block])
+        before, through = tools.locate(segment[1 - side].keys, run.keys[block])
         return use(run.order[block], before, through)
 
     tasks = [[(side, block) for block in blocks(segment[side].keys.size)] for side in (0, 1)]
-    return [sum(workers.map(visit, side)) for side in tasks]
+    return [sum(tools.threads.map(visit, side)) for side in tasks]
 
 
-def placements(segment: Segment, workers: Workers) -> Array:
+def placements(segment: Segment, tools: Toolkit) -> Array:
     """Every row's placement, in layout order."""
     placed = np.empty(sum(run.keys.size for run in segment), np.uint32)
 
@@ -36,14 +38,14 @@ def placements(segment: Segment, workers: Workers) -> Array:
         placed[rows] = (before + through).astype(np.uint32)
         return 0
 
-    _each_block(segment, workers, store)
+    _each_block(segment, tools, store)
     return placed
 
 
-def paired_squares(segment: Segment, baseline: Array, workers: Workers) -> list[float]:
+def paired_squares(segment: Segment, baseline: Array, tools: Toolkit) -> list[float]:
     def squares(rows: Array, before: Array, through: Array) -> float:
-        if workers.compiled:
-            return workers.compiled.squared_differences(before, through, baseline, rows)
+        if tools.compiled:
+            return tools.compiled.squared_differences(before, through, baseline, rows)
         return float(np.square(before + through - baseline.take(rows), dtype=np.float64).sum())
 
-    return _each_block(segment, workers, squares)
+    return _each_block(segment, tools, squares)

@@ -4,9 +4,11 @@ from bisect import bisect_right
 
 import numpy as np
 
-from .contract import NO_POINT, POINT, Array, Query, Summary
-from .ranked import Ranked, bisect
-from .runs import Segment
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.contract import NO_POINT, POINT, Query, Summary
+from gpu_eval.core.parts import Segment
+
+from .sorted_batch import Ranked, bisect
 
 
 def probe(ranked: Ranked, query: Query, summary: Summary) -> None:

@@ -4,9 +4,11 @@ from types import ModuleType
 
 import numpy as np
 
-from .contract import Array, Query
-from .ranked import Ranked
-from .rows import Rows
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.contract import Query
+from gpu_eval.core.rows import Rows
+
+from .sorted_batch import Ranked
 
 MOST_POSITIVES = 1 << 15  # Beyond it, too many buckets hold a positive.
 RARE_RATIO = 200

@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import formulas
-from .contract import POINT, Array, Goal, Objective, Query, Sum, Summary
-from .ranked import Ranked, bisect
-from .runs import Segment, tie_groups
-from .workers import Workers, blocks
+from gpu_eval.core import formulas
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.contract import POINT, Goal, Objective, Query, Sum, Summary
+from gpu_eval.core.parts import Segment
+from gpu_eval.core.threads import blocks
+
+from .locating import tie_groups
+from .sorted_batch import Ranked, bisect
+from .toolkit import Toolkit
 
 SWEEP_BLOCK = 1 << 16  # Positives at a time: some ten float64 temporaries must stay in the cache.
 SPANS = 32  # Fewer and longer ones would leave little for the objectives to skip.
@@ -31,7 +35,7 @@ class _Span(NamedTuple):
     objectives: Sequence[bool]  # Which of them it could be best for.
 
 
-def sweep(ranked: Ranked, query: Query, summary: Summary, workers: Workers) -> None:
+def sweep(ranked: Ranked, query: Query, summary: Summary, tools: Toolkit) -> None:
     """Fill in the summary's sums and best points. Its ends must be there already."""
     _start_from_top_points(ranked, query, summary)
     positives = np.diff(ranked.bounds)[::2]
@@ -44,12 +48,12 @@ def sweep(ranked: Ranked, query: Query, summary: Summary, workers: Workers) -> N
     def visit(task: tuple[Array, _Span | None]) -> tuple[Array, dict[int, Array]]:
         segments, span = task
         if span:
-            return _sweep_span(span, query, workers)
+            return _sweep_span(span, query, tools)
         groups = _groups_of_short(ranked, segments)
         return _sums(groups, query), {i: _best(groups, o) for i, o in enumerate(query.objectives)}
 
     # In order, so that sums do not depend on the threads, and the highest threshold wins a tie.
-    for (segments, _), (sums, best) in zip(tasks, workers.map(visit, tasks), strict=True):
+    for (segments, _), (sums, best) in zip(tasks, tools.threads.map(visit, tasks), strict=True):
         summary.sums[segments] += sums
         for column, points in best.items():
             better = points["value"] > summary.best["value"][segments, column]
@@ -81,8 +85,8 @@ def _spans(segment: Segment, query: Query) -> list[_Span]:
     return [_Span(segment, *pair) for pair in zip(spans, promising.tolist(), strict=True)]
 
 
-def _sweep_span(span: _Span, query: Query, workers: Workers) -> tuple[Array, dict[int, Array]]:
-    segment, rows, loops = span.segment, span.rows, workers.compiled
+def _sweep_span(span: _Span, query: Query, tools: Toolkit) -> tuple[Array, dict[int, Array]]:
+    segment, rows, loops = span.segment, span.rows, tools.compiled
     sums = np.zeros((1, len(Sum)))
     if loops:
         sums[0, : Sum.TRAPEZOID] = loops.sums(segment, rows.start, rows.stop)

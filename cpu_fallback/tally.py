@@ -7,12 +7,14 @@ from types import ModuleType
 
 import numpy as np
 
-from .contract import Array, Chunk, Scores
-from .keys import KeyCodec, codec_for
-from .loading import Pieces, on_host
-from .ranked import Ranked
-from .rows import Rows
-from .workers import Workers
+from gpu_eval.core.arrays import Array, on_host
+from gpu_eval.core.contract import Chunk, Scores
+from gpu_eval.core.keys import KeyCodec, codec_for
+from gpu_eval.core.rows import Rows
+
+from .loading import Pieces
+from .sorted_batch import Ranked
+from .toolkit import Toolkit
 
 SLOT_BITS = 16  # Half may fill: room for every float16 or bfloat16 in [0, 1].
 
@@ -38,7 +40,7 @@ class _Table:
             raise _TooMany
 
 
-def tallied(rows: Rows, scores: Scores, workers: Workers, loops: ModuleType) -> Ranked | Pieces:
+def tallied(rows: Rows, scores: Scores, tools: Toolkit, loops: ModuleType) -> Ranked | Pieces:
     """One model's distinct keys with their counts; or, if it has too many, its unread pieces."""
     codec, (first, *others) = codec_for(scores.dtype), scores.pieces()
     chunks = iter(first())
@@ -56,7 +58,7 @@ def tallied(rows: Rows, scores: Scores, workers: Workers, loops: ModuleType) -> 
             tables[thread].add(chunk, rows, loops)
 
     try:
-        workers.map(count, [lambda: chunks, *others])
+        tools.threads.map(count, [lambda: chunks, *others])
     except _TooMany:
         return scores.pieces()
     runs = [_run(list(tables.values()), side, codec) for side in (0, 1)]

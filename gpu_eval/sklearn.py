@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from cpu_fallback.contract import Query, Sum
-
-from .arrays import Array
+from .core.arrays import Array
+from .core.contract import Query, Sum
 from .engine.single import summarise_arrays
 from .errors import InputError, quoted
-from .metrics.ranking import areas, class_totals, standardised_area
+from .metrics.intervals import areas, class_totals, standardised_area
 
 __all__ = ["average_precision_score", "precision_recall_curve", "roc_auc_score", "roc_curve"]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import by_model, sample, write
 
 import gpu_eval
-from gpu_eval.results.requirements import Requirement
+from gpu_eval.results.gates.requirements import Requirement
 from gpu_eval.rules import parse_rule
 from gpu_eval.sizes import format_size, parse_size
 

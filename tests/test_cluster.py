@@ -14,7 +14,8 @@ from distributed import Client, LocalCluster
 from support import assert_same, run_command, sample, write
 
 import gpu_eval
-from gpu_eval.engine import cluster, machine
+from gpu_eval.engine.executors import cluster
+from gpu_eval.engine.memory import machine
 
 
 @contextmanager
@@ -146,7 +147,7 @@ def test_a_worker_on_another_release_is_refused(unlimited, tmp_path, monkeypatch
 
 def test_the_job_is_closed_in_every_worker(client, tmp_path):
     def open_jobs():
-        from gpu_eval.engine import remote
+        from gpu_eval.engine.executors import remote
 
         return len(remote._open_jobs)
 

@@ -43,7 +43,7 @@ def check(function):
 
 def force_spilling(monkeypatch):
     """The only use of the product's internals. Returns a list that grows with each spill."""
-    from gpu_eval.engine.spilling import Spill
+    from gpu_eval.engine.memory.spilling import Spill
     from gpu_eval.engine.summarising import Summariser
 
     spills, summarise = [], Spill.summarise

@@ -19,7 +19,7 @@ def both_ways(monkeypatch, data, **options):
     expected = gpu_eval.evaluate(data, backend="cpu", **options | {"threads": 1})
     monkeypatch.setenv("GPU_EVAL_NUMBA", "1")
     monkeypatch.setattr(backend, "SHORTCUT_ROWS", 1)
-    monkeypatch.setattr("cpu_fallback.ranking.SHARED_SORT_ROWS", 100)
+    monkeypatch.setattr("cpu_fallback.sorting.SHARED_SORT_ROWS", 100)
     monkeypatch.setattr("cpu_fallback.sweep.SWEEP_BLOCK", 1000)
     monkeypatch.setattr("cpu_fallback.sweep.SHORT_RUN", 10)
     monkeypatch.setattr("cpu_fallback.loading.BLOCK", 777)
@@ -88,14 +88,14 @@ def test_shortcuts_notice_nan(monkeypatch, digits, hole):
 def test_threads_share_one_long_column(monkeypatch):
     y = RANDOM.random(ROWS) < 0.3
     expected = gpu_eval.evaluate({"y": y, "s": NOISE + y}, threads=1)
-    monkeypatch.setattr("cpu_fallback.ranking.SHARED_SORT_ROWS", 100)
+    monkeypatch.setattr("cpu_fallback.sorting.SHARED_SORT_ROWS", 100)
     assert_same(gpu_eval.evaluate({"y": y, "s": NOISE + y}, threads=7), expected)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("late", [0.0, 1.0])
 def test_a_tally_spans_chunks_and_may_give_up_late(monkeypatch, tmp_path, threads, late):
-    monkeypatch.setattr("gpu_eval.sources.parquet.chunk_rows", lambda row_bytes: 999)
+    monkeypatch.setattr("gpu_eval.sources.formats.parquet.chunk_rows", lambda row_bytes: 999)
     monkeypatch.setattr("gpu_eval.sources.table.PIECE_ROWS", 5000)
     scores = np.round(NOISE, 1) + late * NOISE * (np.arange(ROWS) > 7000)
     path = write(tmp_path / "a.parquet", {"y": NOISE[::-1] > 0, "s": scores}, row_group_size=5000)

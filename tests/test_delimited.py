@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpu_eval.errors import InputError
-from gpu_eval.sources.delimited import read_delimited, spelled_numbers, text
-from gpu_eval.sources.delimited.rows import MAX_COLUMNS
+from gpu_eval.sources.formats.delimited import read_delimited, spelled_numbers, text
+from gpu_eval.sources.formats.delimited.rows import MAX_COLUMNS
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 

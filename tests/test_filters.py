@@ -12,9 +12,9 @@ from support import assert_same, only, sample, write
 
 import gpu_eval
 from gpu_eval.sources.files.finding import Finder
-from gpu_eval.sources.filtering import filtered
-from gpu_eval.sources.filters import Filter
-from gpu_eval.sources.opening import Needs, open_table
+from gpu_eval.sources.filters.applying import filtered
+from gpu_eval.sources.filters.parsing import Filter
+from gpu_eval.sources.formats.opening import Needs, open_table
 from gpu_eval.sources.workspace import Workspace
 
 ROWS = [

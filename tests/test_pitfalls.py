@@ -9,11 +9,11 @@ import pytest
 from support import only, write
 
 import gpu_eval
-from cpu_fallback.contract import HostScores, Query, Sum, Window
-from cpu_fallback.rows import Rows
+from gpu_eval.core.contract import HostScores, Query, Sum, Window
+from gpu_eval.core.rows import Rows
 from gpu_eval.engine.backends import BackendChoice
 from gpu_eval.sources.files.finding import Finder
-from gpu_eval.sources.opening import Needs, open_table
+from gpu_eval.sources.formats.opening import Needs, open_table
 from gpu_eval.sources.workspace import Workspace
 
 

@@ -14,9 +14,10 @@ import pytest
 from support import assert_same, sample, write
 
 import gpu_eval
-from gpu_eval.engine import machine, remote
+from gpu_eval.engine.executors import remote
+from gpu_eval.engine.memory import machine
 from gpu_eval.errors import RunError
-from gpu_eval.results import folder
+from gpu_eval.results import store as folder
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource limits")
 MIB = 1 << 20
@@ -122,7 +123,7 @@ def test_defaults_respect_slurm(node, monkeypatch, variables, mebibytes, cores):
 
 HOLD_AND_FORK = """
 import os, pathlib, sys
-from gpu_eval.results import folder
+from gpu_eval.results import store as folder
 with folder.locked(pathlib.Path(sys.argv[1])):
     if not os.fork():
         print("forked", flush=True)
@@ -223,7 +224,7 @@ def test_a_failed_run_closes_its_job_too(pool, tmp_path, monkeypatch):
         if models:
             raise RunError("The disk is full.")
 
-    monkeypatch.setattr("gpu_eval.results.journal.Journal.add", full)
+    monkeypatch.setattr("gpu_eval.results.resume.Journal.add", full)
     path = write(tmp_path / "a.parquet", sample(models=30))
     with ThreadPoolExecutor(4) as threads:
         for scheduler in (pool, threads):
@@ -234,7 +235,7 @@ def test_a_failed_run_closes_its_job_too(pool, tmp_path, monkeypatch):
 
 def test_a_job_that_never_hears_of_the_end_closes_itself(tmp_path, monkeypatch):
     monkeypatch.setattr(remote, "IDLE_SECONDS", 0.1)
-    monkeypatch.setattr("gpu_eval.engine.executors.Pool.end_job", lambda *_: None)
+    monkeypatch.setattr("gpu_eval.engine.executors.schedulers.Pool.end_job", lambda *_: None)
     with ThreadPoolExecutor(1) as thread:
         gpu_eval.evaluate(write(tmp_path / "a.parquet", sample()), scheduler=thread)
     for held in list(remote._open_jobs.values()):

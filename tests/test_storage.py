@@ -15,7 +15,7 @@ from support import assert_same, command, run_command, sample, write
 import gpu_eval
 from gpu_eval.errors import RunError
 from gpu_eval.metrics.schema import TABLES
-from gpu_eval.results import folder
+from gpu_eval.results import store as folder
 
 EVERYTHING = {"by": "g", "baseline": "best", "metrics": "all", "bootstrap": 4}
 

@@ -12,7 +12,7 @@ from ..engine.run import run
 from ..errors import InputError, counted
 from ..options import Options
 from ..report.progress import ProgressDisplay
-from ..results.gate import Gate, Verdict
+from ..results.gates.gate import Gate, Verdict
 from ..results.result import Result, load
 from ..text import printable
 from . import junit_file, output

@@ -6,7 +6,7 @@ from importlib import metadata
 
 from .._version import __version__
 from ..cuda import availability
-from ..engine import machine
+from ..engine.memory import machine
 from ..errors import counted
 from ..sizes import format_size
 

@@ -5,7 +5,7 @@ from typing import TextIO
 
 from ..report import formats
 from ..report.hints import answer, hints
-from ..results.gate import Verdict, tally
+from ..results.gates.gate import Verdict, tally
 from ..results.reading import what_was_read
 from ..results.result import Result
 from ..text import printable

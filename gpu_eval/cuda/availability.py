@@ -6,8 +6,9 @@ import importlib.util
 import numpy as np
 
 from cpu_fallback.backend import CpuBackend
-from cpu_fallback.contract import Backend, Goal, HostScores, Objective, Query, Summary
-from cpu_fallback.rows import Rows
+
+from ..core.contract import Backend, Goal, HostScores, Objective, Query, Summary
+from ..core.rows import Rows
 
 INSTALL = "Install the extra for your driver: gpu-eval[cuda12] or gpu-eval[cuda13]."
 LEAST_CUPY = (14, 1)  # Earlier sorts can corrupt their result when memory runs out.

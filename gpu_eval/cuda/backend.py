@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 import cupy
 import numpy as np
 
-from cpu_fallback import curves
-from cpu_fallback.contract import (
+from ..core import curves
+from ..core.arrays import Array
+from ..core.contract import (
     MAX_BATCH_SCORES,
     POINT,
-    Array,
     Baseline,
     Footprint,
     Query,
@@ -21,12 +21,11 @@ from cpu_fallback.contract import (
     Window,
     as_points,
 )
-from cpu_fallback.rows import Rows
-from cpu_fallback.runs import Run, Segment
-
+from ..core.parts import Run, Segment
+from ..core.rows import Rows
 from . import sweep, upload
+from .batch import Batch, Layout
 from .launch import DeviceArray, download
-from .layout import Batch, Layout
 from .sorting import sort_parts
 from .weights import replicate_sums, running_weights
 
@@ -52,7 +51,7 @@ def footprint(device: int, readers: int, key_bytes: int, ordered: bool) -> Footp
 
 
 class CudaBackend:
-    """Keeps `cpu_fallback.contract.Backend`."""
+    """Keeps `core.contract.Backend`."""
 
     def __init__(self, device: int, readers: int) -> None:
         self._device, self._readers = device, readers

@@ -7,8 +7,7 @@ import cupy
 import cupyx
 import numpy as np
 
-from cpu_fallback.contract import Array
-
+from ..core.arrays import Array
 from . import source
 
 DeviceArray = Any

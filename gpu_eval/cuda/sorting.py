@@ -5,8 +5,8 @@ from itertools import pairwise
 import cupy
 import numpy as np
 
+from .batch import Batch
 from .launch import DeviceArray, blocks_for
-from .layout import Batch
 
 # A sort costs a few launches however short. Below this mean length, packing all parts into one
 # sort of 64-bit words is the cheaper way.

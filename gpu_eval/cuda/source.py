@@ -3,10 +3,9 @@
 import re
 from importlib.resources import files
 
-from cpu_fallback.calibration import LEAST_LIKELIHOOD
-from cpu_fallback.contract import CALIBRATION_BINS, Goal, Sum
-from cpu_fallback.formulas import INFEASIBLE, NUDGE
-from cpu_fallback.keys import codec_for
+from ..core.contract import CALIBRATION_BINS, Goal, Sum
+from ..core.formulas import INFEASIBLE, LEAST_LIKELIHOOD, NUDGE
+from ..core.keys import codec_for
 
 # `bench/gpu.py --sweep` tries other values of these, and of the sizes in `upload` and `backend`.
 THREADS = 128  # A block; four warps keep reductions short, and many blocks resident.

@@ -3,10 +3,9 @@
 import cupy
 import numpy as np
 
-from cpu_fallback.contract import CALIBRATION_BINS, POINT, Query
-
+from ..core.contract import CALIBRATION_BINS, POINT, Query
+from .batch import Batch
 from .launch import DeviceArray, blocks_for, upload
-from .layout import Batch
 
 
 def _points(segments: int, each: int) -> DeviceArray:

@@ -9,13 +9,13 @@ import cupy
 import cupyx
 import numpy as np
 
-from cpu_fallback.contract import Array, Chunk, Scores
-from cpu_fallback.keys import codec_for
-from cpu_fallback.workers import Workers
-
+from ..core.arrays import Array
+from ..core.contract import Chunk, Scores
+from ..core.keys import codec_for
+from ..core.threads import ThreadPool
 from . import source
+from .batch import Layout
 from .launch import MAX_GRID_Y, DeviceArray, address, blocks_for, launch, upload
-from .layout import Layout
 
 SLOT_BYTES = 4 << 20  # A power of two, as CuPy's pinned pool rounds; long enough to fill the bus.
 SLOTS_PER_READER = 2  # One being filled while the other is copied.
@@ -41,7 +41,7 @@ class Uploader:
     def __init__(self, device: int, readers: int) -> None:
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self._device = device
-        self._readers = Workers(readers)
+        self._readers = ThreadPool(readers)
         self._enqueueing = threading.Lock()
         self._free: queue.SimpleQueue[_Slot] = queue.SimpleQueue()
         for _ in range(SLOTS_PER_READER * readers):
@@ -75,7 +75,6 @@ class Uploader:
 
     def close(self) -> None:
         """Call once the stream has run dry. Buffers go back to CuPy's pools at once."""
-        self._readers.close()
         self._staging, self._free = None, queue.SimpleQueue()
 
     def _stage(self, chunks: Iterable[Chunk], place: Callable[..., None]) -> list[Chunk]:

@@ -5,12 +5,11 @@ from dataclasses import replace
 import cupy
 import numpy as np
 
-from cpu_fallback.contract import BOOTSTRAP_SUMS, Query
-from cpu_fallback.draws import poisson_table
-from cpu_fallback.workers import blocks
-
+from ..core.contract import BOOTSTRAP_SUMS, Query
+from ..core.draws import poisson_table
+from ..core.threads import blocks
+from .batch import Batch
 from .launch import MAX_GRID_Y, DeviceArray, address, blocks_for, upload
-from .layout import Batch
 from .sweep import sweep
 
 REPLICATE_SCORES = 1 << 22  # Short batches sweep this many scores' worth of replicates at once.

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 
 from cpu_fallback.backend import CpuBackend
-from cpu_fallback.contract import Backend, Footprint
 
+from ..core.contract import Backend, Footprint
 from ..errors import InputError
 
 # Starting CUDA takes about a second, in which a core evaluates roughly this many scores.

@@ -9,8 +9,8 @@ from ..metrics.leaderboard import ranked
 from ..options import Options
 from ..sources.dataset import Dataset
 from .evaluator import Task
+from .executors.local import Workers
 from .progress import Progress, Watcher
-from .workers import Workers
 
 if TYPE_CHECKING:
     from .resuming import Ledger

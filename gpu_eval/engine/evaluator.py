@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cpu_fallback.contract import Baseline, Query, Summary
-from cpu_fallback.keys import codec_for
-
-from ..arrays import texts
+from ..arrow import texts
+from ..core.contract import Baseline, Query, Summary
+from ..core.keys import codec_for
 from ..errors import InputError
 from ..metrics.comparisons import OTHER_ROWS, Findings, Pairing
 from ..metrics.operating_points import Choice

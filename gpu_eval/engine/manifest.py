@@ -10,7 +10,7 @@ from typing import Any
 from .._version import __version__
 from ..metrics.comparisons import Findings
 from ..options import Options
-from ..results.folder import FORMAT, FORMAT_VERSION
+from ..results.store import FORMAT, FORMAT_VERSION
 from ..sources.dataset import Dataset
 from ..sources.files.locations import is_path, redact
 from .thresholds import CarriedThresholds

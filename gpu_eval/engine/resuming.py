@@ -9,8 +9,8 @@ from .._version import __version__
 from ..errors import InputError
 from ..metrics.comparisons import Findings, Pairing
 from ..options import Options
-from ..results.folder import FORMAT_VERSION
-from ..results.journal import Journal
+from ..results.resume import Journal
+from ..results.store import FORMAT_VERSION
 from ..sources.dataset import Dataset
 from ..sources.workspace import Workspace
 from .thresholds import CarriedThresholds

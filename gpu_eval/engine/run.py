@@ -9,15 +9,15 @@ from typing import Any
 from ..metrics.leaderboard import ranked, result_tables
 from ..names import require
 from ..options import Options
-from ..results import folder
+from ..results import store as folder
 from ..results.result import Result
-from ..sources.layouts import open_dataset
+from ..sources.layouts.opening import open_dataset
 from .campaign import Campaign
+from .executors.local import LocalWorkers, Workers, make_workspace
 from .manifest import describe_run
 from .progress import Progress, Watcher
 from .review import review
 from .thresholds import CarriedThresholds
-from .workers import LocalWorkers, Workers, make_workspace
 
 
 def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] = ()) -> Result:
@@ -52,7 +52,7 @@ def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] =
             to_do = len(names) if options.baseline is not None else len(names) - reused
             workers = LocalWorkers(dataset, options, carried, workspace, progress, to_do)
         else:
-            from .cluster import ClusterWorkers
+            from .executors.cluster import ClusterWorkers
 
             workers = ClusterWorkers(data, dataset, options, carried, workspace)
         with closing(workers):

@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from cpu_fallback.contract import Query, Summary
-from cpu_fallback.keys import KeyCodec, codec_for
-from cpu_fallback.rows import Rows
-
+from ..core.contract import Query, Summary
+from ..core.keys import KeyCodec, codec_for
+from ..core.rows import Rows
 from ..errors import BadValues, InputError, quoted
 from ..sources.chunks import as_arrow, at_home, device_of
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
+from ..sources.formats.in_memory import ArrayShard
 from ..sources.labels import read_labels, read_weights
-from ..sources.memory import ArrayShard
 from ..sources.scores import score_dtype
 from ..sources.table import Table
 from ..sources.truth import Truth
 from ..sources.workspace import Workspace
-from . import machine
 from .backends import choose_backend
+from .memory import machine
 
 THREADED_ROWS = 1 << 20
 UNLIMITED = 2**62  # The caller's arrays are in memory already.

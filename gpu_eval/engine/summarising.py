@@ -4,15 +4,14 @@ import threading
 from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
-from cpu_fallback.contract import Backend, Baseline, Footprint, Query, Summary
-from cpu_fallback.keys import codec_for
-from cpu_fallback.rows import Rows
-
+from ..core.contract import Backend, Baseline, Footprint, Query, Summary
+from ..core.keys import codec_for
+from ..core.rows import Rows
 from ..errors import InputError, RunError
 from ..options import Options
 from ..sources.columns import ScoreBatch, ScoreColumn
 from ..sources.truth import Truth
-from . import plan
+from .memory import plan
 from .progress import Progress
 
 
@@ -83,7 +82,7 @@ class Summariser:
         if self.models_that_fit(columns[0]):
             return self.backend.start(self._rows.get(columns[0].truth, sliced), batch, query)
         self._refuse_to_spill(columns[0])
-        from .spilling import Spill
+        from .memory.spilling import Spill
 
         settings = self._capacity(columns[0]), self._options.scratch, self._progress.check_stop
         return Spill(self.backend, batch, query, sliced, *settings).summarise

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cpu_fallback.contract import CALIBRATION_BINS, Summary
-from cpu_fallback.keys import KeyCodec
-
-from ..arrays import Array, texts
+from ..arrow import texts
+from ..core.arrays import Array
+from ..core.contract import CALIBRATION_BINS, Summary
+from ..core.keys import KeyCodec
 from ..options import CALIBRATION_METRICS
 from .sheet import Sheet
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cpu_fallback.contract import Summary
-
-from ..arrays import Array, floats
+from ..arrow import floats
+from ..core.arrays import Array
+from ..core.contract import Summary
 from ..options import DEFAULT_METRICS, Options
-from .ranking import NO_WIDTH, ROUNDING, TOO_FEW_ROWS, WEIGHTED, delong_error, normal_quantile
+from .intervals import NO_WIDTH, ROUNDING, TOO_FEW_ROWS, WEIGHTED, delong_error, normal_quantile
 from .sheet import Sheet
 
 OTHER_ROWS = "the model and the baseline are not on the same rows"

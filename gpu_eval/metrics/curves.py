@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from cpu_fallback.contract import Summary
-from cpu_fallback.keys import KeyCodec
-
-from ..arrays import Array, from_numpy, nullable, texts
-from .ranking import class_totals
+from ..arrow import from_numpy, nullable, texts
+from ..core.arrays import Array
+from ..core.contract import Summary
+from ..core.keys import KeyCodec
+from .intervals import class_totals
 
 
 def _thinned(summary: Summary) -> tuple[list[Array], Array]:

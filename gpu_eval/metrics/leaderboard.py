@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import floats
+from ..arrow import floats
 from ..names import natural_key
 from ..options import Options
 from .comparisons import Findings, compare

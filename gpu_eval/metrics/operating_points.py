@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from cpu_fallback.contract import POINT, Summary
-from cpu_fallback.curves import WEIGHT_ROUNDING
-from cpu_fallback.keys import KeyCodec
-
-from ..arrays import Array
+from ..core.arrays import Array
+from ..core.contract import POINT, Summary
+from ..core.curves import WEIGHT_ROUNDING
+from ..core.keys import KeyCodec
 from ..rules import BOUNDED, THRESHOLD, TOP, Rule, parse_rule
 from ..text import number
+from .intervals import class_totals
 from .questions import Cutoffs, rounding_note
-from .ranking import class_totals
 from .schema import COUNTS
 from .sheet import Sheet
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cpu_fallback.contract import Goal, Objective, Query
-from cpu_fallback.curves import WEIGHT_ROUNDING
-from cpu_fallback.keys import KeyCodec
-
-from ..arrays import Array
+from ..core.arrays import Array
+from ..core.contract import Goal, Objective, Query
+from ..core.curves import WEIGHT_ROUNDING
+from ..core.keys import KeyCodec
 from ..options import Options
 from ..rules import THRESHOLD, TOP, Rule
 

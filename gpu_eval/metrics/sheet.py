@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array, from_numpy, nullable, texts
+from ..arrow import from_numpy, nullable, texts
+from ..core.arrays import Array
 
 
 class Sheet:

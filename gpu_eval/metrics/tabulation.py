@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from cpu_fallback.contract import Summary
-from cpu_fallback.keys import KeyCodec
-
-from ..arrays import Array, from_numpy, rows_of, texts
+from ..arrow import from_numpy, rows_of, texts
+from ..core.arrays import Array
+from ..core.contract import Summary
+from ..core.keys import KeyCodec
 from ..options import DEFAULT_METRICS, LOWER_IS_BETTER, Options
 from ..sources.truth import Truth
 from .calibration import add_calibration_metrics, reliability
 from .comparisons import Findings
 from .curves import curve_table
+from .intervals import add_ranking_metrics, replicate_areas
 from .operating_points import Choice, operating_points
-from .ranking import add_ranking_metrics, replicate_areas
 from .schema import schemas
 from .sheet import Sheet
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..arrays import python_values, rows_of
-from ..results.gate import Verdict
+from ..arrow import python_values, rows_of
+from ..results.gates.gate import Verdict
 from ..results.result import Result, tables_of
 from ..text import number, printable
 

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array, floats
+from ..arrow import floats
+from ..core.arrays import Array
 from ..results.result import Result
 
 # The most that a count grows between neighbours on the line. Precision bends with 1 / flagged

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from ..text import printable
 
 if TYPE_CHECKING:
-    from ..results.gate import Verdict
+    from ..results.gates.gate import Verdict
 
 
 class _Case(NamedTuple):

@@ -9,10 +9,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from ..arrays import python_values
+from ..arrow import python_values
 from ..errors import counted
 from ..options import DEFAULT_METRICS
-from ..results.gate import Verdict, tally
+from ..results.gates.gate import Verdict, tally
 from ..results.reading import what_was_read
 from ..results.result import Result
 from ..text import number, printable

@@ -14,7 +14,7 @@ from ..metrics.schema import TABLES
 from . import preview
 
 if TYPE_CHECKING:
-    from .gate import Verdict
+    from .gates.gate import Verdict
 
 StrPath = str | os.PathLike[str]
 
@@ -42,7 +42,7 @@ class Result:
 
     def save(self, path: StrPath) -> None:
         """Write to a folder, replacing earlier results there at once and touching nothing else."""
-        from . import folder
+        from . import store as folder
 
         with folder.locked(_local(path)):
             folder.write(_local(path), self.manifest, tables_of(self))
@@ -65,7 +65,7 @@ class Result:
             model: a name, a pattern or "best", for requirements that name none; by default all.
             against: the earlier result that `previous` in a requirement refers to.
         """
-        from .gate import Gate
+        from .gates.gate import Gate
 
         gate = Gate.read(require, rules, model, against)
         earlier = None if gate.against is None else as_result(gate.against)
@@ -93,7 +93,7 @@ def _local(path: object) -> Path:
 
 def load(path: StrPath) -> Result:
     """Read the results that `Result.save` or `out` wrote to a folder."""
-    from . import folder
+    from . import store as folder
 
     manifest, tables = folder.read(_local(path))
     return Result(**tables, manifest=manifest)

@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array, from_numpy
+from ..arrow import from_numpy
+from ..core.arrays import Array, is_on_device, on_host
 
 Chunk = Any
-
-
-def is_on_device(chunk: Chunk) -> bool:
-    return not isinstance(chunk, pa.Array | np.ndarray)
 
 
 def device_of(chunk: Chunk) -> int | None:
@@ -22,10 +19,6 @@ def device_of(chunk: Chunk) -> int | None:
 def at_home(chunk: Chunk) -> AbstractContextManager[Any]:
     """CuPy computes only on the current device, so make that the chunk's own."""
     return chunk.device if is_on_device(chunk) else nullcontext()
-
-
-def on_host(chunk: Chunk) -> Chunk:
-    return chunk.get() if is_on_device(chunk) else chunk
 
 
 def plain_type(type: pa.DataType) -> pa.DataType:

@@ -7,10 +7,10 @@ from itertools import groupby
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array, on_host
 from ..errors import InputError, counted, quoted
 from ..messages import Message
-from .chunks import Chunk, on_host
+from .chunks import Chunk
 from .scores import as_floats, as_scores
 from .table import Piece, Table
 from .truth import Truth
@@ -75,7 +75,7 @@ class ScoreColumn:
 
 @dataclass(frozen=True)
 class ScoreBatch:
-    """Columns with one truth and one type. Keeps `cpu_fallback.contract.Scores`."""
+    """Columns with one truth and one type. Keeps `core.contract.Scores`."""
 
     columns: Sequence[ScoreColumn]
     on_read: Callable[[int], None] = lambda scores: None  # May raise, to stop the work.

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import InputError
 from .columns import ScoreColumn
 from .files.finding import Source
-from .filters import Filter
+from .filters.parsing import Filter
 from .labels import Classes
 from .roles import Roles
 from .table import Table
@@ -50,7 +50,7 @@ def apply_filter(table: Table, where: Filter | None, workspace: Workspace) -> Ta
         raise InputError(f"{table.name} has no rows. Check the job that wrote it.")
     if where is None:
         return table
-    from .filtering import filtered
+    from .filters.applying import filtered
 
     table = filtered(table, where, workspace)
     if not table.rows:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array, python_values
+from ..arrow import python_values
+from ..core.arrays import Array
 from ..errors import InputError, listing, quoted
 from ..messages import Message
 from ..names import words_of

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array, is_null, is_plain_number, to_numpy
+from ..arrow import is_null, is_plain_number, to_numpy
+from ..core.arrays import Array, is_on_device
 from ..errors import BadValues, InputError, listing, quoted
 from ..rules import parse_number
-from .chunks import Chunk, as_arrow, at_home, is_on_device
+from .chunks import Chunk, as_arrow, at_home
 from .scores import as_floats, as_scores, score_dtype
 from .table import Piece, Table
 from .workspace import Spool, Workspace

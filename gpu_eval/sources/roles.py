@@ -11,7 +11,7 @@ from ..errors import InputError, listing, quoted, suggestion
 from ..names import lookup, words_of
 from ..options import Options
 from .chunks import plain_type
-from .filters import Filter
+from .filters.parsing import Filter
 from .scores import first_value, is_list, stored_dtype, width
 from .table import Table, is_spark_vector
 from .workspace import Workspace

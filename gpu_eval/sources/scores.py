@@ -3,17 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import (
-    Array,
-    from_numpy,
-    is_null,
-    is_plain_number,
-    numpy_dtype,
-    python_values,
-    to_numpy,
-)
+from ..arrow import from_numpy, is_null, is_plain_number, numpy_dtype, python_values, to_numpy
+from ..core.arrays import Array, on_host
 from ..errors import BadValues, InputError, quoted
-from .chunks import Chunk, as_arrow, on_host, plain_type
+from .chunks import Chunk, as_arrow, plain_type
 from .table import Column, Table, is_spark_vector
 
 EXACT_DIGITS = 15  # float64 keeps apart any two decimals of this many digits.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..arrays import Array
+from ..core.arrays import Array
 from ..errors import RunError
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array, from_numpy, to_numpy
+from ..arrow import from_numpy, to_numpy
+from ..core.arrays import Array
 from ..errors import InputError, listing, quoted
 from .table import Piece, Table, conformed
 from .times import as_ticks, is_time, tick_type

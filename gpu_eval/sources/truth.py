@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array
+from ..core.arrays import Array
 from ..errors import InputError, quoted
 from ..options import Options
 from .labels import Classes, read_labels, read_weights

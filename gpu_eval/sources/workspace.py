@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array
+from ..core.arrays import Array
 from ..errors import InputError
 from ..messages import Messages
 from ..sizes import format_size

@@ -1,5 +1,5 @@
 // Types and block-wide helpers. The host defines STORED, KEY, KIND, THREADS and ITEMS, and the
-// values of cpu_fallback/contract.py's enums.
+// values of gpu_eval/core/contract.py's enums.
 typedef unsigned int u32;
 typedef unsigned long long u64;
 typedef long long i64;
@@ -16,7 +16,7 @@ struct Point {
   double tp, fp, value;
 };
 
-// One class of one segment, sorted. Counterpart: cpu_fallback/runs.py.
+// One class of one segment, sorted. Counterpart: gpu_eval/core/parts.py.
 struct Run {
   const Key* keys;
   const double* running;  // The weight through each key; null if each weighs 1.

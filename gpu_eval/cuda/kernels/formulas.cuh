@@ -1,4 +1,4 @@
-// The arithmetic applied to each tie group. Counterpart, with the reasons: cpu_fallback/formulas.py.
+// The arithmetic applied to each tie group. Counterpart, with the reasons: core/formulas.py.
 // Compiled without fused multiply-add, so that objectives tie exactly where NumPy's do.
 
 struct Group {

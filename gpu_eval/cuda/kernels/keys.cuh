@@ -1,4 +1,4 @@
-// Scores to keys and back. Counterpart: cpu_fallback/keys.py.
+// Scores to keys and back. Counterpart: gpu_eval/core/keys.py.
 // All on bits: CuPy compiles with flush-to-zero, which would tie tiny float32 scores with 0.
 constexpr Key SIGN = Key(1) << (8 * sizeof(Key) - 1);
 constexpr Key FLIP = KIND == KIND_UNSIGNED ? Key(~Key(0)) : Key(SIGN - 1);

@@ -1,7 +1,7 @@
 // Running weights within each part, as a scan in three passes with a fixed order of additions.
 // (CUB's single-pass float scan varies from run to run.)
 
-// Counterpart: cpu_fallback/draws.py.
+// Counterpart: gpu_eval/core/draws.py.
 constexpr u64 GOLDEN = 0x9E3779B97F4A7C15ull;
 
 __device__ inline u64 mix(u64 word) {

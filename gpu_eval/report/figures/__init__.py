@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, quoted
-from ...results.folder import explained, write_atomically
 from ...results.result import Result
+from ...results.store import explained, write_atomically
 from . import drawing
 from .selection import chosen_rows, points_of
 

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from ...errors import InputError
-from ...results.folder import explained, write_atomically
 from ...results.result import Result
+from ...results.store import explained, write_atomically
 from .page import GENERATOR, page
 
 __all__ = ["write_report"]

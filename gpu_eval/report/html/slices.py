@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...arrays import Array, floats, from_numpy, rows_of, to_numpy
+from ...arrow import floats, from_numpy, rows_of, to_numpy
+from ...core.arrays import Array
 from ...metrics.tabulation import goodness, slice_label
 from ...results.result import Result
 from ...text import printable

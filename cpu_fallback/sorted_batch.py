@@ -1,0 +1,107 @@
+"""A sorted batch, and searches that cover all its segments at once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.contract import Window
+from gpu_eval.core.parts import Run, Segment
+
+FEW_SEGMENTS = 8  # Up to this many are searched one by one; more, all together by bisection.
+
+
+def bisect(values: Array, start: Array, stop: Array, needles: Array, through: bool) -> Array:
+    """`searchsorted` of each needle in its own `values[start:stop]`. The arguments broadcast.
+
+    A few long NumPy calls, unlike a call for each segment, leave the GIL to other threads.
+    """
+    last = np.broadcast_to(start - 1, needles.shape).copy()  # Of those before the needle.
+    before, limit = np.less_equal if through else np.less, stop - 1
+    trial, step = np.empty_like(last), 1 << int(np.max(stop - start, initial=0)).bit_length()
+    while step := step // 2:
+        np.minimum(np.add(last, step, out=trial), limit, out=trial)
+        advance = before(values.take(trial), needles)
+        trial -= last
+        trial *= advance
+        last += trial
+    last += 1
+    return last
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """Indexes count through the whole batch. A `side` is 0 for positives, 1 for negatives."""
+
+    keys: Array
+    bounds: Array  # Where each part starts, then where the last one ends.
+    # As `Run.cumulative`, part after part, so that each part shifts the next by one entry.
+    cumulative: Array | None = None
+    order: Array | None = None
+    window: Window | None = None
+
+    @classmethod
+    def of_counted(cls, *runs: tuple[Array, Array]) -> "Ranked":
+        """One segment, from each class's sorted keys and how many rows each key stands for."""
+        bounds = np.cumsum([0, *(keys.size for keys, _ in runs)])
+        cumulative = np.zeros(bounds[-1] + len(runs))
+        for part, (_, counts) in enumerate(runs):
+            np.cumsum(counts, out=cumulative[bounds[part] + part + 1 :][: counts.size])
+        return cls(np.concatenate([keys for keys, _ in runs]), bounds, cumulative)
+
+    def __len__(self) -> int:
+        return self.bounds.size // 2
+
+    def span(self, side: int, segments: Array) -> tuple[Array, Array]:
+        return self.bounds[2 * segments + side], self.bounds[2 * segments + side + 1]
+
+    def above(self, side: int) -> float:
+        return float(self.window.above[side]) if self.window else 0.0
+
+    def count(self, side: int, segments: Array, index: Array) -> Array:
+        """The class's weight before `index`."""
+        parts = 2 * segments + side
+        if self.cumulative is None:
+            return index - (self.bounds[parts] - self.above(side))
+        return self.cumulative.take(index + parts) + self.above(side)
+
+    @cached_property
+    def column(self) -> Array:
+        """Every segment's number, shaped to broadcast against (segments, points)."""
+        return np.arange(len(self))[:, None]
+
+    @cached_property
+    def totals(self) -> Array:
+        """(side, segments): each class's weight in the whole column."""
+        if self.window:
+            return np.array(self.window.totals, float)[:, None]
+        every = np.arange(len(self))
+        return np.array([self.count(side, every, self.span(side, every)[1]) for side in (0, 1)])
+
+    def through(self, side: int, keys: Array) -> Array:
+        """For (segments, points) keys, the index after the last of the class at or before each."""
+        start, stop = self.span(side, self.column)
+        if len(self) > FEW_SEGMENTS:
+            return bisect(self.keys, start, stop, keys, through=True)
+        rows = zip(start.ravel().tolist(), stop.ravel().tolist(), keys, strict=True)
+        return start + np.array([self.keys[a:b].searchsorted(row, "right") for a, b, row in rows])
+
+    def fill(self, points: Array, keys: Array, indexes: list[Array], found: Array) -> None:
+        """Write (segments, points) of the curve, given each class's `through` of their keys."""
+        points["key"], points["value"] = keys * found, np.where(found, 0, -np.inf)
+        for side, name in enumerate(("tp", "fp")):
+            points[name] = self.count(side, self.column, indexes[side]) * found
+
+    def segment(self, index: int) -> Segment:
+        runs = []
+        for side in (0, 1):
+            part = 2 * index + side
+            start, stop = self.bounds[part : part + 2].tolist()
+            run = Run(self.keys[start:stop], None, None, self.above(side), self.totals[side, index])
+            if self.cumulative is not None:
+                run.cumulative = self.cumulative[start + part : stop + part + 1]
+            if self.order is not None:
+                run.order = self.order[start:stop]
+            runs.append(run)
+        return Segment(*runs)

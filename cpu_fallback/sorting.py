@@ -1,0 +1,113 @@
+"""Sorting a batch of keys, part by part."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.rows import Rows
+from gpu_eval.core.threads import blocks
+
+from .sorted_batch import Ranked
+from .toolkit import Toolkit
+
+SHARED_SORT_ROWS = 1 << 20  # Below this, threads cost more than they save.
+
+
+def rank(rows: Rows, keys: Array, ordered: bool, tools: Toolkit) -> Ranked:
+    """Sort (models, rows) keys in place."""
+    parts = [slice(*bounds) for bounds in pairwise(rows.offsets.tolist())]
+    starts = np.arange(0, keys.size, len(rows))[:, None] + rows.offsets[:-1]
+    bounds = np.append(starts, keys.size)
+    if not ordered:
+        _sort_parts(keys, parts, tools)
+        return Ranked(keys.ravel(), bounds)
+    order, weights = _sort_with_order(keys, parts, tools), rows.arranged_weights
+    cumulative = None if weights is None else _accumulate(weights, order, parts, tools).ravel()
+    return Ranked(keys.ravel(), bounds, cumulative, order.ravel())
+
+
+def _sort_parts(keys: Array, parts: list[slice], tools: Toolkit) -> None:
+    pending = [keys[:, part] for part in parts if part.stop - part.start > 1]
+    share = max(keys.shape[1] // tools.threads.size + 1, SHARED_SORT_ROWS)
+    while any(stretch.shape[1] > share for stretch in pending):
+        pieces = tools.threads.map(lambda stretch: _halve(stretch, share), pending)
+        pending = [stretch for halves in pieces for stretch in halves]
+    tools.threads.map(np.ndarray.sort, sorted(pending, key=lambda stretch: -stretch.size))
+
+
+def _halve(keys: Array, share: int) -> list[Array]:
+    """Split into stretches that can be sorted apart, at a multiple of a thread's share."""
+    if keys.shape[1] <= share:
+        return [keys]
+    middle = share * (-(-keys.shape[1] // share) // 2)
+    keys.partition(middle)
+    return [keys[:, :middle], keys[:, middle:]]
+
+
+def _sort_with_order(keys: Array, parts: list[slice], tools: Toolkit) -> Array:
+    """Sort with each key's position packed beneath it, which is far faster than an argsort."""
+    words = tools.buffer("words", keys.size, np.uint64).reshape(keys.shape)
+    wide = keys.itemsize == 8
+    position_bits = max(keys.shape[1] - 1, 1).bit_length() if wide else 32
+    position_mask = np.uint64((1 << position_bits) - 1)
+
+    loops = tools.compiled if len(keys) == 1 and not wide else None
+
+    def pack(block: slice) -> None:
+        if loops:
+            return loops.pack(keys[0, block], block.start, words[0, block])
+        if wide:
+            np.bitwise_and(keys[:, block], ~position_mask, out=words[:, block])
+        else:
+            np.left_shift(keys[:, block], np.uint64(32), out=words[:, block])
+        words[:, block] |= np.arange(block.start, block.stop, dtype=np.uint64)
+
+    def unpack(block: slice) -> None:
+        if loops:
+            return loops.unpack(words[0, block], keys[0, block])
+        if not wide:
+            np.right_shift(words[:, block], np.uint64(32), out=keys[:, block], casting="unsafe")
+        words[:, block] &= position_mask
+
+    tools.threads.map(pack, blocks(keys.shape[1]))
+    _sort_parts(words, parts, tools)
+    tools.threads.map(unpack, blocks(keys.shape[1]))
+    order = words.view(np.int64)
+    if wide:
+        tools.threads.map(lambda part: _finish_wide_sort(keys, order, part), parts)
+    return order
+
+
+def _finish_wide_sort(keys: Array, order: Array, part: slice) -> None:
+    """Wide keys gave their low bits to the positions, so they are only nearly sorted."""
+    for own_keys, own_order in zip(keys, order, strict=True):
+        nearly = own_keys.take(own_order[part])
+        if (nearly[1:] < nearly[:-1]).any():
+            correction = nearly.argsort(kind="stable")  # Linear on nearly sorted input.
+            nearly.take(correction, out=own_keys[part], mode="clip")
+            own_order[part] = own_order[part].take(correction)
+        else:
+            own_keys[part] = nearly
+
+
+def _accumulate(weights: Array, order: Array, parts: list[slice], tools: Toolkit) -> Array:
+    models, rows = order.shape
+    cumulative = tools.buffer("cumulative", models * (rows + len(parts)), np.float64)
+    cumulative = cumulative.reshape(models, -1)
+
+    def accumulate(index: int) -> None:
+        part = parts[index]
+        own = cumulative[:, part.start + index : part.stop + index + 1]
+        own[:, 0] = 0
+        for block in blocks(part.stop - part.start):
+            # Summing within the block first keeps rounding from growing with the column.
+            running = own[:, 1:][:, block]
+            if tools.compiled:
+                tools.compiled.running_sums(weights, order[:, part][:, block], running)
+            else:
+                np.cumsum(weights.take(order[:, part][:, block]), axis=1, out=running)
+            running += own[:, block.start, None]
+
+    tools.threads.map(accumulate, range(len(parts)))
+    return cumulative

@@ -1,0 +1,31 @@
+"""What one instance of the backend keeps between batches."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.threads import ThreadPool
+
+from .locating import locate
+
+
+class Toolkit:
+    """A backend's threads, its buffers, and Numba's loops where those are to be used."""
+
+    def __init__(self, threads: int, compiled: ModuleType | None = None) -> None:
+        self.threads, self.compiled = ThreadPool(threads), compiled
+        self.locate = compiled.locate if compiled else locate
+        self._buffers: dict[str, Array] = {}
+
+    def buffer(self, name: str, size: int, dtype: Any) -> Array:
+        """A reused array: faulting fresh pages in costs as much as decoding into them."""
+        needed = size * np.dtype(dtype).itemsize
+        if name not in self._buffers or self._buffers[name].size < needed:
+            self._buffers.pop(name, None)
+            self._buffers[name] = np.empty(needed, np.uint8)
+        return self._buffers[name][:needed].view(dtype)
+
+    def close(self) -> None:
+        self._buffers.clear()

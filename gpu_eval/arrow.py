@@ -1,0 +1,108 @@
+"""Between Arrow and NumPy through their buffers.
+
+`pyarrow.array` and `Array.to_numpy` import pandas wherever it is installed, which takes longer
+than a whole small run.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .core.arrays import Array
+
+
+def _bits(buffer: pa.Buffer, offset: int, length: int) -> Array:
+    packed = np.frombuffer(buffer, np.uint8)[offset // 8 :]
+    return np.unpackbits(packed, count=offset % 8 + length, bitorder="little")[offset % 8 :]
+
+
+def _bitmap(flags: Array) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def numpy_dtype(type: pa.DataType) -> np.dtype[Any]:
+    """Of a boolean, integer or floating type."""
+    if pa.types.is_boolean(type):
+        return np.dtype(bool)
+    kind = "f" if pa.types.is_floating(type) else "i" if pa.types.is_signed_integer(type) else "u"
+    return np.dtype(f"{kind}{type.byte_width}")
+
+
+def is_plain_number(type: pa.DataType) -> bool:
+    return pa.types.is_floating(type) or pa.types.is_integer(type) or pa.types.is_boolean(type)
+
+
+def to_numpy(array: pa.Array) -> Array:
+    """The values of booleans or plain numbers; those under nulls are arbitrary."""
+    dtype = numpy_dtype(array.type)
+    if not len(array):
+        return np.empty(0, dtype)
+    if dtype.kind == "b":
+        return _bits(array.buffers()[1], array.offset, len(array)).view(bool)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def is_null(array: pa.Array) -> Array:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count > 0)
+    return _bits(array.buffers()[0], array.offset, len(array)) == 0
+
+
+def from_numpy(values: Array, valid: Array | None = None) -> pa.Array:
+    data = (
+        _bitmap(values) if values.dtype.kind == "b" else pa.py_buffer(np.ascontiguousarray(values))
+    )
+    validity = None if valid is None or valid.all() else _bitmap(valid)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [validity, data])
+
+
+def nullable(values: Array) -> pa.Array:
+    """Floats, with null in place of NaN."""
+    return from_numpy(values, ~np.isnan(values))
+
+
+def texts(values: Sequence[str | None], repeats: Array | int = 1) -> pa.Array:
+    """Each of `values`, `repeats` times in a row."""
+    encoded = [(value or "").encode(errors="replace") for value in values]
+    counts = np.broadcast_to(repeats, len(values))
+    data = b"".join([text * count for text, count in zip(encoded, counts.tolist(), strict=True)])
+    if len(data) >= 2**31:
+        return pa.chunked_array(
+            [pa.repeat(v, int(n)).cast(pa.string()) for v, n in zip(values, counts, strict=True)]
+        )
+    offsets = np.zeros(counts.sum() + 1, np.int32)
+    np.cumsum(np.repeat(np.array([*map(len, encoded)], np.int32), counts), out=offsets[1:])
+    validity = None
+    if None in values:
+        validity = _bitmap(np.repeat([value is not None for value in values], counts))
+    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), offsets.size - 1, buffers)
+
+
+def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """The values as Python objects, but as text where Python's dates and times would lose some."""
+    if not pa.types.is_temporal(column.type):
+        return column.to_pylist()
+
+    def exact(scalar: pa.Scalar) -> Any:
+        with suppress(OverflowError, ValueError):
+            if getattr(scalar.type, "unit", "") != "ns" or not (scalar.value or 0) % 1000:
+                return scalar.as_py()
+        return scalar.cast(pa.string()).as_py()
+
+    return [exact(scalar) for scalar in column]
+
+
+def rows_of(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
+    """As `Table.to_pylist`, through `python_values`."""
+    names, columns = table.column_names, map(python_values, table.columns)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def floats(column: pa.ChunkedArray) -> Array:
+    """A column of numbers as float64, with NaN in place of null."""
+    chunks = [np.where(is_null(chunk), np.nan, to_numpy(chunk)) for chunk in column.chunks]
+    return np.concatenate([np.empty(0), *chunks])

@@ -1,0 +1,1 @@
+"""What both backends share: the question, the answer, and the arithmetic."""

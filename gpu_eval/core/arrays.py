@@ -1,0 +1,15 @@
+"""Arrays of numbers, which may be NumPy's on the host or CuPy's on a device."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def is_on_device(values: Any) -> bool:
+    return type(values).__module__.startswith("cupy")
+
+
+def on_host(values: Any) -> Any:
+    return values.get() if is_on_device(values) else values

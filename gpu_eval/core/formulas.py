@@ -1,0 +1,82 @@
+"""The arithmetic applied to each tie group, written to run on arrays or, compiled, on scalars.
+
+A tie group is a distinct score that some positive has. `tp0` and `fp0` count the rows above it,
+`tp` and `fp` those at or above it. `gpu_eval/cuda/kernels/formulas.cuh` is the counterpart.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .contract import Goal
+
+Number = Any  # A float, or an array of them.
+LEAST_LIKELIHOOD = 2.0**-52  # scikit-learn's clip for float64; logits need none.
+INFEASIBLE = -1.0  # What a bounded goal is worth where its bound is not met.
+# Vanishes in any real divisor, and makes 0/0 zero: in the first group, or one that a replicate
+# leaves empty. Far cheaper than a test.
+NUDGE = 1e-200
+
+
+def growth(tp0: Number, fp0: Number, tp: Number, fp: Number) -> Number:
+    """By what fraction the group enlarges the flagged rows."""
+    flagged = tp0 + fp0
+    return ((tp - tp0) + (fp - fp0)) / (flagged + NUDGE)
+
+
+def area_terms(
+    tp0: Number, fp0: Number, tp: Number, fp: Number, log1p_growth: Number
+) -> tuple[Number, Number, Number]:
+    """Misordered pairs counted twice; P times average precision; P times the PR area."""
+    a, b = tp - tp0, fp - fp0
+    per_row = 1 / (a + b + NUDGE)
+    # The integral of precision along the straight line from (tp0, fp0) to (tp, fp).
+    area = a * per_row * (a + (tp0 * b - fp0 * a) * per_row * log1p_growth)
+    return a * (fp0 + fp), a * (tp / (tp + fp + NUDGE)), area
+
+
+def delong_terms(
+    tp0: Number, fp0: Number, tp: Number, fp: Number, positives: Number
+) -> tuple[Number, Number]:
+    """Squares of the doubled count of misordered pairs, by positive and by negative.
+
+    Misordered, because squares of the well-ordered ones cancel badly near an AUC of 1.
+    """
+    a, pairs, below = tp - tp0, fp0 + fp, positives - tp
+    return a * pairs * pairs, a * (4 * below * pairs + a * (3 * fp0 + fp))
+
+
+def optional_terms(
+    tp0: Number, fp0: Number, tp: Number, fp: Number, fp_limit: Number
+) -> tuple[Number, Number]:
+    """P times the trapezoid PR area; P N times the ROC area left of `fp_limit`."""
+    a, b, first = tp - tp0, fp - fp0, tp0 + fp0 == 0
+    trapezoid = a * ((tp0 + first) / (tp0 + fp0 + first) + tp / (tp + fp)) / 2
+    inside = np.minimum(fp, fp_limit) - np.minimum(fp0, fp_limit)
+    return trapezoid, a * (np.maximum(fp_limit - fp, 0) + inside * inside / (2 * b + NUDGE))
+
+
+def objective(
+    goal: int, a: float, b: float, counts: tuple[Number, ...], positives: Number, negatives: Number
+) -> Number:
+    """What a point is worth. Except for CLASS_GAP, more tp or fewer fp is never worth less.
+
+    Each is arranged to round at most once on whole counts, so that equally good points tie.
+    """
+    tp0, fp0, tp, fp = counts
+    if goal == Goal.F_SCORE:
+        return tp / (tp + fp + a * positives)
+    if goal == Goal.GAIN:
+        return a * tp - b * fp
+    if goal == Goal.YOUDEN:
+        return tp * negatives - fp * positives
+    if goal == Goal.TOP_LEFT:
+        missed, false = (positives - tp) * negatives, fp * positives
+        return -(missed * missed + false * false)
+    if goal == Goal.CLASS_GAP:
+        return np.maximum(tp * negatives - fp * positives, fp0 * positives - tp0 * negatives)
+    if goal == Goal.FPR_AT_MOST:
+        return np.where(fp / (negatives + NUDGE) <= a, tp, INFEASIBLE)
+    if goal == Goal.PRECISION_AT_LEAST:
+        return np.where(tp / (tp + fp) >= a, tp, INFEASIBLE)
+    return np.where(tp / (positives + NUDGE) >= a, tp / (tp + fp), INFEASIBLE)

@@ -1,0 +1,30 @@
+"""One segment's keys in sorted order, and how to count within them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arrays import Array
+
+
+@dataclass(slots=True)
+class Run:
+    keys: Array
+    cumulative: Array | None = None  # The weight before each key, then of all; None if each is 1.
+    order: Array | None = None  # Each key's place in the layout, where that is needed.
+    above: float = 0.0  # The class's weight before this run, when a column is taken in ranges.
+    total: float = 0.0  # The class's weight in the whole column.
+
+    def count(self, index: Array | int) -> Array:
+        """The class's weight before `index`."""
+        within: Any = index if self.cumulative is None else self.cumulative[index]
+        return within + np.float64(self.above)
+
+    def count_through(self, keys: Array) -> Array:
+        return self.count(self.keys.searchsorted(keys, "right"))
+
+
+class Segment(NamedTuple):
+    positives: Run
+    negatives: Run

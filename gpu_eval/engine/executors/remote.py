@@ -1,0 +1,149 @@
+"""What runs in a worker of a cluster or a pool. It keeps one job open between that job's tasks."""
+
+import os
+import socket
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from ...messages import Message
+from ...metrics.comparisons import Findings
+from ...options import Options
+from ...sources.layouts.opening import open_dataset
+from ..evaluator import Task
+from ..memory import machine
+from ..progress import Progress, Stopped
+from ..thresholds import CarriedThresholds
+from .local import LocalWorkers, make_workspace
+
+IDLE_SECONDS = 10  # Then a job closes itself, in case word of the run's end cannot get here.
+
+
+class Process(NamedTuple):
+    host: str
+    pid: int
+
+    @classmethod
+    def current(cls) -> "Process":
+        return cls(socket.gethostname(), os.getpid())
+
+
+class Share(NamedTuple):
+    """The part of a run's limits that each worker on `host` gets."""
+
+    host: str
+    memory_limit: int
+    threads: int
+
+
+@dataclass(frozen=True, repr=False)  # No repr: a URI may hold credentials.
+class Job:
+    token: str
+    data: Any
+    options: Options
+    carried: CarriedThresholds | None
+    on_dask: bool
+    share: Share | None = None
+    keep_open: bool = True  # False if there are fewer shares than workers.
+
+
+class Report(NamedTuple):
+    findings: list[Findings]
+    described: dict[str, Any]
+    warnings: list[Message]
+    process: Process
+
+
+@dataclass
+class _OpenJob:
+    workers: LocalWorkers
+    idle: threading.Timer | None = None
+
+
+_open_jobs: dict[str, _OpenJob] = {}  # At most one.
+_ended: deque[str] = deque(maxlen=100)  # So that a late task does not open its job again.
+_one_task_at_a_time = threading.Lock()
+
+
+def run_task(job: Job, task: Task) -> Report:
+    """Evaluate a task with all of this worker's cores and its GPU."""
+    with _one_task_at_a_time:
+        if job.token in _ended:
+            raise Stopped
+        held = _open_jobs.get(job.token) or _open(job)
+        if held.idle:
+            held.idle.cancel()
+        workers, keep = held.workers, False
+        try:
+            findings = [found for batch in workers.run([task]) for found in batch]
+            described, warnings = workers.describe(), workers.workspace.warnings.all()
+            keep = job.keep_open and job.token not in _ended
+            return Report(findings, described, warnings, Process.current())
+        finally:
+            if keep:
+                held.idle = threading.Timer(IDLE_SECONDS, _close_if_idle, [job.token])
+                held.idle.daemon = True
+                held.idle.start()
+            else:
+                _close(job.token)
+
+
+def end_job(token: str, linger: float = 0) -> Process:
+    """Stop and close a job for good. Lingering leaves the next such call to another worker."""
+    if token not in _ended:
+        _ended.append(token)
+    _close(token)
+    time.sleep(linger)
+    return Process.current()
+
+
+def _open(job: Job) -> _OpenJob:
+    for token in list(_open_jobs):
+        _close(token)
+    options, own_device = job.options, None
+    if job.on_dask:
+        options = _within_dask_worker(options)
+        if options.backend == "cuda" or "," in os.environ.get("CUDA_VISIBLE_DEVICES", ""):
+            own_device = 0  # dask-cuda puts each worker's GPU first.
+    elif job.share and job.share.host == Process.current().host:
+        options = replace(options, memory_limit=job.share.memory_limit, threads=job.share.threads)
+    workspace = make_workspace(options)
+    dataset = open_dataset(job.data, options, workspace)
+    workers = LocalWorkers(dataset, options, job.carried, workspace, Progress(), 1, own_device)
+    held = _open_jobs[job.token] = _OpenJob(workers)
+    return held
+
+
+def _close(token: str) -> None:
+    if held := _open_jobs.pop(token, None):
+        if held.idle:
+            held.idle.cancel()
+        held.workers.close()
+
+
+def _close_if_idle(token: str) -> None:
+    if _one_task_at_a_time.acquire(blocking=False):
+        try:
+            _close(token)
+        finally:
+            _one_task_at_a_time.release()
+
+
+def _within_dask_worker(options: Options) -> Options:
+    """Keep to the worker's cores and memory. One without a limit shares its node's."""
+    from distributed import get_worker
+    from distributed.comm import get_address_host
+    from distributed.utils import sync
+
+    worker = get_worker()
+    # Dask pauses a worker at 80% of its limit.
+    limit = options.memory_limit or int(0.5 * (worker.memory_manager.memory_limit or 0))
+    if not limit:
+        hosts = [
+            get_address_host(address) for address in sync(worker.loop, worker.scheduler.ncores)
+        ]
+        on_this_node = hosts.count(get_address_host(worker.address))
+        limit = -(-machine.default_memory_limit() // max(on_this_node, 1))
+    return replace(options, threads=options.threads or worker.state.nthreads, memory_limit=limit)

@@ -1,0 +1,152 @@
+"""Sharing the memory limit out among workers. All sizes are bytes of host memory."""
+
+from dataclasses import dataclass
+
+from ...core.contract import Footprint
+from ...errors import InputError, counted
+from ...options import Options
+from ...sizes import format_size
+from ...sources.dataset import Dataset
+from ...sources.workspace import RESIDENT_SHARE
+
+LEAST_LIMIT = 1_000_000
+ALWAYS_ENOUGH = 128_000_000  # For a plain run of any length.
+START_UP_SLACK = 48_000_000  # Of the 300 MB beyond the limit: for threads, and again for results.
+THREAD_MEMORY = 48_000_000  # Below this much each, more threads only mean shorter runs on disk.
+MOST_RUNS = 1024  # Beyond this many sorted runs, merging takes longer than sorting.
+LEAST_CAPACITY = 1024
+MODEL_BYTES = 16_000  # The objects that describe one model and hold its results.
+REPLICATE_BYTES = 128  # For each slice: its sums, its areas, and the copies that quantiles take.
+
+
+def usable_threads(wanted: int, memory_limit: int) -> int:
+    """Also refuses a limit that no job could keep."""
+    if memory_limit < LEAST_LIMIT:
+        raise _too_small(memory_limit, LEAST_LIMIT, "Any run")
+    return min(wanted, max(memory_limit // THREAD_MEMORY, 2))
+
+
+def _too_small(limit: int, least: float, subject: str, remedy: str = "") -> InputError:
+    return InputError(
+        f"{subject} needs a `memory_limit` of at least {format_size(least)}, but it is "
+        f"{format_size(limit)}.{remedy}"
+    )
+
+
+def needs_whole_columns(options: Options) -> bool:
+    return options.baseline is not None or options.bootstrap > 0
+
+
+def is_ordered(options: Options) -> bool:
+    return bool(options.weight) or needs_whole_columns(options)
+
+
+def row_bytes(options: Options, positive_share: float) -> float:
+    """For each row in memory: its label, weight and slice, and their arrangement."""
+    strays = positive_share * max(8, 16 * (1 - positive_share))  # Indexes of rows to move.
+    weights = (24 if options.by else 16) if options.weight else 0
+    return 1 + strays + weights + 30 * bool(options.by) + 32 * bool(options.bootstrap)
+
+
+def score_bytes(options: Options, footprint: Footprint, positive_share: float) -> float:
+    """For each score being evaluated."""
+    comparing = 4 + 320 * positive_share if options.baseline is not None else 0
+    resampling = 48 + 32 * positive_share if options.bootstrap else 0
+    # Only a backend that works on the host holds these there.
+    return footprint.host_per_score and footprint.host_per_score + comparing + resampling
+
+
+def spilled_bytes(options: Options, footprint: Footprint, key_bytes: int) -> float:
+    """For each row of a sorted run or a range: the worst arrangement, and copies to and fro."""
+    copies = 2 * key_bytes + 24 * bool(options.weight) + 24 * bool(options.by)
+    copies *= 3 if footprint.asynchronous else 1  # Pinned ones too, in powers of two.
+    return row_bytes(options, 1.0) + footprint.host_per_score + copies
+
+
+def result_bytes(options: Options, dataset: Dataset) -> float:
+    """For each model: its rows of the result tables. Whole curves are outside the limit."""
+    points = min(options.curve_points, dataset.rows) if isinstance(options.curve_points, int) else 0
+    segment = dataset.slice_bytes * (1 + len(options.at))
+    segment += 200 + 8 * len(options.metrics) + 160 * max(len(options.at), 1)
+    segments = 1 + dataset.slice_count * bool(options.by)
+    return (
+        MODEL_BYTES + 60 * points + 2 * segments * segment + 24 * options.bootstrap
+    )  # Gathering copies them.
+
+
+@dataclass(frozen=True)
+class Plan:
+    lanes: int  # Workers, each with a backend of its own, drawing models from one queue.
+    threads: int  # For each lane.
+    lane_bytes: int
+    sharing: int  # How many lanes share one copy of the rows.
+    batch_models: int
+
+
+def make_plan(
+    options: Options,
+    dataset: Dataset,
+    models: int,
+    footprint: Footprint,
+    devices: int,
+    threads: int,
+    limit: int,
+) -> Plan:
+    """`footprint` is that of a backend with one thread; `models` are still to be evaluated."""
+    fixed: float = max(footprint.host_fixed * threads - START_UP_SLACK, 0)
+    results = len(dataset.models) * result_bytes(options, dataset)
+    fixed += max(results - START_UP_SLACK, 0)
+    # What one model's summary takes while it is tabulated, whether or not its scores spill.
+    per_slice = 1000 * options.calibration + REPLICATE_BYTES * options.bootstrap
+    summarising = 4 * result_bytes(options, dataset) + dataset.slice_count * per_slice
+    large_summary = max(summarising - START_UP_SLACK, 0)
+    working = (1 - RESIDENT_SHARE) * limit - fixed - large_summary
+    rows, share = dataset.rows, dataset.positive_share
+    for_rows = rows * row_bytes(options, share)
+    shared = for_rows if dataset.shares_truth and options.missing != "drop" else 0
+    each = rows * score_bytes(options, footprint, share) + for_rows - shared
+    whole = shared + each + dataset.opening_bytes
+
+    def limit_for(needed: float) -> float:
+        return (needed + fixed + large_summary) / (1 - RESIDENT_SHARE)
+
+    if max(results, summarising) > START_UP_SLACK and working < LEAST_LIMIT:
+        remedy = " Fewer `curve_points`, slices, rules or replicates take less."
+        subject = f"Holding the results of {counted(len(dataset.models), 'model')}"
+        raise _too_small(
+            limit, limit_for(min(whole, ALWAYS_ENOUGH / 2)) + LEAST_LIMIT * 2, subject, remedy
+        )
+    if needs_whole_columns(options) and (whole > working or rows > footprint.most_scores):
+        subject = f"With `baseline` or `bootstrap`, whole columns of {rows:,} rows are held, which"
+        if rows > footprint.most_scores:
+            raise InputError(f"{subject} is more than the {footprint.most_scores:,} that fit here.")
+        raise _too_small(limit, limit_for(whole), subject, " Without them, any length fits.")
+
+    most_lanes = min(devices or threads, max(models, 1))
+    most_lanes = int(min(most_lanes, 1 + (working / 2 + START_UP_SLACK) // summarising))
+    if whole <= working:
+        lanes = int(min(most_lanes, (working - shared) // max(each + dataset.opening_bytes, 1)))
+    else:
+        per_row = spilled_bytes(options, footprint, dataset.score_bytes)
+        # Each run also keeps where its slices start.
+        runs = min(MOST_RUNS, max(START_UP_SLACK // (16 * dataset.slice_count), 1))
+        least = max(rows / runs, LEAST_CAPACITY) * per_row
+        if dataset.slice_count == 1:
+            least = min(least, ALWAYS_ENOUGH / 2)
+        if working < least:
+            raise _too_small(
+                limit, min(limit_for(least), limit_for(whole)), f"A run on {rows:,} rows"
+            )
+        # What a model needs to be opened is checked then: ids in order need none of it.
+        opening = dataset.opening_bytes if dataset.opening_bytes < working else 0
+        lanes, shared = int(min(most_lanes, max(working // (4 * least + opening), 1))), 0
+    lane_bytes = working / lanes
+    room = (lane_bytes - shared / lanes) // (each + dataset.opening_bytes + summarising)
+    together = min(footprint.batch_scores // rows, room, -(-models // lanes))
+    return Plan(
+        lanes,
+        max(threads // lanes, 1),
+        int(lane_bytes),
+        lanes if shared else 1,
+        int(max(together, 1)),
+    )

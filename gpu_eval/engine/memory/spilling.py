@@ -1,0 +1,175 @@
+"""A column too long for memory: sorted in runs on disk, then swept range by range of keys."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...core.arrays import Array, on_host
+from ...core.contract import Backend, Chunk, HostScores, Query, Summary, Window
+from ...core.keys import codec_for
+from ...core.rows import Rows
+from ...sources.columns import MissingScores, ScoreBatch
+from ...sources.scratch import ScratchFile
+from ...sources.workspace import CHUNK_ROWS
+from .merging import add_range, put_segments
+from .sorted_blocks import SortedRun
+
+MOST_FENCES = 1 << 21
+RANGE_FILL = 0.7  # Ranges aim at this share of the capacity, since fences only estimate their size.
+
+Span = tuple[SortedRun, int, int]
+
+
+@dataclass
+class Spill:
+    backend: Backend
+    batch: ScoreBatch  # Of one column.
+    query: Query
+    sliced: bool
+    capacity: int  # Rows that may be in memory at once.
+    scratch: str | None
+    check_stop: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self._truth, self._codec = self.batch.columns[0].truth, codec_for(self.batch.dtype)
+        self._segments = self._truth.slice_count if self.sliced else 1
+        self._total = Summary.blank(self._segments, self.query)
+        self._buffer = np.empty(self.capacity, self._codec.key)
+        runs = -(-len(self._truth) // self.capacity)
+        self._spacing = max(self.capacity // (8 * runs), len(self._truth) // MOST_FENCES, 1)
+
+    def summarise(self) -> Summary:
+        runs = list(self._sorted_runs())
+        sizes = self._truth.slice_sizes.sum(axis=1) if self.sliced else np.array([len(self._truth)])
+        ends, first = sizes.cumsum(), 0
+        while first < self._segments:
+            room = ends[first] - sizes[first] + self.capacity
+            last = int(ends.searchsorted(room, "right"))
+            if last == first:
+                self._sweep_in_ranges(runs, first)
+            elif sizes[first:last].any():
+                put_segments(self._total, first, self._sweep_whole(runs, first, last))
+            first = max(last, first + 1)
+        if self._total.curves:
+            self._total.curves = [np.concatenate(self._total.curves)]
+        return self._total
+
+    def _stretches(self) -> Iterator[tuple[int, Array]]:
+        """The scores, `capacity` at a time, in one reused buffer."""
+        buffer, start, filled = self._buffer.view(self._codec.stored)[: self.capacity], 0, 0
+        chunks: Iterator[Chunk] = (chunk for piece in self.batch.pieces() for chunk in piece())
+        for _, _, values in chunks:
+            while len(values):
+                size = min(len(values), self.capacity - filled)
+                buffer[filled : filled + size] = on_host(values[:size])
+                values, filled = values[size:], filled + size
+                if filled == self.capacity:
+                    yield start, buffer
+                    start, filled = start + filled, 0
+        if filled:
+            yield start, buffer[:filled]
+
+    def _sorted_runs(self) -> Iterator[SortedRun]:
+        file = ScratchFile(self.scratch)
+        query = Query(
+            calibration=self.query.calibration,
+            logits=self.query.logits,
+            sweep=False,
+            sorted_rows=True,
+        )
+        for start, scores in self._stretches():
+            positive, weights, slices = self._truth.block(start, start + scores.size, self.sliced)
+            rows = Rows(positive, weights, slices, self._segments)
+            found = self.backend.start(rows, HostScores([scores], self.batch.dtype), query)()
+            if found.holds_nan(self._codec).any():
+                raise MissingScores
+            if found.calibration is not None:
+                earlier = self._total.calibration
+                with np.errstate(invalid="ignore"):  # Infinite scores are no probabilities.
+                    self._total.calibration = found.calibration + (
+                        0 if earlier is None else earlier
+                    )
+            assert found.sorted_keys is not None
+            yield SortedRun.write(
+                file, found.sorted_keys, found.sorted_weights, rows.offsets, self._spacing
+            )
+            del rows, found, positive, weights, slices
+
+    def _load(self, spans: Sequence[Span]) -> tuple[Array, Array | None]:
+        keys = self._buffer[: sum(stop - start for _, start, stop in spans)]
+        weights = np.empty(keys.size) if self._truth.weights else None
+        filled = 0
+        for run, start, stop in spans:
+            if stop > start:
+                run.read_keys(start, keys[filled : filled + stop - start])
+                if weights is not None:
+                    run.read_weights(start, weights[filled : filled + stop - start])
+                filled += stop - start
+        return keys, weights
+
+    def _sweep(self, keys: Array, rows: Rows, window: Window | None) -> Summary:
+        self.check_stop()
+        # An unsigned score's key is its complement, so the backend arrives at these very keys.
+        scores = HostScores([np.invert(keys, out=keys)], keys.dtype.name)
+        query = replace(self.query, calibration=False, window=window)
+        return self.backend.start(rows, scores, query)()
+
+    def _sweep_whole(self, runs: Sequence[SortedRun], first: int, last: int) -> Summary:
+        """Segments that fit in memory together."""
+        bounds = [run.offsets[2 * first : 2 * last + 1] for run in runs]
+        spans = [(run, int(b[0]), int(b[-1])) for run, b in zip(runs, bounds, strict=True)]
+        keys, weights = self._load(spans)
+        numbers = np.arange(2 * (last - first), dtype=np.int32)
+        parts = np.concatenate([np.repeat(numbers, np.diff(b)) for b in bounds])
+        rows = Rows(parts % 2 == 0, weights, parts // 2 if self.sliced else None, last - first)
+        return self._sweep(keys, rows, None)
+
+    def _sweep_in_ranges(self, runs: Sequence[SortedRun], segment: int) -> None:
+        totals = self._truth.slice_totals[segment] if self.sliced else self._truth.totals
+        for key, spans in self._ranges(runs, segment):
+            classes = spans[: len(runs)], spans[len(runs) :]
+            sizes = [sum(stop - start for _, start, stop in side) for side in classes]
+            if sum(sizes) <= self.capacity:
+                keys, weights = self._load(spans)
+                rows = Rows(np.repeat([True, False], sizes), weights)
+            else:  # One tie, too large to load: two weighted rows stand for it.
+                tied = np.array([self._weigh(side) for side in classes], float)
+                rows = Rows(np.array([True, False])[tied > 0], tied[tied > 0])
+                keys = np.full(len(rows), key, self._codec.key)
+            above = self._total.ends[segment, 1]
+            window = Window((above["tp"], above["fp"]), (totals[0], totals[1]))
+            add_range(self._total, segment, self._sweep(keys, rows, window))
+
+    def _ranges(self, runs: Sequence[SortedRun], segment: int) -> Iterator[tuple[int, list[Span]]]:
+        """Each range's last key and its spans, positives first. Only a tie exceeds the capacity."""
+        parts = [
+            (run, int(run.offsets[part]), int(run.offsets[part + 1]))
+            for part in (2 * segment, 2 * segment + 1)
+            for run in runs
+        ]
+        fences = np.sort(np.concatenate([run.fences_of(start, stop) for run, start, stop in parts]))
+        step = max(int(RANGE_FILL * self.capacity) // self._spacing, 1)
+        planned = {*fences[step::step].tolist(), int(np.iinfo(self._codec.key).max)}
+        pending, low = sorted(planned, reverse=True), 0
+        while pending:
+            high = pending[-1]
+            spans = [(run, start, run.end_of(high, start, stop)) for run, start, stop in parts]
+            size = sum(stop - start for _, start, stop in spans)
+            if size > self.capacity and high > low:
+                # A planned bound most likely fell on a heavy tie; failing that, bisect.
+                pending.append(high - 1 if high in planned else (low + high) // 2)
+                continue
+            if size:
+                yield high, spans
+            parts = [(run, end, part[2]) for (run, _, end), part in zip(spans, parts, strict=True)]
+            low = pending.pop() + 1
+
+    def _weigh(self, spans: Sequence[Span]) -> float:
+        if not self._truth.weights:
+            return sum(stop - start for _, start, stop in spans)
+        return sum(
+            float(run.read_weights(first, np.empty(min(CHUNK_ROWS, stop - first))).sum())
+            for run, start, stop in spans
+            for first in range(start, stop, CHUNK_ROWS)
+        )

@@ -1,0 +1,1 @@
+"""Holding a result to requirements."""

@@ -1,0 +1,229 @@
+"""Holding a result to requirements. What is undefined, failed or absent never passes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ...errors import InputError, counted, listing, quoted, suggestion
+from ...options import OPTIONAL_METRICS, Options
+from ...text import number, printable
+from ..measures import differences
+from ..preview import aligned
+from .quantities import (
+    Readable,
+    Value,
+    options_that_bear_on,
+    options_that_define,
+    require_options,
+    values_of,
+)
+from .requirements import OPERATORS, Requirement, read_rules_file
+
+_SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("requirement", "model", "slice")),
+        *((name, pa.float64()) for name in ("value", "bound")),
+        ("passed", pa.bool_()),
+        ("notes", pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Verdict:
+    """True if every requirement was met.
+
+    `table` has a row for each requirement and model: `requirement model slice value bound passed
+    notes`. For a requirement on slices, the row shows the worst of them.
+
+    `warnings` are the run's, then the gate's own: reasons to doubt the verdict, whichever it is.
+    """
+
+    table: pa.Table
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return all(self.table["passed"].to_pylist())
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        def cells(row: dict[str, Any]) -> list[str]:
+            subject = [printable(row[name] or "") for name in ("requirement", "model", "slice")]
+            return [*subject, number(row["value"], 6), printable(row["notes"] or "")]
+
+        failed = [cells(row) for row in self.table.to_pylist() if not row["passed"]]
+        warnings = (f"warning: {printable(warning)}" for warning in self.warnings)
+        return "\n".join([tally(self), *aligned(failed), *warnings])
+
+
+def tally(verdict: Verdict) -> str:
+    checks = verdict.table["passed"].to_pylist()
+    doubts = f", with {counted(len(verdict.warnings), 'warning')}" * bool(verdict.warnings)
+    if all(checks):
+        return f"Gate passed: {counted(len(checks), 'check')}{doubts}."
+    return f"Gate failed: {checks.count(False):,} of {counted(len(checks), 'check')}{doubts}."
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Requirements, with the model and the earlier results that they refer to."""
+
+    requirements: list[Requirement]
+    model: str | None
+    against: Any
+
+    @classmethod
+    def read(cls, require: Any, rules: Any, model: str | None, against: Any) -> "Gate":
+        settings = read_rules_file(Path(rules)) if rules is not None else {}
+        texts = [
+            text
+            for given in (settings.get("require", []), require)
+            for text in (given if isinstance(given, list | tuple) else [given])
+        ]
+        if not texts:
+            raise InputError("A gate needs a requirement, such as 'roc_auc>=0.9'.")
+        against = settings.get("against") if against is None else against
+        gate = cls([*map(Requirement.parse, texts)], model or settings.get("model"), against)
+        if against is None and any(requirement.relative for requirement in gate.requirements):
+            raise InputError("`previous` in a requirement needs `against`, the earlier results.")
+        return gate
+
+    def extend(self, options: Options) -> Options:
+        """For a run that has not begun: add the metrics and rules needed, and refuse the rest."""
+        metrics = [w.column for w in self.requirements if w.column in OPTIONAL_METRICS]
+        rules = [w.at for w in self.requirements if w.at and options.thresholds_from is None]
+        options = options.asking_also(metrics, rules)
+        settings = options.describing_results() | {"baseline": options.baseline}
+        for wanted in self.requirements:
+            carried = options.thresholds_from is not None  # Its rules are not known yet.
+            require_options(
+                replace(wanted, at=None) if carried else wanted, settings, options.rank_by
+            )
+        return options
+
+    def refuse_other_quantities(self, options: Mapping[str, Any], earlier: Readable) -> None:
+        """Refuse `previous` where the earlier run has no such quantity, or meant another by it."""
+        then = earlier.manifest["options"]
+        for wanted in (wanted for wanted in self.requirements if wanted.relative):
+            require_options(wanted, then, then["rank_by"])
+            names = options_that_define(wanted)
+            for difference in differences({"options": options}, earlier.manifest, names):
+                raise InputError(
+                    f"The requirement {quoted(wanted.text)} would compare two different "
+                    f"quantities: the earlier run had {difference}."
+                )
+
+    def doubts(self, result: Readable, earlier: Readable | None) -> list[str]:
+        """The gate's own warnings."""
+        relative = [wanted for wanted in self.requirements if wanted.relative]
+        found = []
+        scopes = {wanted.model or self.model for wanted in self.requirements}
+        if "best" in scopes and "best" in result.metrics["model"].to_pylist()[1:]:
+            found.append("`best` means the highest ranked. For the model named so, write [b]est.")
+        if None not in scopes and (failures := result.manifest["failures"]):
+            found.append(f"Failed, and so could not be ranked: {listing(failures, len(failures))}.")
+        if relative and earlier and earlier.manifest == result.manifest:
+            found.append("`against` is this very result, so `previous` compares it with itself.")
+        if earlier and not relative:
+            found.append("`against` has no effect, since no requirement speaks of `previous`.")
+        if self.model and all(
+            wanted.model not in (None, self.model) for wanted in self.requirements
+        ):
+            found.append(
+                f"The model {quoted(self.model)} is ignored: each requirement names its own."
+            )
+        for wanted in relative if earlier else ():
+            assert earlier
+            names = options_that_bear_on(wanted)
+            names += ["rank_by"] * ((wanted.model or self.model) == "best")
+            found += [
+                f"`previous` may have measured something else: the earlier run had {difference}."
+                for difference in differences(result.manifest, earlier.manifest, names)
+            ]
+        return list(dict.fromkeys(found))
+
+    def judge(self, result: Readable, earlier: Readable | None) -> Verdict:
+        for wanted in self.requirements:
+            require_options(wanted, options := result.manifest["options"], options["rank_by"])
+        if earlier:
+            self.refuse_other_quantities(result.manifest["options"], earlier)
+        rows = [
+            {"requirement": wanted.text, "passed": False, **row}
+            for wanted in self.requirements
+            for row in self._rows(wanted, result, earlier)
+        ]
+        return Verdict(
+            pa.Table.from_pylist(rows, _SCHEMA),
+            (*result.manifest["warnings"], *self.doubts(result, earlier)),
+        )
+
+    def _rows(
+        self, wanted: Requirement, result: Readable, earlier: Readable | None
+    ) -> Iterator[dict[str, Any]]:
+        scope, values = wanted.model or self.model, values_of(wanted, result)
+        previous = {}
+        if wanted.relative and earlier:
+            any_size = replace(wanted, slice_rows=wanted.slice_rows and 0)
+            previous = values_of(any_size, earlier)
+        errors, models = result.manifest["failures"], _models(scope, result)
+        if not models:
+            yield {"notes": "it applies to no model"}
+        baseline = result.manifest["baseline"]
+        if wanted.compared and baseline in models and baseline not in errors:
+            models.remove(baseline)
+            if not models:
+                yield {"model": baseline, "notes": "this is the baseline, so it has no difference"}
+        for name in models:
+            # The best is held to the earlier best, whatever their names.
+            counterparts = _models(scope, earlier) if earlier and scope == "best" else [name]
+            then = previous.get(counterparts[0], {}) if counterparts else {}
+            if name in errors:
+                yield {"model": name, "notes": f"the model failed: {errors[name]}"}
+            elif name not in values:
+                yield {"model": name, "notes": "it matches nothing in this model's results"}
+            else:
+                yield {"model": name, **_worst(wanted, values[name], then)}
+
+
+def _worst(
+    wanted: Requirement, found: dict[str | None, Value], previous: dict[str | None, Value]
+) -> dict[str, Any]:
+    checks = []
+    for label, (value, note, caveat) in found.items():
+        start = previous.get(label, Value(None, None)).value if wanted.relative else 0
+        bound = None if start is None else float(start + wanted.bound)
+        if value is None or bound is None:
+            note = f"undefined: {note}" if value is None else "the earlier result has no such value"
+            passed, margin = False, float("-inf")
+        else:
+            passed, note = OPERATORS[wanted.operator](value, bound), caveat
+            margin = (value - bound) * (1 if ">" in wanted.operator else -1)
+        shown = None if value is None else float(value)
+        row = {"slice": label, "value": shown, "bound": bound, "passed": passed, "notes": note}
+        checks.append((passed, margin, row))
+    worst: dict[str, Any] = min(checks, key=lambda check: check[:2])[2]
+    if wanted.slice_rows is not None:
+        share = f"{sum(check[0] for check in checks):,} of {counted(len(checks), 'slice')} passed"
+        worst["notes"] = "; ".join(filter(None, (share, worst["notes"])))
+    return worst
+
+
+def _models(scope: str | None, result: Readable) -> list[str]:
+    names: list[str] = result.metrics["model"].to_pylist()
+    if scope is None:
+        return names
+    if scope == "best":
+        ranked = result.metrics[result.manifest["options"]["rank_by"]][0].is_valid
+        return names[:1] if ranked else []
+    if scope in names:
+        return [scope]
+    if not any(wildcard in scope for wildcard in "*?["):
+        raise InputError(f"There is no model {quoted(scope)}. {suggestion(scope, names)}")
+    return [name for name in names if fnmatchcase(name, scope)]

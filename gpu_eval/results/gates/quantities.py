@@ -1,0 +1,121 @@
+"""Finding the values that a requirement speaks of."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from ...arrow import rows_of
+from ...errors import InputError, listing, quoted
+from ...metrics.intervals import INTERVALS, NO_WIDTH, ROUNDING
+from ...metrics.operating_points import CARRIED, broken_bound
+from ...metrics.tabulation import slice_label
+from ...options import CALIBRATION_METRICS, DEFAULT_METRICS, OPTIONAL_METRICS
+from ...rules import parse_rule
+from .requirements import Requirement
+
+BLOCK_ROWS = 2000  # As Python objects, rows take twenty times the room.
+
+
+class Readable(Protocol):
+    """A `Result`, which itself imports the gate."""
+
+    @property
+    def metrics(self) -> pa.Table: ...
+    @property
+    def slices(self) -> pa.Table: ...
+    @property
+    def manifest(self) -> dict[str, Any]: ...
+
+
+class Value(NamedTuple):
+    value: float | None
+    note: str | None  # Why it is undefined, if it is.
+    caveat: str | None = None  # What to know of it otherwise.
+
+
+def require_options(wanted: Requirement, options: Mapping[str, Any], rank_by: str) -> None:
+    """Refuse a requirement that a run with these options cannot answer."""
+    tested = DEFAULT_METRICS if options["bootstrap"] else DEFAULT_METRICS[:1]
+    metric, _, end = wanted.column.rpartition("_")
+    remedy = None
+    if wanted.slice_rows is not None and not options["by"]:
+        remedy = "`by`"
+    elif wanted.at and wanted.at not in map(parse_rule, options["at"]):
+        remedy = f"`at` {wanted.at} (not only {listing(options['at'], len(options['at']))})"
+        remedy += ", made before it serves as `thresholds_from`" * ("thresholds_from" in options)
+    elif wanted.compared and options["baseline"] is None:
+        remedy = "`baseline`"
+    elif wanted.compared and wanted.compared not in (*tested, rank_by):
+        remedy = (
+            "`bootstrap`" if wanted.compared in DEFAULT_METRICS else f"`rank_by` {wanted.compared}"
+        )
+    elif end in ("low", "high") and metric in DEFAULT_METRICS and metric not in tested:
+        remedy = "`bootstrap`"
+    elif wanted.column in OPTIONAL_METRICS and wanted.column not in options["metrics"]:
+        remedy = f"`metrics` {wanted.column}"
+    if remedy:
+        raise InputError(f"The requirement {quoted(wanted.text)} needs a run with {remedy}.")
+
+
+def values_of(wanted: Requirement, result: Readable) -> dict[str, dict[str | None, Value]]:
+    """By model, then by slice; the slice is None for the whole data."""
+    options, sliced = result.manifest["options"], wanted.slice_rows is not None
+    require_options(wanted, options, options["rank_by"])
+    if wanted.at:
+        name, key = "slice_operating_points" if sliced else "operating_points", "rule"
+        accepted = [rule for rule in options["at"] if parse_rule(rule) == wanted.at]
+    elif wanted.compared:
+        name, key, accepted = "comparisons", "metric", [wanted.compared]
+    else:
+        name, key, accepted = "slices" if sliced else "metrics", "", []
+    by = result.slices.column_names[: len(options["by"])] if sliced else []
+
+    def subject(row: dict[str, Any]) -> tuple[str, str | None]:
+        return row["model"], slice_label({name: row[name] for name in by}) if sliced else None
+
+    sizes = rows_of(result.slices.select([*by, "model", "rows"])) if wanted.slice_rows else []
+    small = {subject(row) for row in sizes if row["rows"] < wanted.slice_rows}
+    is_carried = bool(wanted.at) and "thresholds_from" in options
+    values: dict[str, dict[str | None, Value]] = defaultdict(dict)
+    for batch in getattr(result, name).to_batches(BLOCK_ROWS):
+        for row in rows_of(batch):
+            if (not key or row[key] in accepted) and subject(row) not in small:
+                model, label = subject(row)
+                while label in values[model]:  # A null and the text "null" are two slices.
+                    label = f"{label}'"
+                values[model][label] = _value(row, wanted.column, is_carried)
+    return dict(values)
+
+
+def _value(row: Mapping[str, Any], column: str, is_carried: bool) -> Value:
+    if column in INTERVALS and row[column] is not None:
+        metric = column.rpartition("_")[0]
+        if row[f"{metric}_high"] - row[f"{metric}_low"] < ROUNDING:  # The first release kept these.
+            return Value(None, NO_WIDTH)
+    caveat = "; ".join(filter(None, (CARRIED, broken_bound(row)))) if is_carried else None
+    return Value(row[column], row["notes"], caveat)
+
+
+def options_that_define(wanted: Requirement) -> list[str]:
+    """With another value of any of these, the quantity is another quantity."""
+    rule, metric = wanted.at and wanted.at.kind, wanted.compared or wanted.column
+    applies = {
+        "max_fpr": metric.startswith("partial_auc"),
+        "beta": metric == "f_beta" or rule == "max_f_beta",
+        "costs": rule == "min_cost",
+    }
+    return [name for name, does in applies.items() if does]
+
+
+def options_that_bear_on(wanted: Requirement) -> list[str]:
+    """With another value of any of these, comparing the quantity may or may not be meant."""
+    applies = {
+        **dict.fromkeys(("label", "positive", "scores", "weight", "where"), True),
+        "thresholds_from": bool(wanted.at),
+        "logits": (wanted.compared or wanted.column) in CALIBRATION_METRICS,
+        "confidence": wanted.column.endswith(("_low", "_high")),
+        "baseline": bool(wanted.compared),
+    }
+    return [name for name, does in applies.items() if does]

@@ -1,0 +1,104 @@
+"""The language of gates: QUANTITY OPERATOR BOUND [on slices [>= ROWS]] [for MODEL]."""
+
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...errors import InputError, quoted, suggestion
+from ...metrics.intervals import INTERVALS
+from ...metrics.schema import COUNTS, DIFFERENCES, RATES
+from ...options import DEFAULT_METRICS, OPTIONAL_METRICS
+from ...rules import Rule, parse_number, parse_rule
+
+MAX_LENGTH = 1000
+MODEL_COLUMNS = (*DEFAULT_METRICS, *OPTIONAL_METRICS, *INTERVALS, "rows", "positives", "negatives")
+POINT_COLUMNS = (*RATES, *COUNTS, "threshold")
+OPERATORS: dict[str, Callable[[float, float], bool]] = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+_EXAMPLES = (
+    "Write it like 'roc_auc>=0.9', 'recall@fpr<=0.01 >= 0.6 for best', "
+    "'roc_auc.difference_low>=-0.002', 'roc_auc>=0.8 on slices>=1000' or 'roc_auc>=previous-0.01'."
+)
+_SLICES = re.compile(r" on slices(?: ?>= ?([0-9]{1,18}))?$")
+_COMPARISON = re.compile(r"(.*[^<>= ]) ?(>=|<=|>|<) ?(previous)? ?([^<>=]*)")
+
+
+@dataclass(frozen=True)
+class Requirement:
+    text: str
+    column: str
+    at: Rule | None  # For a column of the operating points.
+    compared: str | None  # The metric, for a column of the comparisons.
+    operator: str
+    bound: float  # Added to the earlier result's value, if `relative`.
+    relative: bool
+    slice_rows: int | None  # The least size of the slices that it applies to.
+    model: str | None
+
+    @classmethod
+    def parse(cls, text: object) -> "Requirement":
+        if not isinstance(text, str) or len(text) > MAX_LENGTH:
+            raise InputError(f"{quoted(text)} is not a requirement. {_EXAMPLES}")
+        condition, _, model = text.strip().partition(" for ")
+        condition = " ".join(condition.split())
+        slices = _SLICES.search(condition)
+        match = _COMPARISON.fullmatch(condition[: slices.start()] if slices else condition)
+        bound = match and parse_number(match[4].replace(" ", "") or ("0" if match[3] else ""))
+        if not match or bound is None or (match[3] and match[4][:1] not in ("", "+", "-")):
+            raise InputError(f"Cannot read the requirement {quoted(text)}. {_EXAMPLES}")
+        column, at, compared = _quantity(match[1], text)
+        if compared and slices:
+            raise InputError(f"In {quoted(text)}: models are not compared within slices.")
+        slice_rows = int(slices[1] or 0) if slices else None
+        relative = bool(match[3])
+        return cls(
+            text, column, at, compared, match[2], bound, relative, slice_rows, model.strip() or None
+        )
+
+
+def _quantity(quantity: str, text: str) -> tuple[str, Rule | None, str | None]:
+    name, at, rule = (part.strip() for part in quantity.partition("@"))
+    metric, _, column = name.rpartition(".")
+    if at and name in POINT_COLUMNS:
+        return name, parse_rule(rule), None
+    if not at and name in MODEL_COLUMNS:
+        return name, None, None
+    if not at and column in DIFFERENCES and metric in ("", *DEFAULT_METRICS, *OPTIONAL_METRICS):
+        return column, None, metric or "roc_auc"
+    if name in POINT_COLUMNS:
+        raise InputError(f"In {quoted(text)}: say where, as in {name}@0.5 or {name}@max_f1.")
+    differences = [f"{metric}.{column}" for metric in DEFAULT_METRICS for column in DIFFERENCES]
+    known = POINT_COLUMNS if at else (*MODEL_COLUMNS, *differences)
+    raise InputError(
+        f"In {quoted(text)}: {quoted(name)} is unknown here. {suggestion(name, known)}"
+    )
+
+
+def read_rules_file(path: Path) -> dict[str, Any]:
+    """A TOML file's `require`, `model` and `against`, the last relative to the file."""
+    import tomllib
+
+    try:
+        content = path.read_bytes()
+        utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        settings = tomllib.loads(content.decode("utf-16" if utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
+    known = ["require", "model", "against"]
+    for key, value in settings.items():
+        if key not in known:
+            raise InputError(f"{path} has the unknown key {quoted(key)}. {suggestion(key, known)}")
+        if key != "require" and not isinstance(value, str):
+            raise InputError(f"In {path}, `{key}` must be text in quotes, not {quoted(value)}.")
+    if "against" in settings:
+        settings["against"] = path.parent / Path(settings["against"]).expanduser()
+    return settings

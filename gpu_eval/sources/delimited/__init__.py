@@ -1,5 +1,0 @@
-"""CSV and TSV as people save them: text → layout → blocks of cells → typed batches."""
-
-from gpu_eval.sources.delimited.reader import read_delimited, spelled_numbers
-
-__all__ = ["read_delimited", "spelled_numbers"]

@@ -1,0 +1,1 @@
+"""Reading one file, or one table in memory, whatever its format."""

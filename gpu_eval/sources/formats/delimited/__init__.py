@@ -1,0 +1,5 @@
+"""CSV and TSV as people save them: text → layout → blocks of cells → typed batches."""
+
+from .reader import read_delimited, spelled_numbers
+
+__all__ = ["read_delimited", "spelled_numbers"]

@@ -1,0 +1,225 @@
+"""Callers' tables and arrays, which are neither copied nor changed where that can be avoided."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...core.arrays import is_on_device
+from ...errors import InputError, quoted
+from ..chunks import Chunk, at_home
+from ..files.locations import is_path
+from ..table import PIECE_ROWS, Column, Shard, chunks_of, columns_of, repeated_column
+from ..workspace import Workspace
+from .record_batches import BatchShard
+
+_DLPACK_GPU = (2, 13)  # CUDA and CUDA-managed memory.
+
+
+def _is_a(value: Any, library: str, *classes: str) -> bool:
+    """Without importing the library."""
+    module = sys.modules.get(library)
+    return bool(module) and isinstance(value, tuple(getattr(module, name) for name in classes))
+
+
+def is_one_column(data: Any) -> bool:
+    """Whether it is an array, a series or a list of values, rather than a table or paths."""
+    if isinstance(data, list | tuple):
+        return bool(data) and not any(map(is_path, data))
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        return not pa.types.is_struct(data.type)
+    is_series = _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series")
+    return is_series or (
+        hasattr(data, "__dlpack_device__") and not isinstance(data, pa.RecordBatch)
+    )
+
+
+def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return BatchShard.of_table(name, pa.table(data))
+    if isinstance(data, Mapping):
+        return ArrayShard(name, list(data.items()))
+    # Frames go column by column, so that one which Arrow cannot hold does not spoil the rest.
+    if _is_a(data, "pandas", "DataFrame"):
+        index = [n for n in data.index.names if n is not None and n not in data.columns]
+        levels = [(level, data.index.get_level_values(level)) for level in index]
+        return ArrayShard(name, [*data.items(), *levels], [str(level) for level in index])
+    if _is_a(data, "polars", "DataFrame"):
+        return ArrayShard(name, [(series.name, series) for series in data])
+    if is_one_column(data):
+        raise InputError(
+            f"{name.capitalize()} is one column, but needs labels and scores: pass a dict of "
+            'arrays such as {"label": y, "model": scores}.'
+        )
+    if hasattr(data, "__arrow_c_stream__"):
+        stream = pa.RecordBatchReader.from_stream(data)
+        return BatchShard.of_stream(name, stream.schema, stream, workspace)
+    raise InputError(
+        f"Cannot read a {type(data).__name__} as a table. Pass a path, a data frame, an Arrow "
+        'table, or a dict of arrays such as {"label": y, "model": scores}.'
+    )
+
+
+def as_array(values: Any) -> tuple[Any, bool]:
+    """A NumPy, CuPy or Arrow array, and whether it holds the bits of bfloat16 values."""
+    if _is_a(values, "pandas", "DataFrame") or _is_a(values, "polars", "DataFrame"):
+        if values.shape[1] == 1:
+            values = getattr(values, "iloc", values)[:, 0]
+    elif _are_uneven_batches(values):
+        return _joined([*map(as_array, values)])
+    if _is_a(values, "polars", "Series") and values.dtype.is_object():
+        raise ValueError("it holds Python objects")
+    bfloat16 = str(getattr(values, "dtype", "")).endswith("bfloat16")
+    if _is_a(values, "torch", "Tensor"):
+        values = values.detach().view(sys.modules["torch"].int16) if bfloat16 else values.detach()
+    if isinstance(values, np.ma.MaskedArray):
+        return pa.array(values), False
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values, False
+    if hasattr(values, "__dlpack_device__") and not isinstance(values, np.ndarray):
+        values = _from_dlpack(values, bfloat16)
+    elif hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+        return pa.chunked_array(values), False
+    else:
+        given, values = values, _as_numpy(values)
+        if values is None or not (bfloat16 or values.dtype.kind in "biuf"):
+            return pa.array(
+                given if isinstance(given, np.ndarray) else list(given), from_pandas=True
+            ), False
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    if not values.ndim or values.ndim > 2:
+        raise ValueError(f"it has {values.ndim} dimensions, not 1 or 2")
+    return (values.view(np.uint16) if bfloat16 else values), bfloat16
+
+
+def _are_uneven_batches(values: Any) -> bool:
+    """Whether it is a list of arrays of several lengths, as a loop over batches collects."""
+    if not (isinstance(values, list | tuple) and all(getattr(v, "shape", ()) for v in values)):
+        return False
+    return len({len(batch) for batch in values}) > 1
+
+
+def _joined(batches: list[tuple[Any, bool]]) -> tuple[Any, bool]:
+    arrays, bfloat16 = zip(*batches, strict=True)
+    if len(set(bfloat16)) > 1:
+        raise ValueError("its batches differ in type")
+    if any(isinstance(array, pa.Array | pa.ChunkedArray) for array in arrays):
+        return pa.chunked_array([c for a in arrays for c in getattr(a, "chunks", [a])]), False
+    with at_home(arrays[0]) as device:
+        whole = np.concatenate(arrays)  # CuPy's arrays take this call over.
+        if device:
+            device.synchronize()
+    return whole, bfloat16[0]
+
+
+def _as_numpy(values: Any) -> Any:
+    try:
+        return np.asarray(values)
+    except ValueError:  # Ragged lists.
+        return None
+
+
+def _from_dlpack(values: Any, bfloat16: bool) -> Any:
+    kind, device = values.__dlpack_device__()
+    if kind not in _DLPACK_GPU:
+        return (
+            np.asarray(values)
+            if bfloat16 and hasattr(values, "__array__")
+            else np.from_dlpack(values)
+        )
+    try:
+        import cupy
+    except ImportError:
+        raise InputError(
+            "Arrays on a GPU need CuPy: install gpu-eval[cuda12] or gpu-eval[cuda13]."
+        ) from None
+    with cupy.cuda.Device(device) as owner:
+        array = values if isinstance(values, cupy.ndarray) else cupy.from_dlpack(values)
+        owner.synchronize()  # Whichever stream produced it, ours now come after.
+    return array
+
+
+def _type_of(array: Any) -> pa.DataType:
+    if isinstance(array, pa.Array | pa.ChunkedArray):
+        return array.type
+    return pa.float64() if array.dtype.kind == "f" else pa.null()
+
+
+class ArrayShard(Shard):
+    """Named arrays. A 2-D one is many columns, `name.0`, `name.1`..., along either axis."""
+
+    def __init__(self, name: str, items: list[tuple[Any, Any]], index: Sequence[str] = ()) -> None:
+        super().__init__(name, {}, [])
+        self._arrays: dict[tuple[str, ...], Any] = {}
+        converted: dict[str, tuple[Any, bool]] = {}
+        for key, values in ((str(key), values) for key, values in items):
+            try:
+                array, bfloat16 = as_array(values)
+            except InputError:
+                raise
+            except (pa.ArrowException, ValueError, TypeError, OverflowError, BufferError) as error:
+                problem = f"it is no array of numbers ({error})"
+                self.columns[key] = Column((key,), pa.null(), problem)
+                continue
+            if key in converted or key in self.columns:
+                converted.pop(key, None)
+                self.columns[key] = repeated_column((key,), _type_of(array))
+                continue
+            converted[key] = array, bfloat16
+            if _is_a(values, "pandas", "Series", "DataFrame"):
+                self.pandas_indexes[key] = values.index
+        arrays = [array for array, _ in converted.values()]
+        lengths = Counter(len(array) for array in arrays if getattr(array, "ndim", 1) == 1)
+        rows = max(lengths, key=lengths.__getitem__, default=len(arrays[0]) if arrays else 0)
+        for key, (array, bfloat16) in converted.items():
+            self._add(key, array, rows, bfloat16, key in index)
+        resident = any(map(is_on_device, self._raw_arrays()))
+        step = max(rows, 1) if resident else PIECE_ROWS  # On a device there is nothing to decode.
+        self._step, self.group_rows = step, [min(step, rows - at) for at in range(0, rows, step)]
+
+    def _raw_arrays(self) -> list[Any]:
+        return [array for array in self._arrays.values() if not isinstance(array, pa.Table)]
+
+    def _add(self, key: str, array: Any, rows: int, bfloat16: bool, is_index: bool) -> None:
+        if getattr(array, "ndim", 1) == 2:
+            models = array.T if len(array) == rows else array
+            for number, column in enumerate(models):
+                name = f"{key}.{number}" if len(models) > 1 else key
+                self._add(name, column, rows, bfloat16, is_index)
+        elif len(array) != rows:
+            problem = f"it has {len(array):,} rows, but others have {rows:,}; join any batches"
+            if pa.types.is_floating(_type_of(array)) or bfloat16:
+                self.columns[key] = Column((key,), pa.float64(), problem)  # A model that fails.
+            else:
+                self.columns[key] = Column((key,), pa.null(), problem)
+        elif isinstance(array, pa.Array | pa.ChunkedArray):
+            table = self._arrays[key,] = pa.table([array], [key])
+            for name, column in columns_of(table.schema).items():
+                self.columns[name] = replace(column, is_index=is_index)
+        elif array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+            self.columns[key] = Column((key,), pa.null(), f"{array.dtype} is not supported")
+        else:
+            self._arrays[key,] = array
+            type = pa.from_numpy_dtype(array.dtype)
+            self.columns[key] = Column((key,), type, None, is_index, bfloat16)
+
+    def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        for group in groups:
+            rows = slice(group * self._step, (group + 1) * self._step)
+            yield [self._chunk(column, rows) for column in columns]
+
+    def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
+        start = group * self._step
+        return [self._chunk(column, slice(start, start + rows)) for column in columns]
+
+    def _chunk(self, column: Column, rows: slice) -> Chunk:
+        if column.path[:1] not in self._arrays:
+            raise InputError(f"Column {quoted(column.path[0])} of {self.name}: {column.problem}.")
+        part = self._arrays[column.path[:1]][rows]
+        if not isinstance(part, pa.Table):
+            return part
+        return chunks_of(part.combine_chunks().to_batches()[0], [column])[0]

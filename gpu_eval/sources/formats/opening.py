@@ -1,0 +1,156 @@
+"""From a `Source` to a `Table`: recognising each file's format, and reading its outline."""
+
+import functools
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from ...errors import InputError, listing, quoted
+from ...names import lookup
+from ..files.file import Contents, File
+from ..files.finding import TEXT_SUFFIX, Source
+from ..filters.parsing import Filter
+from ..filters.partitions import hive_constants, may_match_partition
+from ..table import Column, Shard, Table
+from ..workspace import Workspace
+from .in_memory import shard_in_memory
+from .parquet import ParquetShard
+from .record_batches import BatchShard, IpcShard
+
+MAX_COLUMNS = 100_000
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_CODECS |= {b"BZh%d" % level: "bz2" for level in range(1, 10)}
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a run wants of a table, as far as that bears on opening it."""
+
+    where: Filter | None = None
+    keys: Collection[str] = ()  # Columns whose values tell rows apart: ids, slices, model names.
+    text_keys: Collection[str] = ()  # Those of them that will be matched with text.
+    skip_partitions: bool = True  # Leave files unopened if their Hive keys fail `where`.
+
+
+def open_table(source: Source, workspace: Workspace, needs: Needs) -> Table:
+    """Rows are not filtered yet."""
+    if not source.files:
+        shards = [shard_in_memory(source.name, source.data, workspace)]
+    else:
+        shards = _open_files(source.files, workspace, needs)
+        _settle_spelled_keys(source.name, shards, workspace, needs)
+    table = Table.of(source.name, shards)
+    if len(table.columns) > MAX_COLUMNS:
+        raise InputError(f"{source.name} has over {MAX_COLUMNS:,} columns. Split it by model.")
+    return table
+
+
+def _open_files(files: Sequence[File], workspace: Workspace, needs: Needs) -> list[Shard]:
+    last_columns: dict[str, Column] = {}
+
+    def open_shard(partition: tuple[File, dict[str, pa.Scalar]]) -> Shard:
+        nonlocal last_columns
+        file, constants = partition
+        shard = _open_file(file, workspace, needs)
+        if shard.columns == last_columns:  # One copy serves thousands of files.
+            shard.columns = last_columns
+        last_columns = shard.columns
+        shard.constants = {key: v for key, v in constants.items() if key not in shard.columns}
+        shard.all_constants = all_constants
+        return shard
+
+    all_constants = hive_constants(files)
+    partitions = list(zip(files, all_constants, strict=True))
+    where = needs.where if needs.skip_partitions else None
+    wanted = [
+        (file, constants)
+        for file, constants in partitions
+        if not where or may_match_partition(where, {k: v.as_py() for k, v in constants.items()})
+    ]
+    shards = workspace.map(open_shard, wanted or partitions[:1])
+    # A stored column outranks a key of the same name, which then says nothing about its rows.
+    shadowed = any(key in shard.columns for shard in shards for key in partitions[0][1])
+    if shadowed and len(wanted) < len(partitions):
+        return _open_files(files, workspace, replace(needs, skip_partitions=False))
+    return shards
+
+
+def _open_file(file: File, workspace: Workspace, needs: Needs) -> Shard:
+    try:
+        return _open_by_format(Contents(file, workspace), workspace, needs)
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"Cannot read {file}: {str(error).strip().rstrip('.')}. "
+            "If it is truncated or damaged, write it again."
+        ) from None
+
+
+def _open_by_format(contents: Contents, workspace: Workspace, needs: Needs) -> Shard:
+    name, tested = str(contents.file), [*needs.keys, *(needs.where.columns if needs.where else ())]
+    if contents.is_remote and name.endswith(".parquet"):
+        with suppress(pa.ArrowInvalid):  # Trusting the name spares a request.
+            return ParquetShard(contents, workspace, tested)
+    with contents.open() as stream:
+        start = stream.read(8)
+    if start.startswith(b"PAR1"):
+        return ParquetShard(contents, workspace, tested)
+    if start.startswith(b"ARROW1"):
+        return IpcShard(contents, workspace)
+    if start.startswith(b"\xff\xff\xff\xff"):
+        with contents.unchanged(), contents.open() as stream:
+            batches = pa.ipc.open_stream(stream)
+            return BatchShard.of_stream(name, batches.schema, batches, workspace)
+    if TEXT_SUFFIX.search(name):
+        from .delimited import read_delimited
+
+        codec = next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
+        with contents.unchanged():
+            batches = read_delimited(
+                lambda: pa.input_stream(contents.open(), compression=codec), name, needs.keys
+            )
+            shard = BatchShard.of_stream(name, batches.schema, batches, workspace)
+        shard.is_text = True
+        return shard
+    raise InputError(
+        f"{name} is not a Parquet or Arrow file: "
+        f"{f'it starts with {start!r}' if start else 'it is empty'}. "
+        "If it holds delimited text, end its name in .csv or .tsv."
+    )
+
+
+def _settle_spelled_keys(
+    table_name: str, shards: Sequence[Shard], workspace: Workspace, needs: Needs
+) -> None:
+    """Keys in text files become the numbers that they spell, unless two would merge: 1.1, 1.10."""
+    for key in (key for key in needs.keys if key not in needs.text_keys):
+        found = [(shard, shard.columns.get(lookup(key, shard.columns) or "")) for shard in shards]
+        spelled = [(s, c) for s, c in found if c and c.spelled and isinstance(s, BatchShard)]
+        if not spelled:
+            continue
+        from .delimited import spelled_numbers
+
+        cells = (c for s, column in spelled for (c,) in s.read(range(len(s.group_rows)), [column]))
+        texts = pa.chunked_array([chunk.unique() for chunk in cells], pa.string()).unique()
+        types = {column.spelled for _, column in spelled}
+        numbers = spelled_numbers(texts, types.pop() if len(types) == 1 else pa.float64())
+        if len(numbers.unique()) == len(texts):
+            for shard, column in spelled:
+                change = functools.partial(spelled_numbers, type=column.spelled)
+                shard.convert(column.path[0], column.spelled, change)
+        else:
+            counts = numbers.value_counts().to_pylist()
+            merged = next((c["values"] for c in counts if c["counts"] > 1), None)
+            alike = [
+                t
+                for t, n in zip(texts.to_pylist(), numbers.to_pylist(), strict=True)
+                if n == merged
+            ]
+            workspace.tell(
+                f"Column {quoted(key)} of {table_name} is read as text, to keep "
+                f"{listing(alike, len(alike))} apart.",
+                kind="spelled keys",
+            )

@@ -1,0 +1,150 @@
+"""Parquet files, read a few pages at a time."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ...arrow import is_null, is_plain_number, to_numpy
+from ...names import lookup
+from ..chunks import Chunk, decoded_row_bytes
+from ..files.file import Contents
+from ..table import Column, Shard, chunks_of, columns_of
+from ..times import NANOSECONDS, as_ticks
+from ..workspace import CHUNK_BYTES, CHUNK_ROWS, Workspace, chunk_rows
+
+# Without a buffer size, pyarrow loads a whole column chunk, however large its row group is.
+LOCAL_BUFFER = 1 << 16
+REMOTE_BUFFER = 4 << 20  # Each refill is a request.
+THRIFT_LIMIT = 2**31 - 1  # The defaults refuse the footers of very wide files.
+# A footer in memory, for each column and for each of its row groups; an open file adds as much
+# again for each column. Measured with pyarrow 27.
+FOOTER_COLUMN_BYTES, FOOTER_CHUNK_BYTES = 1200, 1000
+_UNITS = {"milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
+
+
+class ParquetShard(Shard):
+    """A Parquet file. Its footer is kept if there is room, and otherwise read again."""
+
+    def __init__(self, contents: Contents, workspace: Workspace, tested: Collection[str]) -> None:
+        """`tested` names the columns whose values are compared: with a filter, or each other."""
+        self._contents, self._open_files = contents, workspace.open_files
+        self._footer: pq.FileMetaData | None = None
+        self._int96_unit = "ns"
+        self._row_bytes: dict[str, float] = {}
+        self._leaves: dict[str, int] = {}
+        with self._file() as file:
+            footer, columns = file.metadata, columns_of(file.schema_arrow)
+        groups = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
+        super().__init__(str(contents.file), columns, groups)
+        size = footer.num_columns * (FOOTER_COLUMN_BYTES + FOOTER_CHUNK_BYTES * len(groups))
+        if workspace.reserve(self, size):
+            self._footer = footer
+        elif size > CHUNK_BYTES:
+            purpose = f"Reading the footer of {self.name}, with its {len(columns):,} columns,"
+            workspace.require_memory(size * workspace.threads, purpose)
+        if names := [name for wanted in tested if (name := lookup(wanted, columns))]:
+            self._widen_distant_times(names, footer)
+
+    def _open(self, gather: bool = False, **settings: Any) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            self._contents.open(),
+            metadata=self._footer,
+            pre_buffer=gather,
+            buffer_size=REMOTE_BUFFER if self._contents.is_remote else LOCAL_BUFFER,
+            page_checksum_verification=True,
+            thrift_string_size_limit=THRIFT_LIMIT,
+            thrift_container_size_limit=THRIFT_LIMIT // 16,
+            **{"coerce_int96_timestamp_unit": self._int96_unit, **settings},
+        )
+
+    @contextmanager
+    def _file(self, gather: bool = False) -> Iterator[pq.ParquetFile]:
+        key = self._contents, gather, self._int96_unit
+        file = self._open_files.take(key) or self._open(gather)
+        yield file
+        self._open_files.put_down(key, file)
+
+    def _leaf(self, name: str, footer: pq.FileMetaData) -> int | None:
+        """Where the footer describes a column that holds one value a row."""
+        if name not in self._leaves:
+            paths = (footer.schema.column(index).path for index in range(footer.num_columns))
+            self._leaves[name] = next((at for at, path in enumerate(paths) if path == name), -1)
+        return None if self._leaves[name] < 0 else self._leaves[name]
+
+    def _widen_distant_times(self, names: Sequence[str], footer: pq.FileMetaData) -> None:
+        """Spark's INT96 times wrap around as nanoseconds beyond the years 1677 to 2262."""
+
+        def is_int96(name: str) -> bool:
+            leaf = (
+                self._leaf(name, footer) if self.columns[name].type == pa.timestamp("ns") else None
+            )
+            return leaf is not None and footer.schema.column(leaf).physical_type == "INT96"
+
+        def is_distant(name: str) -> bool:
+            batches = self._open(coerce_int96_timestamp_unit="us").iter_batches(
+                CHUNK_ROWS, None, [name]
+            )
+            times = (as_ticks(chunks_of(batch, [self.columns[name]])[0]) for batch in batches)
+            return any((np.abs(to_numpy(t)) >= 2**63 // 1000)[~is_null(t)].any() for t in times)
+
+        if any(map(is_distant, old := [*filter(is_int96, names)])):
+            self._int96_unit = "us"
+            for name in old:
+                wide = replace(self.columns[name], type=pa.timestamp("us"), is_distant=True)
+                self.columns[name] = wide
+
+    def _bytes_per_row(self, column: Column, group: int, footer: pq.FileMetaData) -> float:
+        """Of text, once decoded. A dictionary can make that far more than the file's own size."""
+        name = ".".join(column.path)
+        if column.type not in (pa.string(), pa.binary()):
+            return 0
+        if (leaf := self._leaf(name, footer)) is None:
+            return 0
+        stored = footer.row_group(group).column(leaf)
+        size = stored.total_uncompressed_size
+        if name not in self._row_bytes and stored.has_dictionary_page:
+            first = next(self._open(read_dictionary=[name]).iter_batches(64, [group], [name]))
+            self._row_bytes[name] = decoded_row_bytes(chunks_of(first, [column])[0])
+        return max(size / self.group_rows[group], self._row_bytes.get(name, 0))
+
+    def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        # Many short column chunks in an object store are better fetched in a few requests.
+        rows = sum(self.group_rows[group] for group in groups)
+        gather = self._contents.is_remote and len(columns) * rows <= REMOTE_BUFFER // 2
+        names = [".".join(column.path) for column in columns]
+        with self._contents.unchanged(), self._file(gather) as file:
+            texts = [c for c in columns if not is_plain_number(c.type) and rows > 64]
+            widths = (sum(self._bytes_per_row(c, g, file.metadata) for c in texts) for g in groups)
+            step = chunk_rows(max(widths))
+            for batch in file.iter_batches(step, list(groups), names, use_threads=False):
+                yield chunks_of(batch, columns)
+
+    def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
+        names = [".".join(column.path) for column in columns]
+        with self._file() as file:
+            return chunks_of(
+                next(file.iter_batches(rows, [group], names, use_threads=False)), columns
+            )
+
+    def bounds(self, group: int, column: Column) -> tuple[Any, Any] | None:
+        if (footer := self._footer) is None:
+            with self._file() as file:
+                footer = file.metadata
+        if (leaf := self._leaf(".".join(column.path), footer)) is None:
+            return None
+        statistics = footer.row_group(group).column(leaf).statistics
+        if not (statistics and statistics.has_min_max):
+            return None
+        if not pa.types.is_temporal(column.type):
+            return statistics.min, statistics.max
+        stored = json.loads(statistics.logical_type.to_json())
+        unit = "D" if stored["Type"] == "Date" else _UNITS.get(stored.get("timeUnit"))
+        if unit is None:
+            return None
+        return statistics.min_raw * NANOSECONDS[unit], statistics.max_raw * NANOSECONDS[unit]

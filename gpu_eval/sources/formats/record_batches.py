@@ -1,0 +1,103 @@
+"""Shards made of Arrow record batches: IPC files, tables in memory and kept streams."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import pyarrow as pa
+
+from ...arrow import is_plain_number
+from ..chunks import Chunk, decoded_row_bytes
+from ..files.file import Contents
+from ..table import PIECE_ROWS, Column, Shard, chunks_of, columns_of
+from ..workspace import Workspace, chunk_rows, keep_batch
+
+SMALL_BATCH_BYTES = 16 << 20  # A column of a batch this size fits in a thread's own buffers.
+Loader = Callable[[], pa.RecordBatch]
+
+
+def _in_chunks(batch: pa.RecordBatch, columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+    whole = chunks_of(batch, columns)
+    step = chunk_rows(sum(map(decoded_row_bytes, whole)))
+    for start in range(0, batch.num_rows, step):
+        yield [chunk.slice(start, step) for chunk in whole]
+
+
+class BatchShard(Shard):
+    """Record batches that are in memory, or wait in scratch."""
+
+    def __init__(self, name: str, columns: dict[str, Column]) -> None:
+        super().__init__(name, columns, [])
+        self._loaders: list[Loader] = []
+
+    def add(self, rows: int, loader: Loader) -> None:
+        self.group_rows.append(rows)
+        self._loaders.append(loader)
+
+    @classmethod
+    def of_table(cls, name: str, table: pa.Table) -> "BatchShard":
+        shard = cls(name, columns_of(table.schema))
+        for batch in table.to_batches(PIECE_ROWS):
+            shard.add(batch.num_rows, lambda batch=batch: batch)  # type: ignore[misc]
+        return shard
+
+    @classmethod
+    def of_stream(
+        cls, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], workspace: Workspace
+    ) -> "BatchShard":
+        shard = cls(name, columns_of(schema))
+        for batch in batches:
+            shard.add(batch.num_rows, keep_batch(batch, workspace))
+        return shard
+
+    def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        for group in groups:
+            yield from _in_chunks(self._loaders[group](), columns)
+
+    def convert(self, name: str, type: pa.DataType, change: Callable[[pa.Array], pa.Array]) -> None:
+        """From now on, read the column `name` through `change`, which gives it this type."""
+
+        def changed(load: Loader) -> pa.RecordBatch:
+            batch = load()
+            place = batch.schema.get_field_index(name)
+            return batch.set_column(place, name, change(batch.column(place)))
+
+        self._loaders = [functools.partial(changed, load) for load in self._loaders]
+        self.columns = self.columns | {name: Column((name,), type)}
+
+
+def _require_room(column_bytes: float, file_name: str, workspace: Workspace) -> None:
+    if column_bytes > SMALL_BATCH_BYTES:
+        purpose = f"Reading the large record batches of {file_name}, unlike a Parquet file,"
+        workspace.require_memory(2 * column_bytes * workspace.threads, purpose)
+
+
+class IpcShard(Shard):
+    """An Arrow IPC (Feather) file. Only the wanted columns are read, a record batch at a time."""
+
+    def __init__(self, contents: Contents, workspace: Workspace) -> None:
+        self._contents, name = contents, str(contents.file)
+        with contents.open() as file:
+            whole = pa.ipc.open_file(file)
+            self._schema = whole.schema
+            # Rows are counted in a column of numbers, since one of text may be any size.
+            numbers = [at for at, f in enumerate(self._schema) if is_plain_number(f.type)]
+            if len(numbers) == len(self._schema):
+                batches = max(whole.num_record_batches * len(numbers), 1)
+                _require_room(file.size() / batches, name, workspace)
+            reader = self._reader(file, numbers[:1] or [0][: len(self._schema)])
+            rows = [reader.get_batch(i).num_rows for i in range(reader.num_record_batches)]
+        _require_room(8 * max(rows, default=0), name, workspace)  # If it was compressed.
+        super().__init__(name, columns_of(self._schema), rows)
+
+    def _reader(self, file: pa.NativeFile, fields: list[int]) -> pa.RecordBatchFileReader:
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+        return pa.ipc.open_file(file, options=options)
+
+    def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        fields = sorted({self._schema.get_field_index(column.path[0]) for column in columns})
+        with self._contents.unchanged(), self._contents.open() as file:
+            reader = self._reader(file, fields)
+            for group in groups:
+                batch = reader.get_batch(group)
+                batch.validate()  # The format has no checksums, and we read its buffers directly.
+                yield from _in_chunks(batch, columns)

@@ -1,0 +1,209 @@
+"""Long tables, where a column or a Hive key says which model each row belongs to."""
+
+import hashlib
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...arrow import from_numpy, python_values, to_numpy
+from ...errors import InputError, counted, quoted
+from ...names import natural_key
+from ...options import Options
+from .. import doubts
+from ..columns import ScoreColumn
+from ..dataset import Dataset, Model
+from ..files.finding import Source
+from ..filters.parsing import Filter
+from ..formats.record_batches import BatchShard
+from ..ids.alignment import id_types, repeated_ids
+from ..ids.index import IdIndex
+from ..labels import read_labels, read_weights
+from ..roles import Roles, find_scores
+from ..scores import score_bytes, score_dtype, stored_dtype
+from ..slicing import Groups, read_slices
+from ..table import PIECE_ROWS, Piece, Table
+from ..truth import Truth
+from ..workspace import Workspace, keep_batch
+
+SORTING_BYTES = 128  # For each row of a model that is put in id order: two copies and an index.
+DEALING_SHARE = 0.1  # Of the memory limit: rows that are dealt out to their models at a time.
+MOST_DEALT_BYTES = 256 << 20
+
+
+def open_long(
+    source: Source,
+    table: Table,
+    roles: Roles,
+    options: Options,
+    where: Filter | None,
+    workspace: Workspace,
+) -> Dataset:
+    scores = find_scores(table, roles.names, options, where, workspace)
+    if options.baseline is not None and not options.id:
+        workspace.warn("Models' rows are paired by position. To match them by id, give `id`.")
+    # Read whole, because a bad label or weight fails the run rather than one model.
+    is_positive, classes = read_labels(table, roles.label, options.positive, workspace)
+    positive_share = is_positive.count() / table.rows
+    del is_positive
+    if roles.weight:
+        read_weights(table, roles.weight, workspace)
+    needed = list(dict.fromkeys([*roles.names, *scores]))
+    workspace.warnings.extend(doubts.about_the_scores(table, scores, roles, classes, options))
+    workspace.warnings.extend(doubts.about_pandas_indexes(table.pandas_indexes(needed)))
+    parts = _split(table, roles, needed, workspace)
+    rows = max(part.rows for part in parts.values())
+    held = int(_sorting_bytes(table, needed) * rows) if options.id else 0
+    workspace.require_memory(held, "Putting each model's rows in id order")
+    # Models on the same rows share one truth, and so can share a batch.
+    truths: weakref.WeakValueDictionary[str, Truth] = weakref.WeakValueDictionary()
+
+    def open_column(name: str, column: str) -> ScoreColumn:
+        part, id_digest, note = parts[name], "", None
+        dtype = score_dtype(part, column)
+        if options.id:
+            part, id_digest, note = _in_id_order(part, needed, options)
+        truth = replace(
+            Truth.read(part, roles, options, workspace), id_digest=id_digest, classes=classes
+        )
+        if not options.by:
+            truth = truths.setdefault(truth.digest, truth)
+        return ScoreColumn(truth, truth.restrict(part), column, dtype, note)
+
+    def model(name: str, column: str) -> Model:
+        title = name if len(scores) == 1 else f"{name}/{column}"
+        return Model(title, lambda: open_column(name, column), column, name)
+
+    models = [model(name, column) for name in sorted(parts, key=natural_key) for column in scores]
+    dtypes = {stored_dtype(column) for name in scores for _, column in table.variants(name)}
+    if dtypes == {None}:
+        score_dtype(table, scores[0])  # Raises, with the reason.
+    width = max(score_bytes(dtype or "float32") for dtype in dtypes)
+    slices = read_slices(table, roles.by, workspace)[1] if roles.by else None
+    return Dataset(
+        models=models,
+        source=source,
+        roles=roles,
+        classes=classes,
+        rows=rows,
+        score_bytes=width,
+        positive_share=positive_share,
+        slice_count=1 if slices is None else len(slices),
+        slice_bytes=0 if slices is None else slices.nbytes / len(slices),
+        shares_truth=False,
+        opening_bytes=held,
+    )
+
+
+def _sorting_bytes(table: Table, needed: Sequence[str]) -> float:
+    """For each row, going by the first ones. Long text takes more than the usual allowance."""
+    arrays = next(table.scan_arrow(needed))
+    return max(SORTING_BYTES, 4 * sum(array.nbytes for array in arrays) / len(arrays[0]))
+
+
+def _split(
+    table: Table, roles: Roles, needed: Sequence[str], workspace: Workspace
+) -> dict[str, Table]:
+    """Each model's rows. The columns with roles get one type for all models."""
+    pieces: dict[object, list[Piece]] = defaultdict(list)
+    key, columns = roles.model or "", table.columns
+    if all(key in shard.constants for shard in table.shards):
+        for piece in table.pieces:
+            pieces[piece.shard.constants[key].as_py()].append(piece)
+    else:
+        for value, shard in _deal(table, key, needed, workspace).items():
+            pieces[value], columns = list(Table.of(table.name, [shard]).pieces), shard.columns
+    if None in pieces:
+        raise InputError(
+            f"Column {quoted(key)} of {table.name} names no model in some rows. "
+            "Fill it in, or leave them out with `where`."
+        )
+    shared = {name: table.common_type(name) for name in roles.others}
+    names = {v: v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in pieces}
+    return {
+        name: Table(f"{table.name} (model {quoted(name)})", columns, pieces[value], shared)
+        for value, name in names.items()
+    }
+
+
+def _empty_shard(table: Table, names: Sequence[str]) -> BatchShard:
+    columns = {
+        name: replace(table.columns[name], path=(name,), type=table.common_type(name))
+        for name in names
+    }
+    return BatchShard(table.name, columns)
+
+
+def _gathered(table: Table, needed: Sequence[str], most_bytes: float) -> Iterator[pa.Table]:
+    """The table in parts of about that size."""
+    batches, size = [], 0
+    for arrays in table.scan_arrow(needed):
+        batches.append(pa.record_batch(arrays, list(needed)))
+        if (size := size + batches[-1].nbytes + 16 * batches[-1].num_rows) >= most_bytes:
+            yield pa.Table.from_batches(batches)
+            batches, size = [], 0
+    if batches:
+        yield pa.Table.from_batches(batches)
+
+
+def _deal(
+    table: Table, key: str, needed: Sequence[str], workspace: Workspace
+) -> dict[object, BatchShard]:
+    """One pass over the table, in large parts, so that even mixed models get few, long batches."""
+    groups, columns = Groups(table, [key], workspace), _empty_shard(table, needed).columns
+    shards: dict[int, BatchShard] = defaultdict(lambda: BatchShard(table.name, columns))
+    most_bytes = min(DEALING_SHARE * workspace.memory_limit, MOST_DEALT_BYTES)
+    for part in _gathered(table, needed, most_bytes):
+        numbers = np.concatenate([groups.number([chunk]) for chunk in part[key].chunks])
+        # The narrowest type, because NumPy's stable sort is a radix sort up to 16 bits.
+        order = numbers.astype(np.min_scalar_type(numbers.max())).argsort(kind="stable")
+        (batch,) = part.combine_chunks().to_batches()
+        for number, rows in enumerate(np.split(order, np.bincount(numbers).cumsum()[:-1])):
+            for start in range(0, rows.size, PIECE_ROWS):
+                own = batch.take(from_numpy(rows[start : start + PIECE_ROWS]))
+                shards[number].add(own.num_rows, keep_batch(own, workspace))
+    values = python_values(groups.values()[key])
+    return {value: shards[number] for number, value in enumerate(values)}
+
+
+def _in_id_order(
+    part: Table, needed: Sequence[str], options: Options
+) -> tuple[Table, str, str | None]:
+    """So that models with the same ids line up. Also gives a digest of the ids, and a note."""
+    names = [part.find(name) for name in options.id]
+    id_types(part, names)
+    batches = [pa.record_batch(arrays, list(needed)) for arrays in part.scan_arrow(needed)]
+    whole = pa.Table.from_batches(batches)
+    ids = [whole[name] for name in names]
+    if any(column.null_count for column in ids):
+        raise InputError(f"{part.name} has null ids. Fill them in, or leave them out with `where`.")
+    is_first = IdIndex(ids).first_rows == np.arange(part.rows)
+    if not is_first.all() and options.duplicates != "first":
+        raise repeated_ids(part.name, ids, np.flatnonzero(~is_first))
+    whole = whole.filter(from_numpy(is_first))
+    keys = pa.table([whole[name] for name in names], [str(i) for i in range(len(names))])
+    order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
+    digest = hashlib.sha256()
+    for column in keys.take(order).columns:
+        _add_to_digest(digest, column.combine_chunks())
+    shard = _empty_shard(part, needed)
+    for batch in whole.take(order).to_batches():
+        shard.add(batch.num_rows, lambda batch=batch: batch)  # type: ignore[misc]
+    dropped = part.rows - whole.num_rows
+    note = f"dropped {counted(dropped, 'row')} with a duplicate id" if dropped else None
+    return Table.of(part.name, [shard]), digest.hexdigest(), note
+
+
+def _add_to_digest(digest: "hashlib._Hash", ids: pa.Array) -> None:
+    if pa.types.is_integer(ids.type):
+        digest.update(to_numpy(ids).astype(np.int64).data)
+        return
+    binary = pa.types.is_binary(ids.type) or pa.types.is_fixed_size_binary(ids.type)
+    text = ids.cast(pa.large_binary() if binary else pa.large_string())
+    lengths = to_numpy(pc.binary_length(text))
+    digest.update(lengths.data)
+    digest.update(text.buffers()[2][: int(lengths.sum())])

@@ -1,0 +1,62 @@
+"""Naming the models that `models` lists, as paths, globs or a mapping."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ...errors import InputError, quoted
+from ..files.finding import DATA_SUFFIX, Finder, Source
+from ..files.locations import is_path, redact
+from ..formats.in_memory import is_one_column
+
+
+class ModelInput(NamedTuple):
+    """Where one model's scores are: a location, or data in memory."""
+
+    data: Any
+    holds_the_labels: bool = False  # A glob matched it, but it is also the table of labels.
+
+
+def named_inputs(models: Any, labels: Source, finder: Finder) -> dict[str, ModelInput]:
+    if isinstance(models, Mapping):
+        named = [
+            (str(name), ModelInput(_as_table(data) if is_one_column(data) else data))
+            for name, data in models.items()
+        ]
+    else:
+        patterns = list(models) if isinstance(models, list | tuple) else [models]
+        if not all(map(is_path, patterns)):
+            raise InputError("`models` must be paths or globs, or a dict from names to inputs.")
+        named = [item for pattern in patterns for item in _expand(str(pattern), labels, finder)]
+    found: dict[str, ModelInput] = {}
+    for name, given in named:
+        if name in found and (first := str(found[name].data)) != str(given.data):
+            raise InputError(
+                f"Both {redact(first)} and {redact(str(given.data))} would be called "
+                f"{quoted(name)}. Name them yourself, as in `models` NAME=PATH."
+            )
+        found[name] = given
+    return found
+
+
+def _as_table(scores: Any) -> Any:
+    is_indexed = hasattr(getattr(scores, "index", None), "names")  # pandas' index may hold ids.
+    return scores.to_frame("scores") if is_indexed else {"scores": scores}
+
+
+def _expand(pattern: str, labels: Source, finder: Finder) -> list[tuple[str, ModelInput]]:
+    name, equals, path = pattern.partition("=")
+    try:
+        matches = finder.browser.matches(finder.browser.locate(pattern))
+    except InputError:
+        if not (name and equals and path) or "/" in name:
+            raise
+        return [(name, ModelInput(path))]
+    own = {place.real_name for place in (*labels.roots, *(f.location for f in labels.files))}
+    return [
+        (
+            DATA_SUFFIX.sub("", "/".join(wildcards or [entry.location.name])),
+            ModelInput(entry.location, bool(wildcards) and entry.location.real_name in own),
+        )
+        for entry, wildcards in matches
+        if not wildcards or finder.is_data(entry)
+    ]

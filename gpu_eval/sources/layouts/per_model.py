@@ -1,0 +1,248 @@
+"""One file or folder for each model, with the labels in a table of their own."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import InputError, listing, quoted
+from ...messages import Message
+from ...names import lookup, natural_key
+from ...options import Options
+from .. import doubts
+from ..columns import Origin, ScoreColumn
+from ..dataset import Dataset, Model, apply_filter
+from ..files.finding import Finder, Source
+from ..files.locations import Location
+from ..formats.opening import Needs, open_table
+from ..ids.alignment import Aligner, Alignment, reordered
+from ..labels import read_labels
+from ..roles import (
+    Roles,
+    find_scores,
+    guess_scores,
+    holds_fractions,
+    sounds_like_scores,
+    usual_labels,
+)
+from ..scores import score_bytes, score_dtype
+from ..table import Table
+from ..truth import Truth
+from ..workspace import Workspace
+from .model_inputs import named_inputs
+
+
+def open_checkpoints(
+    source: Source, labels: Table, roles: Roles, options: Options, needs: Needs, finder: Finder
+) -> Dataset:
+    inputs = named_inputs(options.models, source, finder)
+    reader = _Reader(source, labels, roles, options, needs, finder.workspace)
+    sources = {
+        name: functools.cache(functools.partial(finder.source, inputs[name].data, name))
+        for name in sorted(inputs, key=natural_key)
+    }
+    survey = reader.survey(
+        find for name, find in sources.items() if not inputs[name].holds_the_labels
+    )
+    for name in [name for name in sources if inputs[name].holds_the_labels]:
+        if not reader.labels_hold_a_model(survey):
+            finder.workspace.tell(f"{inputs[name].data} holds the labels, and is not a model.")
+            del sources[name]
+    if not sources:
+        raise InputError("`models` names no file or folder of scores. Check the pattern.")
+    if not survey.columns:
+        survey = reader.survey(sources.values())
+
+    def model(name: str, column: str | None) -> Model:
+        find, title = sources[name], name if column is None else f"{name}/{column}"
+        return Model(title, lambda: reader.open(find(), column, survey), column, name, find)
+
+    columns = survey.columns if len(survey.columns) > 1 else [None]
+    places = {name: inputs[name].data for name in sources}
+    return Dataset(
+        models=[model(name, column) for name in sources for column in columns],
+        source=source,
+        roles=roles,
+        classes=reader.truth.classes,
+        rows=len(reader.truth),
+        score_bytes=survey.score_bytes,
+        positive_share=reader.truth.positive_share,
+        slice_count=reader.truth.slice_count,
+        slice_bytes=reader.truth.slice_bytes,
+        opening_bytes=2 * reader.aligner.bytes_out_of_order if reader.aligner else 0,
+        model_inputs={n: p.uri if isinstance(p, Location) else p for n, p in places.items()},
+    )
+
+
+class _Survey(NamedTuple):
+    """The score columns of the first model that can be read."""
+
+    columns: list[str]
+    score_bytes: int = 4
+
+
+@dataclass
+class _Reader:
+    """Opens models' tables, and lines their rows up with the labels'."""
+
+    source: Source
+    labels: Table
+    roles: Roles
+    options: Options
+    needs: Needs
+    workspace: Workspace
+
+    def __post_init__(self) -> None:
+        options, workspace, whole = self.options, self.workspace, replace(self.needs, where=None)
+        self._unfiltered = functools.cache(lambda: open_table(self.source, workspace, whole))
+        self.aligner = None
+        if options.id:
+            unfiltered = self._unfiltered if self.needs.where else None
+            keep_first = options.duplicates == "first"
+            self.aligner = Aligner(self.labels, options.id, keep_first, unfiltered, workspace)
+            self.labels = self.aligner.labels
+        else:
+            workspace.warn(
+                "Scores are paired with labels by position. To match them by id, give `id`."
+            )
+        text_ids = self.aligner.text_ids if self.aligner else ()
+        self._model_needs = Needs(self.needs.where, options.id, text_ids)
+        self.truth = Truth.read(self.labels, self.roles, options, workspace)
+        self._all_labels = functools.cache(
+            lambda: read_labels(self.labels, self.roles.label, options.positive, workspace)
+        )
+
+    def _namesake(self, table: Table) -> str | None:
+        """A model's column that is named as the label is, yet holds scores: Edema for Edema."""
+        name = lookup(self.roles.label, table.columns)
+        if name is None or self.options.scores or not holds_fractions(table, name):
+            return None
+        values = doubts.sampled_scores(table, name)
+        return name if values is not None and (np.abs(values - values.round()) > 0).any() else None
+
+    def _scores(self, table: Table) -> list[str]:
+        taken = [found for name in self.roles.names if (found := lookup(name, table.columns))]
+        if namesake := self._namesake(table):
+            rivals = guess_scores(table, [name for name in table.columns if name not in taken])
+            if all(lookup(name, self.labels.columns) for name in rivals):  # Other labels' scores.
+                return [namesake]
+        names = find_scores(table, taken, self.options, self.needs.where, self.workspace)
+        if len(names) > 1 and not self.options.scores:  # A guess could rename every model later.
+            raise InputError(
+                f"{table.name} has several columns that could be scores: "
+                f"{listing(names, len(names))}. Choose with `scores`."
+            )
+        return names
+
+    def survey(self, sources: Iterable[Callable[[], Source]]) -> _Survey:
+        errors = []
+        for find in sources:
+            try:
+                table = open_table(find(), self.workspace, replace(self._model_needs, where=None))
+            except InputError:
+                continue
+            try:
+                names = self._scores(table) if table.rows else []
+                for name in self.options.id:
+                    table.find(name)
+                widths = [score_bytes(score_dtype(table, name)) for name in names]
+            except InputError as error:
+                errors.append(error)
+                continue
+            if names:
+                return _Survey(names, max(widths))
+        if errors:
+            raise errors[0]
+        return _Survey([])
+
+    def labels_hold_a_model(self, survey: _Survey) -> bool:
+        """Whether the table of labels has scores too, as when every model's file has the labels."""
+        free = [name for name in self.labels.columns if name not in self.roles.names]
+        if survey.columns and all(lookup(name, free) for name in survey.columns):
+            return True
+        if self.options.scores:
+            return not survey.columns and any(lookup(name, free) for name in self.options.scores)
+        return any(map(sounds_like_scores, guess_scores(self.labels, free)))
+
+    def open(self, source: Source, column: str | None, survey: _Survey) -> ScoreColumn:
+        table, where = open_table(source, self.workspace, self._model_needs), self.needs.where
+        filterable = where and all(lookup(name, table.columns) for name in where.columns)
+        table = apply_filter(table, where if filterable else None, self.workspace)
+        name, *more = self._scores(table) if column is None else [table.find(column)]
+        if more:
+            raise InputError(f"{table.name} has several columns of scores. Name one with `scores`.")
+        dtype, classes = score_dtype(table, name), self.truth.classes
+        alignment = self.aligner.align(table) if self.aligner else Alignment()
+        if not self.aligner and table.rows != self.labels.rows:
+            table = self._by_position(table)
+        found = [
+            *self._doubts_on_the_column(table, name, survey),
+            *doubts.about_the_scores(table, [name], self.roles, classes, self.options),
+            *self._doubts_on_the_pairing(source, table, name),
+            *self._doubts_on_its_labels(table, name, alignment),
+        ]
+        if alignment.sources is not None:
+            table = reordered(table, name, dtype, alignment.sources, classes.pair_entry)
+        origin = Origin(name, len(source.files), found)
+        return ScoreColumn(
+            self.truth, self.truth.restrict(table), name, dtype, alignment.note, origin
+        )
+
+    def _by_position(self, table: Table) -> Table:
+        """A model may have scored every row of the labels, before `where` chose some."""
+        if self.needs.where and table.rows == self._unfiltered().rows:
+            from ..filters.applying import passing_rows
+
+            return table.select(passing_rows(self._unfiltered(), self.needs.where, self.workspace))
+        raise InputError(
+            f"{table.name} has {table.rows:,} rows, but {self.labels.name} has "
+            f"{self.labels.rows:,}, so they cannot be paired by position. Give `id`."
+        )
+
+    def _doubts_on_the_column(self, table: Table, name: str, survey: _Survey) -> Iterator[Message]:
+        taken = f"The scores of {table.name} are taken from {quoted(name)}"
+        if survey.columns and name not in survey.columns:
+            usual = quoted(survey.columns[0])
+            yield Message(f"{taken}, but those of other models from {usual}.", "other columns")
+        if (namesake := self._namesake(table)) not in (None, name):
+            remedy = "Name the right one with `scores`."
+            yield Message(
+                f"{taken}, but its {quoted(namesake)} may hold them. {remedy}", "namesakes"
+            )
+
+    def _doubts_on_the_pairing(self, source: Source, table: Table, name: str) -> Iterator[Message]:
+        if self.aligner:
+            return
+        theirs = dict(zip([table.name], table.pandas_indexes([name]).values(), strict=False))
+        yield from doubts.about_pandas_indexes(
+            self.labels.pandas_indexes([self.roles.label]) | theirs
+        )
+        yield from doubts.about_the_order_of_files(self.source, source)
+
+    def _doubts_on_its_labels(self, table: Table, name: str, order: Alignment) -> Iterator[Message]:
+        """Where a model's file has the labels too, they test the pairing."""
+        same = lookup(self.roles.label, table.columns)
+        copies = [copy for copy in ([same] if same else usual_labels(table)) if copy != name]
+        if len(copies) != 1 or (not same and lookup(copies[0], self.labels.columns)):
+            return
+        with suppress(InputError):  # Then it is no copy, and a column that the run does not use.
+            theirs = read_labels(
+                table, copies[0], self.options.positive, self.workspace
+            ).is_positive
+            ours = self._all_labels().is_positive if self.truth.masks else self.truth.positive
+            if order.sources is None:
+                pairs = zip(theirs.chunks(), ours.chunks(), strict=True)
+            else:
+                whole = theirs.read(0, theirs.length).take(order.sources)
+                pairs = zip([whole], [ours.read(0, ours.length)], strict=True)
+            if differing := sum(np.count_nonzero(a != b) for a, b in pairs):
+                yield Message(
+                    f"Column {quoted(copies[0])} of {table.name} contradicts column "
+                    f"{quoted(self.roles.label)} of {self.labels.name} in {differing:,} of "
+                    f"{ours.length:,} rows. Unless it holds predictions, the rows are paired "
+                    f"wrongly: {'check' if self.aligner else 'give'} `id`.",
+                    "contradicted labels",
+                )

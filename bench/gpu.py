@@ -20,7 +20,7 @@ from bench.shapes import Shape
 from gpu_eval.core.contract import HostScores, Sum
 from gpu_eval.core.rows import Rows
 from gpu_eval.cuda import availability, sorting, sweep, upload
-from gpu_eval.cuda.batch import Batch, Layout
+from gpu_eval.cuda.batch import Batch, DeviceRows
 from gpu_eval.metrics.questions import model_query
 from gpu_eval.options import Options
 
@@ -79,17 +79,20 @@ def stages(
 ) -> dict[str, Callable[[], object]]:
     """Each stage alone, on all the models."""
     rows = Rows(columns["y"])
-    layout, scores = Layout(rows), HostScores([columns[name] for name in shape.names], "float32")
-    cupy.cuda.Device().synchronize()  # The uploader reads the layout on a stream of its own.
+    device_rows, scores = (
+        DeviceRows(rows),
+        HostScores([columns[name] for name in shape.names], "float32"),
+    )
+    cupy.cuda.Device().synchronize()  # The uploader reads the rows on a stream of its own.
     with closing(upload.Uploader(0, THREADS)) as uploader:
-        unsorted, _ = uploader.load(layout, scores)
+        unsorted, _ = uploader.load(device_rows, scores)
         uploader.stream.synchronize()
-    batch = Batch(layout, "float32", unsorted.copy())
+    batch = Batch(device_rows, "float32", unsorted.copy())
     sizes, options = np.diff(rows.offsets), Options.validate(**gpu_eval.evaluate.__kwdefaults__)
     query = model_query(options, np.zeros((shape.models, 1), np.uint64), sizes, sizes)
     pinned, staging = cupyx.empty_pinned(shape.rows, np.float32), cupy.empty(shape.rows, np.float32)
 
-    def sort(keep: Rows = rows) -> None:  # A layout does not keep its rows alive.
+    def sort(keep: Rows = rows) -> None:  # DeviceRows does not keep its rows alive.
         batch.keys[:] = unsorted
         sorting.sort_parts(batch, ordered=False)
 

@@ -25,8 +25,8 @@ from .bootstrap import replicate_sums
 from .calibration import calibration_sums
 from .loading import load_keys
 from .probes import probe
-from .sorted_batch import Ranked
-from .sorting import rank
+from .sorted_batch import SortedBatch
+from .sorting import sort_batch
 from .sweep import sweep
 from .tally import tallied
 from .toolkit import Toolkit
@@ -50,44 +50,44 @@ class CpuBackend:
         return Footprint(key_bytes + extra, fixed, MAX_BATCH_SCORES, BATCH_SCORES)
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
-        ranked = replace(self._rank(rows, scores, query), window=query.window)
-        summary = Summary.blank(len(ranked), query)
-        probe(ranked, query, summary)
+        batch = replace(self._sort(rows, scores, query), window=query.window)
+        summary = Summary.blank(len(batch), query)
+        probe(batch, query, summary)
         if query.calibration:
             codec = codec_for(scores.dtype)
-            summary.calibration = calibration_sums(ranked, rows, codec, query.logits)
+            summary.calibration = calibration_sums(batch, rows, codec, query.logits)
         if query.sorted_rows:
-            summary.sorted_keys = ranked.keys
-            if rows.arranged_weights is not None and ranked.order is not None:
-                summary.sorted_weights = rows.arranged_weights.take(ranked.order)
+            summary.sorted_keys = batch.keys
+            if rows.arranged_weights is not None and batch.order is not None:
+                summary.sorted_weights = rows.arranged_weights.take(batch.order)
         if query.sweep:
-            sweep(ranked, query, summary, self._tools)
+            sweep(batch, query, summary, self._tools)
         if query.whole_curve or query.replicates or query.baseline:
-            self._add_by_segment([*map(ranked.segment, range(len(ranked)))], rows, query, summary)
+            self._add_by_segment([*map(batch.segment, range(len(batch)))], rows, query, summary)
         return lambda: summary
 
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:
-        segment = self._rank(rows, scores, Query(whole_curve=True, paired=paired)).segment(0)
+        segment = self._sort(rows, scores, Query(whole_curve=True, paired=paired)).segment(0)
         placements = pairing.placements(segment, self._tools) if paired else None
         return Baseline(curves.Rises.of(segment, self._tools.locate), placements)
 
     def close(self) -> None:
         self._tools.close()
 
-    def _rank(self, rows: Rows, scores: Scores, query: Query) -> Ranked:
+    def _sort(self, rows: Rows, scores: Scores, query: Query) -> SortedBatch:
         """By the cheapest exact way. The answer is valid until the next call reuses its buffers."""
         tools, ordered = self._tools, query.needs_order(rows)
         needs_rows = ordered or query.calibration or query.sorted_rows or rows.slices is not None
         long = scores.models == 1 and len(rows) >= SHORTCUT_ROWS
         loops = tools.compiled if long and not needs_rows else None
         pieces = tallied(rows, scores, tools, loops) if loops else scores.pieces()
-        if isinstance(pieces, Ranked):
+        if isinstance(pieces, SortedBatch):
             return pieces
         keys = load_keys(rows, scores, pieces, ordered, tools)
         # Counting is one thread's work, so several threads do better to share a sort.
         if loops and tools.threads.size == 1 and rare.applies(rows, keys, query):
-            return rare.rank_sparingly(rows, keys[0], query, loops)
-        return rank(rows, keys, ordered, tools)
+            return rare.sort_sparingly(rows, keys[0], query, loops)
+        return sort_batch(rows, keys, ordered, tools)
 
     def _add_by_segment(
         self, segments: list[Segment], rows: Rows, query: Query, summary: Summary

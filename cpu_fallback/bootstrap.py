@@ -5,7 +5,7 @@ import numpy as np
 from gpu_eval.core import draws, formulas
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.contract import BOOTSTRAP_SUMS, Query
-from gpu_eval.core.parts import Run, Segment
+from gpu_eval.core.parts import Part, Segment
 from gpu_eval.core.rows import Rows
 from gpu_eval.core.threads import BLOCK, blocks
 
@@ -14,15 +14,15 @@ from .toolkit import Toolkit
 
 
 class _Resampler:
-    def __init__(self, run: Run, rows: Rows, seed: int, tools: Toolkit) -> None:
-        assert run.order is not None
+    def __init__(self, part: Part, rows: Rows, seed: int, tools: Toolkit) -> None:
+        assert part.order is not None
         weights = rows.arranged_weights
-        self._streams = draws.row_streams(seed, rows.arranged_numbers.take(run.order))
-        self._weights = np.empty(0) if weights is None else weights.take(run.order)
+        self._streams = draws.row_streams(seed, rows.arranged_numbers.take(part.order))
+        self._weights = np.empty(0) if weights is None else weights.take(part.order)
         self._compiled = tools.compiled
 
     def cumulative(self, replicates: slice) -> Array:
-        """As `Run.cumulative`, a row for each replicate."""
+        """As `Part.cumulative`, a row for each replicate."""
         numbers = np.arange(replicates.start, replicates.stop, dtype=np.uint64)
         table = draws.poisson_table()
         if self._compiled:
@@ -40,9 +40,9 @@ class _Resampler:
 def replicate_sums(segment: Segment, rows: Rows, query: Query, tools: Toolkit) -> Array:
     """One segment's entry in `Summary.replicates`."""
     sums = np.zeros((query.replicates, BOOTSTRAP_SUMS + 2))
-    resamplers = [_Resampler(run, rows, query.seed, tools) for run in segment]
+    resamplers = [_Resampler(part, rows, query.seed, tools) for part in segment]
     groups = [tie_groups(segment, s.start, s.stop) for s in blocks(segment.positives.keys.size)]
-    together = max(1, BLOCK // (1 + sum(run.keys.size for run in segment)))
+    together = max(1, BLOCK // (1 + sum(part.keys.size for part in segment)))
     for replicates in blocks(query.replicates, together):
         positives, negatives = (resampler.cumulative(replicates) for resampler in resamplers)
         sums[replicates, -2], sums[replicates, -1] = positives[:, -1], negatives[:, -1]

@@ -9,24 +9,24 @@ from gpu_eval.core.keys import KeyCodec
 from gpu_eval.core.rows import Rows
 from gpu_eval.core.threads import blocks
 
-from .sorted_batch import Ranked
+from .sorted_batch import SortedBatch
 
 
-def calibration_sums(ranked: Ranked, rows: Rows, codec: KeyCodec, logits: bool) -> Array:
+def calibration_sums(batch: SortedBatch, rows: Rows, codec: KeyCodec, logits: bool) -> Array:
     """`Summary.calibration`. It is meaningless for probabilities outside [0, 1]."""
-    sums = np.zeros((2 * len(ranked), 3 * CALIBRATION_BINS + 2))
-    for start in range(0, ranked.keys.size, len(rows)):
+    sums = np.zeros((2 * len(batch), 3 * CALIBRATION_BINS + 2))
+    for start in range(0, batch.keys.size, len(rows)):
         for block in blocks(len(rows), 1 << 15):
             here = slice(start + block.start, start + block.stop)
-            first, last = ranked.bounds.searchsorted([here.start, here.stop - 1], "right") - 1
-            sizes = np.diff(ranked.bounds[first : last + 2].clip(here.start, here.stop))
+            first, last = batch.bounds.searchsorted([here.start, here.stop - 1], "right") - 1
+            sizes = np.diff(batch.bounds[first : last + 2].clip(here.start, here.stop))
             weights = np.ones(block.stop - block.start)
-            if rows.arranged_weights is not None and ranked.order is not None:
-                weights = rows.arranged_weights.take(ranked.order[here])
-            scores = codec.decode(ranked.keys[here]).astype(np.float64, copy=False)
+            if rows.arranged_weights is not None and batch.order is not None:
+                weights = rows.arranged_weights.take(batch.order[here])
+            scores = codec.decode(batch.keys[here]).astype(np.float64, copy=False)
             with np.errstate(all="ignore"):
                 _add(sums, np.repeat(np.arange(first, last + 1), sizes), scores, weights, logits)
-    return sums.reshape(len(ranked), 2, -1)
+    return sums.reshape(len(batch), 2, -1)
 
 
 def _add(sums: Array, parts: Array, scores: Array, weights: Array, logits: bool) -> None:

@@ -68,7 +68,7 @@ def _in_window(context: Any, keys: Any, start: Any, key: Any) -> tuple[Any, Any]
 
 @_loop()
 def locate(haystack: Array, needles: Array) -> tuple[Array, Array]:
-    """As `runs.locate`. A window slides along, and within it no search waits on another."""
+    """As `locating.locate`. A window slides along, and within it no search waits on another."""
     before, through = np.empty(needles.size, np.int64), np.empty(needles.size, np.int64)
     size, one, width = index(haystack.size), index(1), index(WINDOW)
     start = index(np.searchsorted(haystack, needles[0])) if needles.size else size
@@ -131,14 +131,14 @@ def _tie_groups(
 
 def _unpacked(segment: Segment) -> tuple[tuple[Any, ...], ...]:
     return (
-        tuple(run.keys for run in segment),
-        tuple(_UNWEIGHTED if run.cumulative is None else run.cumulative for run in segment),
-        tuple(float(run.above) for run in segment),
+        tuple(part.keys for part in segment),
+        tuple(_UNWEIGHTED if part.cumulative is None else part.cumulative for part in segment),
+        tuple(float(part.above) for part in segment),
     )
 
 
 def tie_groups(segment: Segment, start: int, stop: int) -> tuple[Array, tuple[Array, ...]]:
-    """As `runs.tie_groups`, but returning the groups' keys and their counts."""
+    """As `locating.tie_groups`, but returning the groups' keys and their counts."""
     keys, counts = _tie_groups(*_unpacked(segment), start, stop)
     return keys, tuple(counts)
 

@@ -1,4 +1,4 @@
-"""From a batch's chunks to its keys, laid out part by part."""
+"""From a batch's chunks to its keys, arranged part by part."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from gpu_eval.core.arrays import Array, on_host
-from gpu_eval.core.contract import Chunk, Scores
+from gpu_eval.core.contract import PlacedChunk, Scores
 from gpu_eval.core.keys import codec_for
 from gpu_eval.core.rows import Rows
 from gpu_eval.core.threads import BLOCK, blocks
 
 from .toolkit import Toolkit
 
-Pieces = Sequence[Callable[[], Iterable[Chunk]]]
+Pieces = Sequence[Callable[[], Iterable[PlacedChunk]]]
 
 
 def load_keys(rows: Rows, scores: Scores, pieces: Pieces, ordered: bool, tools: Toolkit) -> Array:
@@ -26,7 +26,7 @@ def load_keys(rows: Rows, scores: Scores, pieces: Pieces, ordered: bool, tools: 
 
     encode = functools.partial(codec.encode, loops=loops)
 
-    def load(piece: Callable[[], Iterable[Chunk]]) -> None:
+    def load(piece: Callable[[], Iterable[PlacedChunk]]) -> None:
         for model, start, chunk in piece():
             values = on_host(chunk)
             for block in blocks(values.size, 4 * BLOCK):

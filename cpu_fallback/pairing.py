@@ -21,18 +21,18 @@ def _each_block(
 
     def visit(task: tuple[int, slice]) -> float:
         side, block = task
-        run = segment[side]
-        assert run.order is not None
-        before, through = tools.locate(segment[1 - side].keys, run.keys[block])
-        return use(run.order[block], before, through)
+        part = segment[side]
+        assert part.order is not None
+        before, through = tools.locate(segment[1 - side].keys, part.keys[block])
+        return use(part.order[block], before, through)
 
     tasks = [[(side, block) for block in blocks(segment[side].keys.size)] for side in (0, 1)]
     return [sum(tools.threads.map(visit, side)) for side in tasks]
 
 
 def placements(segment: Segment, tools: Toolkit) -> Array:
-    """Every row's placement, in layout order."""
-    placed = np.empty(sum(run.keys.size for run in segment), np.uint32)
+    """Every row's placement, in arranged order."""
+    placed = np.empty(sum(part.keys.size for part in segment), np.uint32)
 
     def store(rows: Array, before: Array, through: Array) -> float:
         placed[rows] = (before + through).astype(np.uint32)

@@ -8,7 +8,7 @@ from gpu_eval.core.arrays import Array
 from gpu_eval.core.contract import Query
 from gpu_eval.core.rows import Rows
 
-from .sorted_batch import Ranked
+from .sorted_batch import SortedBatch
 
 MOST_POSITIVES = 1 << 15  # Beyond it, too many buckets hold a positive.
 RARE_RATIO = 200
@@ -22,13 +22,13 @@ def applies(rows: Rows, keys: Array, query: Query) -> bool:
     return bool(rare and not needs_every_negative and keys.itemsize > 2)
 
 
-def rank_sparingly(rows: Rows, keys: Array, query: Query, loops: ModuleType) -> Ranked:
+def sort_sparingly(rows: Rows, keys: Array, query: Query, loops: ModuleType) -> SortedBatch:
     """`keys` are one model's, positives first."""
     positives, negatives = np.split(keys, [rows.offsets[1]])
     positives.sort()
     cutoffs = [] if query.cutoffs is None else [query.cutoffs[0].astype(keys.dtype)]
     near = _sorted_near(negatives, np.concatenate([positives, *cutoffs]), query.fp_levels, loops)
-    return Ranked.of_counted((positives, np.ones(positives.size)), near)
+    return SortedBatch.of_counted((positives, np.ones(positives.size)), near)
 
 
 def _sorted_near(

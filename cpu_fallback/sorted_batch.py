@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.contract import Window
-from gpu_eval.core.parts import Run, Segment
+from gpu_eval.core.parts import Part, Segment
 
 FEW_SEGMENTS = 8  # Up to this many are searched one by one; more, all together by bisection.
 
@@ -31,24 +31,24 @@ def bisect(values: Array, start: Array, stop: Array, needles: Array, through: bo
 
 
 @dataclass(frozen=True)
-class Ranked:
+class SortedBatch:
     """Indexes count through the whole batch. A `side` is 0 for positives, 1 for negatives."""
 
     keys: Array
     bounds: Array  # Where each part starts, then where the last one ends.
-    # As `Run.cumulative`, part after part, so that each part shifts the next by one entry.
+    # As `Part.cumulative`, part after part, so that each part shifts the next by one entry.
     cumulative: Array | None = None
     order: Array | None = None
     window: Window | None = None
 
     @classmethod
-    def of_counted(cls, *runs: tuple[Array, Array]) -> "Ranked":
+    def of_counted(cls, *parts: tuple[Array, Array]) -> "SortedBatch":
         """One segment, from each class's sorted keys and how many rows each key stands for."""
-        bounds = np.cumsum([0, *(keys.size for keys, _ in runs)])
-        cumulative = np.zeros(bounds[-1] + len(runs))
-        for part, (_, counts) in enumerate(runs):
+        bounds = np.cumsum([0, *(keys.size for keys, _ in parts)])
+        cumulative = np.zeros(bounds[-1] + len(parts))
+        for part, (_, counts) in enumerate(parts):
             np.cumsum(counts, out=cumulative[bounds[part] + part + 1 :][: counts.size])
-        return cls(np.concatenate([keys for keys, _ in runs]), bounds, cumulative)
+        return cls(np.concatenate([keys for keys, _ in parts]), bounds, cumulative)
 
     def __len__(self) -> int:
         return self.bounds.size // 2
@@ -94,14 +94,16 @@ class Ranked:
             points[name] = self.count(side, self.column, indexes[side]) * found
 
     def segment(self, index: int) -> Segment:
-        runs = []
-        for side in (0, 1):
-            part = 2 * index + side
-            start, stop = self.bounds[part : part + 2].tolist()
-            run = Run(self.keys[start:stop], None, None, self.above(side), self.totals[side, index])
-            if self.cumulative is not None:
-                run.cumulative = self.cumulative[start + part : stop + part + 1]
-            if self.order is not None:
-                run.order = self.order[start:stop]
-            runs.append(run)
-        return Segment(*runs)
+        def part(side: int) -> Part:
+            number = 2 * index + side
+            start, stop = self.bounds[number : number + 2].tolist()
+            sums = slice(start + number, stop + number + 1)
+            return Part(
+                self.keys[start:stop],
+                None if self.cumulative is None else self.cumulative[sums],
+                None if self.order is None else self.order[start:stop],
+                self.above(side),
+                self.totals[side, index],
+            )
+
+        return Segment(part(0), part(1))

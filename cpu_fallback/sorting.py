@@ -8,23 +8,23 @@ from gpu_eval.core.arrays import Array
 from gpu_eval.core.rows import Rows
 from gpu_eval.core.threads import blocks
 
-from .sorted_batch import Ranked
+from .sorted_batch import SortedBatch
 from .toolkit import Toolkit
 
 SHARED_SORT_ROWS = 1 << 20  # Below this, threads cost more than they save.
 
 
-def rank(rows: Rows, keys: Array, ordered: bool, tools: Toolkit) -> Ranked:
+def sort_batch(rows: Rows, keys: Array, ordered: bool, tools: Toolkit) -> SortedBatch:
     """Sort (models, rows) keys in place."""
     parts = [slice(*bounds) for bounds in pairwise(rows.offsets.tolist())]
     starts = np.arange(0, keys.size, len(rows))[:, None] + rows.offsets[:-1]
     bounds = np.append(starts, keys.size)
     if not ordered:
         _sort_parts(keys, parts, tools)
-        return Ranked(keys.ravel(), bounds)
+        return SortedBatch(keys.ravel(), bounds)
     order, weights = _sort_with_order(keys, parts, tools), rows.arranged_weights
     cumulative = None if weights is None else _accumulate(weights, order, parts, tools).ravel()
-    return Ranked(keys.ravel(), bounds, cumulative, order.ravel())
+    return SortedBatch(keys.ravel(), bounds, cumulative, order.ravel())
 
 
 def _sort_parts(keys: Array, parts: list[slice], tools: Toolkit) -> None:

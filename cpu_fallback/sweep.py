@@ -12,12 +12,12 @@ from gpu_eval.core.parts import Segment
 from gpu_eval.core.threads import blocks
 
 from .locating import tie_groups
-from .sorted_batch import Ranked, bisect
+from .sorted_batch import SortedBatch, bisect
 from .toolkit import Toolkit
 
 SWEEP_BLOCK = 1 << 16  # Positives at a time: some ten float64 temporaries must stay in the cache.
 SPANS = 32  # Fewer and longer ones would leave little for the objectives to skip.
-SHORT_RUN = 1 << 11  # Segments with no more positives than this are swept many at a time.
+SHORT_PART = 1 << 11  # Segments with no more positives than this are swept many at a time.
 
 
 class _Groups(NamedTuple):
@@ -35,21 +35,21 @@ class _Span(NamedTuple):
     objectives: Sequence[bool]  # Which of them it could be best for.
 
 
-def sweep(ranked: Ranked, query: Query, summary: Summary, tools: Toolkit) -> None:
+def sweep(batch: SortedBatch, query: Query, summary: Summary, tools: Toolkit) -> None:
     """Fill in the summary's sums and best points. Its ends must be there already."""
-    _start_from_top_points(ranked, query, summary)
-    positives = np.diff(ranked.bounds)[::2]
-    short = np.flatnonzero((positives > 0) & (positives <= SHORT_RUN))
+    _start_from_top_points(batch, query, summary)
+    positives = np.diff(batch.bounds)[::2]
+    short = np.flatnonzero((positives > 0) & (positives <= SHORT_PART))
     bundles = np.split(short, np.flatnonzero(np.diff(positives[short].cumsum() // SWEEP_BLOCK)) + 1)
     tasks: list[tuple[Array, _Span | None]] = [(bundle, None) for bundle in bundles if bundle.size]
-    for index in np.flatnonzero(positives > SHORT_RUN).tolist():
-        tasks += [(np.array([index]), span) for span in _spans(ranked.segment(index), query)]
+    for index in np.flatnonzero(positives > SHORT_PART).tolist():
+        tasks += [(np.array([index]), span) for span in _spans(batch.segment(index), query)]
 
     def visit(task: tuple[Array, _Span | None]) -> tuple[Array, dict[int, Array]]:
         segments, span = task
         if span:
             return _sweep_span(span, query, tools)
-        groups = _groups_of_short(ranked, segments)
+        groups = _groups_of_short(batch, segments)
         return _sums(groups, query), {i: _best(groups, o) for i, o in enumerate(query.objectives)}
 
     # In order, so that sums do not depend on the threads, and the highest threshold wins a tie.
@@ -60,13 +60,13 @@ def sweep(ranked: Ranked, query: Query, summary: Summary, tools: Toolkit) -> Non
             summary.best[segments[better], column] = points[better]
 
 
-def _start_from_top_points(ranked: Ranked, query: Query, summary: Summary) -> None:
+def _start_from_top_points(batch: SortedBatch, query: Query, summary: Summary) -> None:
     """The highest score is the one threshold that can be best though no positive has it."""
     filled = summary.ends["value"][:, 0] == 0
     top = summary.ends[filled, 0]
-    counts = ranked.above(0), ranked.above(1), top["tp"], top["fp"]
+    counts = batch.above(0), batch.above(1), top["tp"], top["fp"]
     for column, objective in enumerate(query.objectives):
-        top["value"] = formulas.objective(*objective, counts, *ranked.totals[:, filled])
+        top["value"] = formulas.objective(*objective, counts, *batch.totals[:, filled])
         summary.best[filled, column] = top
 
 
@@ -74,9 +74,9 @@ def _spans(segment: Segment, query: Query) -> list[_Span]:
     """A span matters to an objective only if it could beat the best of the spans' last points."""
     keys = segment.positives.keys
     spans = blocks(keys.size, min(max(keys.size // SPANS, SWEEP_BLOCK // 4), SWEEP_BLOCK))
-    tp, fp = (run.count_through(keys[[span.stop - 1 for span in spans]]) for run in segment)
+    tp, fp = (part.count_through(keys[[span.stop - 1 for span in spans]]) for part in segment)
     least_fp = segment.negatives.count_through(keys[[span.start for span in spans]])
-    totals = [run.total for run in segment]
+    totals = [part.total for part in segment]
     promising = np.empty((len(spans), len(query.objectives)), bool)
     for column, objective in enumerate(query.objectives):
         reached = formulas.objective(*objective, (tp, fp) * 2, *totals).max()
@@ -96,32 +96,32 @@ def _sweep_span(span: _Span, query: Query, tools: Toolkit) -> tuple[Array, dict[
     else:
         indexes = tie_groups(segment, rows.start, rows.stop)
         keys = segment.positives.keys.take(indexes[0])
-        counts = tuple(run.count(index) for run, index in zip(segment * 2, indexes, strict=True))
+        counts = tuple(part.count(index) for part, index in zip(segment * 2, indexes, strict=True))
     if not keys.size:  # All within a tie that ends later.
         return sums, {}
-    groups = _Groups(keys, counts, tuple(run.total for run in segment), np.zeros(1, np.intp))
+    groups = _Groups(keys, counts, tuple(part.total for part in segment), np.zeros(1, np.intp))
     wanted = (column for column, promising in enumerate(span.objectives) if promising)
     best = {column: _best(groups, query.objectives[column]) for column in wanted}
     return sums + _sums(groups, query, optional_only=bool(loops)), best
 
 
-def _groups_of_short(ranked: Ranked, segments: Array) -> _Groups:
-    start, stop = ranked.span(0, segments)
+def _groups_of_short(batch: SortedBatch, segments: Array) -> _Groups:
+    start, stop = batch.span(0, segments)
     ends = (stop - start).cumsum()
     rows = np.arange(ends[-1]) + np.repeat(stop - ends, stop - start)
-    keys = ranked.keys.take(rows)
+    keys = batch.keys.take(rows)
     is_last = np.append(keys[1:] != keys[:-1], True)
     is_last[ends - 1] = True
     last = np.flatnonzero(is_last)
     starts = np.append(0, last.searchsorted(ends))
     owner, keys = np.repeat(segments, np.diff(starts)), keys.take(last)
     tp0, tp = rows.take(np.append(0, last[:-1] + 1)), rows.take(last) + 1
-    low, high = ranked.span(1, owner)
-    fp0 = bisect(ranked.keys, low, high, keys, through=False)
-    fp, tied = fp0.copy(), np.flatnonzero(ranked.keys.take(fp0, mode="clip") == keys)
-    fp[tied] = bisect(ranked.keys, fp0[tied], high[tied], keys[tied], through=True)
-    counts = tuple(ranked.count(i % 2, owner, index) for i, index in enumerate((tp0, fp0, tp, fp)))
-    return _Groups(keys, counts, tuple(ranked.totals.take(owner, axis=1)), starts[:-1])
+    low, high = batch.span(1, owner)
+    fp0 = bisect(batch.keys, low, high, keys, through=False)
+    fp, tied = fp0.copy(), np.flatnonzero(batch.keys.take(fp0, mode="clip") == keys)
+    fp[tied] = bisect(batch.keys, fp0[tied], high[tied], keys[tied], through=True)
+    counts = tuple(batch.count(i % 2, owner, index) for i, index in enumerate((tp0, fp0, tp, fp)))
+    return _Groups(keys, counts, tuple(batch.totals.take(owner, axis=1)), starts[:-1])
 
 
 def _sums(groups: _Groups, query: Query, optional_only: bool = False) -> Array:

@@ -8,12 +8,12 @@ from types import ModuleType
 import numpy as np
 
 from gpu_eval.core.arrays import Array, on_host
-from gpu_eval.core.contract import Chunk, Scores
+from gpu_eval.core.contract import PlacedChunk, Scores
 from gpu_eval.core.keys import KeyCodec, codec_for
 from gpu_eval.core.rows import Rows
 
 from .loading import Pieces
-from .sorted_batch import Ranked
+from .sorted_batch import SortedBatch
 from .toolkit import Toolkit
 
 SLOT_BITS = 16  # Half may fill: room for every float16 or bfloat16 in [0, 1].
@@ -29,7 +29,7 @@ class _Table:
         self.counts = np.zeros((1 << SLOT_BITS, 2), np.uint32)
         self.room = 1 << SLOT_BITS - 1
 
-    def add(self, chunk: Chunk, rows: Rows, loops: ModuleType) -> None:
+    def add(self, chunk: PlacedChunk, rows: Rows, loops: ModuleType) -> None:
         _, start, values = chunk
         bits = np.ascontiguousarray(on_host(values)).view(self.slots.dtype)
         positive = rows.positive[start : start + bits.size]
@@ -40,7 +40,7 @@ class _Table:
             raise _TooMany
 
 
-def tallied(rows: Rows, scores: Scores, tools: Toolkit, loops: ModuleType) -> Ranked | Pieces:
+def tallied(rows: Rows, scores: Scores, tools: Toolkit, loops: ModuleType) -> SortedBatch | Pieces:
     """One model's distinct keys with their counts; or, if it has too many, its unread pieces."""
     codec, (first, *others) = codec_for(scores.dtype), scores.pieces()
     chunks = iter(first())
@@ -51,7 +51,7 @@ def tallied(rows: Rows, scores: Scores, tools: Toolkit, loops: ModuleType) -> Ra
     except _TooMany:  # The usual case, and nothing has to be decoded twice.
         return [lambda: itertools.chain([opening], chunks), *others]
 
-    def count(piece: Callable[[], Iterable[Chunk]]) -> None:
+    def count(piece: Callable[[], Iterable[PlacedChunk]]) -> None:
         if (thread := threading.get_ident()) not in tables:
             tables[thread] = _Table(codec)
         for chunk in piece():
@@ -61,11 +61,11 @@ def tallied(rows: Rows, scores: Scores, tools: Toolkit, loops: ModuleType) -> Ra
         tools.threads.map(count, [lambda: chunks, *others])
     except _TooMany:
         return scores.pieces()
-    runs = [_run(list(tables.values()), side, codec) for side in (0, 1)]
-    return Ranked.of_counted(*runs)
+    parts = [_part(list(tables.values()), side, codec) for side in (0, 1)]
+    return SortedBatch.of_counted(*parts)
 
 
-def _run(tables: list[_Table], side: int, codec: KeyCodec) -> tuple[Array, Array]:
+def _part(tables: list[_Table], side: int, codec: KeyCodec) -> tuple[Array, Array]:
     """A class's sorted distinct keys, and their counts."""
     used = [np.flatnonzero(table.counts[:, side]) for table in tables]
     bits = np.concatenate([table.slots[at] for table, at in zip(tables, used, strict=True)])

@@ -21,7 +21,7 @@ def both_ways(monkeypatch, data, **options):
     monkeypatch.setattr(backend, "SHORTCUT_ROWS", 1)
     monkeypatch.setattr("cpu_fallback.sorting.SHARED_SORT_ROWS", 100)
     monkeypatch.setattr("cpu_fallback.sweep.SWEEP_BLOCK", 1000)
-    monkeypatch.setattr("cpu_fallback.sweep.SHORT_RUN", 10)
+    monkeypatch.setattr("cpu_fallback.sweep.SHORT_PART", 10)
     monkeypatch.setattr("cpu_fallback.loading.BLOCK", 777)
     found = gpu_eval.evaluate(data, backend="cpu", **options)
     assert found.manifest["numba"] and not expected.manifest["numba"]
@@ -68,8 +68,10 @@ def test_compiled_loops(monkeypatch, share, digits, options):
 def test_shortcuts_spare_the_sort(monkeypatch, share, scores):
     y = RANDOM.random(ROWS) < share
     data = {"y": y, "s": scores(NOISE + y)}
-    sorts, rank = [], backend.rank
-    monkeypatch.setattr(backend, "rank", lambda *arguments: sorts.append(1) or rank(*arguments))
+    sorts, rank = [], backend.sort_batch
+    monkeypatch.setattr(
+        backend, "sort_batch", lambda *arguments: sorts.append(1) or rank(*arguments)
+    )
     found = both_ways(monkeypatch, data, scores="s", threads=1, metrics="ks,partial_auc", **RULES)
     assert len(sorts) == 1  # The NumPy run's.
     expected = sk.roc_auc_score(y, np.nan_to_num(data["s"].astype(float), neginf=-1e9))

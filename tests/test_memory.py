@@ -67,11 +67,11 @@ def test_spilling_changes_nothing(evaluate, monkeypatch, spills, shape, extra):
     assert spills
 
 
-def test_ranges_that_fences_misjudge_are_split(evaluate, monkeypatch):
+def test_ranges_that_samples_misjudge_are_split(evaluate, monkeypatch):
     data = {"y": Y, "s": SHAPES["heavy ties among rare scores"], "w": RANDOM.random(ROWS)}
     expected = evaluate(data, weight="w", **OPTIONS)
     shrink(monkeypatch)
-    monkeypatch.setattr(spilling, "MOST_FENCES", 2)
+    monkeypatch.setattr(spilling, "MOST_SAMPLES", 2)
     assert_same(evaluate(data, weight="w", **OPTIONS), expected, weighted=True)
 
 

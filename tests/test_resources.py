@@ -17,7 +17,7 @@ import gpu_eval
 from gpu_eval.engine.executors import remote
 from gpu_eval.engine.memory import machine
 from gpu_eval.errors import RunError
-from gpu_eval.results import store as folder
+from gpu_eval.results import store
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource limits")
 MIB = 1 << 20
@@ -123,8 +123,8 @@ def test_defaults_respect_slurm(node, monkeypatch, variables, mebibytes, cores):
 
 HOLD_AND_FORK = """
 import os, pathlib, sys
-from gpu_eval.results import store as folder
-with folder.locked(pathlib.Path(sys.argv[1])):
+from gpu_eval.results import store
+with store.locked(pathlib.Path(sys.argv[1])):
     if not os.fork():
         print("forked", flush=True)
     sys.stdin.read()
@@ -144,7 +144,7 @@ def test_orphans_do_not_keep_the_lock(tmp_path):
 
 
 def test_a_second_writer_in_another_thread_is_refused(tmp_path):
-    with folder.locked(tmp_path), ThreadPoolExecutor(1) as thread:
+    with store.locked(tmp_path), ThreadPoolExecutor(1) as thread:
         for _ in range(2):  # A refusal must not release the lock either.
             with pytest.raises(gpu_eval.InputError, match="Another run"):
                 thread.submit(gpu_eval.evaluate, sample(), out=tmp_path).result()

@@ -15,7 +15,7 @@ from support import assert_same, command, run_command, sample, write
 import gpu_eval
 from gpu_eval.errors import RunError
 from gpu_eval.metrics.schema import TABLES
-from gpu_eval.results import store as folder
+from gpu_eval.results import store
 
 EVERYTHING = {"by": "g", "baseline": "best", "metrics": "all", "bootstrap": 4}
 
@@ -77,7 +77,7 @@ def test_damaged_and_later_results_are_refused(tmp_path):
 
 
 def test_a_second_writer_is_refused(tmp_path):
-    with folder.locked(tmp_path / "out"):
+    with store.locked(tmp_path / "out"):
         done = run_command(
             "run", write(tmp_path / "a.parquet", sample()), "--out", tmp_path / "out"
         )

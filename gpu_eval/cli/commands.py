@@ -172,9 +172,9 @@ def doctor_command() -> Exit:
     from .doctor import examine
 
     healthy = True
-    for subject, finding, is_sound in examine():
+    for subject, finding, is_healthy in examine():
         print(f"{subject:<12}{printable(finding)}", flush=True)
-        healthy &= is_sound
+        healthy &= is_healthy
     return Exit.FINE if healthy else Exit.FAILURE
 
 

@@ -14,7 +14,7 @@ _EXTRAS = {"numba": "fast", "matplotlib": "plot", "distributed": "dask"}
 
 
 def examine() -> Iterator[tuple[str, str, bool]]:
-    """Subject, finding, and whether it is sound. Having no GPU is sound; a broken one is not."""
+    """Subject, finding, and whether it is healthy. Having no GPU is; a broken one is not."""
     libraries = ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "pyarrow"))
     yield "gpu-eval", f"{__version__} on Python {platform.python_version()}, {libraries}", True
     limit = format_size(machine.default_memory_limit())

@@ -16,8 +16,6 @@ from .arrays import Array
 from .keys import KeyCodec
 from .rows import Rows
 
-Chunk = tuple[int, int, Any]  # Model, first row, and scores on the host or on a device.
-
 MAX_BATCH_SCORES = 2**31 - 1  # Positions within a batch are 32-bit.
 CALIBRATION_BINS = 15
 
@@ -32,6 +30,14 @@ def as_points(keys: Array, tp: Array, fp: Array) -> Array:
     return points
 
 
+class PlacedChunk(NamedTuple):
+    """Some consecutive scores of one model, on the host or on a device."""
+
+    model: int
+    start: int  # The first one's row.
+    values: Any
+
+
 class Scores(Protocol):
     """Columns of one type over the same rows."""
 
@@ -42,7 +48,7 @@ class Scores(Protocol):
     @property
     def models(self) -> int: ...
 
-    def pieces(self) -> Sequence[Callable[[], Iterable[Chunk]]]:
+    def pieces(self) -> Sequence[Callable[[], Iterable[PlacedChunk]]]:
         """Readers that together yield every score once, and that may run at the same time."""
 
 
@@ -57,10 +63,10 @@ class HostScores:
     def models(self) -> int:
         return len(self.columns)
 
-    def pieces(self) -> Sequence[Callable[[], Iterable[Chunk]]]:
+    def pieces(self) -> Sequence[Callable[[], Iterable[PlacedChunk]]]:
         step = 1 << 20
         return [
-            [(model, start, column[start : start + step])].copy
+            [PlacedChunk(model, start, column[start : start + step])].copy
             for model, column in enumerate(self.columns)
             for start in range(0, len(column), step)
         ]

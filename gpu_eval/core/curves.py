@@ -11,7 +11,7 @@ from .parts import Segment
 
 LISTED_CROSSINGS = 20  # Near-identical curves cross thousands of times; list an even sample.
 WEIGHT_ROUNDING = 1e-12  # Gaps below this share of a class are noise in sums of weights.
-Locate = Callable[[Array, Array], tuple[Array, Array]]  # As `runs.locate`.
+Locate = Callable[[Array, Array], tuple[Array, Array]]  # As `locating.locate`.
 
 
 def _distinct(keys: Array) -> Array:
@@ -21,7 +21,7 @@ def _distinct(keys: Array) -> Array:
 
 def whole_curve(segment: Segment) -> tuple[Array, Array, Array]:
     """Every distinct key, with its tp and fp."""
-    keys = _distinct(np.sort(np.concatenate([run.keys for run in segment])))
+    keys = _distinct(np.sort(np.concatenate([part.keys for part in segment])))
     return keys, segment.positives.count_through(keys), segment.negatives.count_through(keys)
 
 

@@ -9,11 +9,11 @@ from .arrays import Array
 
 
 @dataclass(slots=True)
-class Run:
+class Part:
     keys: Array
     cumulative: Array | None = None  # The weight before each key, then of all; None if each is 1.
-    order: Array | None = None  # Each key's place in the layout, where that is needed.
-    above: float = 0.0  # The class's weight before this run, when a column is taken in ranges.
+    order: Array | None = None  # Each key's place among the arranged rows, where that is needed.
+    above: float = 0.0  # The class's weight before this part, when a column is taken in ranges.
     total: float = 0.0  # The class's weight in the whole column.
 
     def count(self, index: Array | int) -> Array:
@@ -26,5 +26,5 @@ class Run:
 
 
 class Segment(NamedTuple):
-    positives: Run
-    negatives: Run
+    positives: Part
+    negatives: Part

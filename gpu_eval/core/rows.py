@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows are laid out part by part: slice 0's positives, its negatives, slice 1's positives..."""
+    """Rows are arranged part by part: slice 0's positives, its negatives, slice 1's positives..."""
 
     positive: NDArray[np.bool_]
     weights: NDArray[np.float64] | None = None  # All above zero.
@@ -38,7 +38,7 @@ class Rows:
 
     @cached_property
     def positions(self) -> NDArray[np.int64]:
-        """Each row's place in the layout that keeps the rows' order within a part."""
+        """Each row's place once the rows are arranged, keeping their order within a part."""
         positions, parts, free = np.empty(len(self), np.int64), self._parts(), self.offsets[:-1]
         step = max(1 << 16, 8 * free.size)  # A counting sort, by blocks that fit the cache.
         for start in range(0, len(self), step):

@@ -21,10 +21,10 @@ from ..core.contract import (
     Window,
     as_points,
 )
-from ..core.parts import Run, Segment
+from ..core.parts import Part, Segment
 from ..core.rows import Rows
 from . import sweep, upload
-from .batch import Batch, Layout
+from .batch import Batch, DeviceRows
 from .launch import DeviceArray, download
 from .sorting import sort_parts
 from .weights import replicate_sums, running_weights
@@ -55,7 +55,7 @@ class CudaBackend:
 
     def __init__(self, device: int, readers: int) -> None:
         self._device, self._readers = device, readers
-        self._layouts: WeakKeyDictionary[Rows, Layout] = WeakKeyDictionary()
+        self._device_rows: WeakKeyDictionary[Rows, DeviceRows] = WeakKeyDictionary()
         with cupy.cuda.Device(device):
             self._compute = cupy.cuda.Stream(non_blocking=True)
             self._uploader = upload.Uploader(device, readers)
@@ -65,7 +65,7 @@ class CudaBackend:
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
         with self._working():
-            batch, held = self._rank(rows, scores, query.needs_order(rows), query.window)
+            batch, held = self._sort(rows, scores, query.needs_order(rows), query.window)
             results = self._reduce(batch, query)
             copies = {name: download(values) for name, values in results.items()}
             summary = Summary.blank(batch.segments, query)
@@ -83,7 +83,7 @@ class CudaBackend:
 
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:
         with self._working():
-            batch, _held = self._rank(rows, scores, paired or rows.weights is not None, None)
+            batch, _held = self._sort(rows, scores, paired or rows.weights is not None, None)
             placements = sweep.placements(batch) if paired else None
             baseline = Baseline(curves.Rises.of(next(_segments(batch))), placements)
             self._compute.synchronize()
@@ -93,7 +93,7 @@ class CudaBackend:
         with cupy.cuda.Device(self._device):
             self._drain()
             self._uploader.close()
-            self._layouts.clear()
+            self._device_rows.clear()
             cupy.get_default_pinned_memory_pool().free_all_blocks()
             self._free_pool()
 
@@ -116,28 +116,28 @@ class CudaBackend:
         for stream in (self._uploader.stream, self._compute):
             cupy.get_default_memory_pool().free_all_blocks(stream)
 
-    def _rank(
+    def _sort(
         self, rows: Rows, scores: Scores, ordered: bool, window: Window | None
     ) -> tuple[Batch, list[object]]:
         """Also returns what the copy stream allocated: it must outlive the compute stream's use."""
-        if rows not in self._layouts:
+        if rows not in self._device_rows:
             with self._uploader.stream:
-                self._layouts[rows] = Layout(rows)
-        layout = self._layouts[rows]
-        keys, resident = self._uploader.load(layout, scores)
+                self._device_rows[rows] = DeviceRows(rows)
+        device_rows = self._device_rows[rows]
+        keys, resident = self._uploader.load(device_rows, scores)
         self._compute.wait_event(self._uploader.stream.record())
-        batch = Batch(layout, scores.dtype, keys, window)
+        batch = Batch(device_rows, scores.dtype, keys, window)
         sort_parts(batch, ordered)
         if rows.weights is not None:
             batch.running = running_weights(batch)
-        return batch, [rows, layout, keys, resident]
+        return batch, [rows, device_rows, keys, resident]
 
     def _reduce(self, batch: Batch, query: Query) -> dict[str, DeviceArray]:
         results = {"probes": sweep.probe(batch, query)}
         if query.sorted_rows:
             results["sorted_keys"] = batch.keys
-            if batch.layout.weights is not None:
-                results["sorted_weights"] = batch.layout.weights.take(batch.order)
+            if batch.device_rows.weights is not None:
+                results["sorted_weights"] = batch.device_rows.weights.take(batch.order)
         if query.sweep:
             width = Sum.TRAPEZOID if query.max_fpr is None else len(Sum)
             results["sums"], results["best"] = sweep.sweep(batch, query, width)
@@ -162,18 +162,18 @@ class CudaBackend:
 
 def _segments(batch: Batch) -> Iterator[Segment]:
     """The models of an unsliced batch, as `cpu_fallback.curves` takes them."""
-    rows, split = len(batch.layout.rows), int(batch.layout.rows.offsets[1])
+    rows, split = len(batch.device_rows.host), int(batch.device_rows.host.offsets[1])
     above = batch.window.above if batch.window else (0, 0)
     for start in range(0, batch.keys.size, rows):
-        runs = []
+        parts = []
         for side, part in enumerate(
             (slice(start, start + split), slice(start + split, start + rows))
         ):
             cumulative = None
             if batch.running is not None:
                 cumulative = cupy.concatenate([cupy.zeros(1), batch.running[0, part]])
-            runs.append(Run(batch.keys[part], cumulative, above=above[side]))
-        yield Segment(*runs)
+            parts.append(Part(batch.keys[part], cumulative, above=above[side]))
+        yield Segment(*parts)
 
 
 def _fill(summary: Summary, copies: dict[str, Array]) -> None:

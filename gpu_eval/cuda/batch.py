@@ -1,4 +1,4 @@
-"""The rows on a device, and a batch of keys laid out by them."""
+"""The rows on a device, and a batch of keys arranged by them."""
 
 import weakref
 from dataclasses import dataclass
@@ -35,11 +35,11 @@ class Tiling:
         return cls(upload(firsts.astype(np.uint32)), int(firsts[-1]))
 
 
-class Layout:
+class DeviceRows:
     """What a device keeps of the rows. Unsliced labels take two bits a row."""
 
     def __init__(self, rows: Rows) -> None:
-        self._rows = weakref.ref(rows)  # The backend keeps a layout only as long as its rows live.
+        self._host = weakref.ref(rows)  # Weak, so that these go when the host's rows do.
         self.offsets = upload(rows.offsets.astype(np.uint32))
         sizes = np.diff(rows.offsets)
         self.all_tiles = Tiling.of(sizes)
@@ -50,21 +50,21 @@ class Layout:
         self.weights = None if rows.weights is None else upload(self._arranged(rows.weights))
 
     @property
-    def rows(self) -> Rows:
-        rows = self._rows()
+    def host(self) -> Rows:
+        rows = self._host()
         assert rows is not None
         return rows
 
     @cached_property
     def numbers(self) -> DeviceArray:
-        numbers = self.rows.numbers
-        return upload(self._arranged(np.arange(len(self.rows)) if numbers is None else numbers))
+        numbers = self.host.numbers
+        return upload(self._arranged(np.arange(len(self.host)) if numbers is None else numbers))
 
     def _arranged(self, values: Array) -> Array:
-        if self.rows.slices is None:
-            return np.concatenate([values[self.rows.positive], values[~self.rows.positive]])
+        if self.host.slices is None:
+            return np.concatenate([values[self.host.positive], values[~self.host.positive]])
         arranged = np.empty_like(values)
-        arranged[self.rows.positions] = values
+        arranged[self.host.positions] = values
         return arranged
 
 
@@ -78,7 +78,7 @@ def _label_words(positive: Array) -> Array:
 
 @dataclass
 class Batch:
-    layout: Layout
+    device_rows: DeviceRows
     dtype: str
     keys: DeviceArray  # Flat: model by model, part by part.
     window: Window | None = None
@@ -87,16 +87,16 @@ class Batch:
 
     @property
     def models(self) -> int:
-        return int(self.keys.size) // len(self.layout.rows)
+        return int(self.keys.size) // len(self.device_rows.host)
 
     @property
     def segments(self) -> int:
-        return self.models * self.layout.rows.slice_count
+        return self.models * self.device_rows.host.slice_count
 
     def launch(self, name: str, grid: tuple[int, ...], *arguments: object) -> None:
         """Run a kernel whose first parameter is this batch."""
-        rows = self.layout.rows
-        pointers = map(address, (self.keys, self.running, self.order, self.layout.offsets))
+        rows = self.device_rows.host
+        pointers = map(address, (self.keys, self.running, self.order, self.device_rows.offsets))
         shape = len(rows), 2 * rows.slice_count, self.models, self.window is not None
         fields = (*pointers, *shape, *(self.window or ((0, 0), (0, 0))))
         launch(name, self.dtype, grid, np.array([fields], BATCH), *arguments)
@@ -104,7 +104,7 @@ class Batch:
     def add_tiles(self, tiling: Tiling, by_tile: DeviceArray) -> DeviceArray:
         """(replicates, tiles, width) to (replicates, the parts that `tiling` covers, width)."""
         replicates, _, width = by_tile.shape
-        stride = 2 if tiling is self.layout.positive_tiles else 1
+        stride = 2 if tiling is self.device_rows.positive_tiles else 1
         parts = 2 * self.segments // stride
         sums = cupy.empty((replicates, parts, width))
         self.launch("add_tiles", (parts, replicates), tiling.firsts, by_tile, width, stride, sums)

@@ -33,15 +33,15 @@ def sort_parts(batch: Batch, ordered: bool) -> None:
     else:
         by_key = batch.keys.argsort()
         words = cupy.empty(size, np.uint64)
-        batch.launch("pack_ranks", grid, by_key, words)
+        batch.launch("pack_places", grid, by_key, words)
         words.sort()
         keys, order = cupy.empty_like(batch.keys), cupy.empty(size, np.uint32)
-        batch.launch("unpack_ranks", grid, by_key, words, keys, order)
+        batch.launch("unpack_places", grid, by_key, words, keys, order)
         batch.keys, batch.order = keys, order
 
 
 def _sort_each(batch: Batch, values: DeviceArray) -> None:
-    parts = [(a, b) for a, b in pairwise(batch.layout.rows.offsets.tolist()) if b - a > 1]
+    parts = [(a, b) for a, b in pairwise(batch.device_rows.host.offsets.tolist()) if b - a > 1]
     # Largest first, so that the pool's first scratch block serves every later sort.
     for start, stop in sorted(parts, key=lambda part: part[0] - part[1]):
         for model in values.reshape(batch.models, -1):

@@ -17,7 +17,7 @@ def sweep(
     batch: Batch, query: Query, width: int, replicates: int = 1
 ) -> tuple[DeviceArray, DeviceArray]:
     """The first `width` sums by (replicate, segment), and each segment's best points."""
-    tiling, count = batch.layout.positive_tiles, len(query.objectives)
+    tiling, count = batch.device_rows.positive_tiles, len(query.objectives)
     tiles = batch.models * tiling.per_model
     objectives = upload(np.array(query.objectives, np.float64)) if count else None
     by_tile, best_by_tile = cupy.empty((replicates, tiles, width)), cupy.empty((tiles, count, 2))
@@ -42,22 +42,22 @@ def probe(batch: Batch, query: Query) -> DeviceArray:
 
 
 def calibration_sums(batch: Batch, logits: bool) -> DeviceArray:
-    tiling = batch.layout.all_tiles
+    tiling = batch.device_rows.all_tiles
     tiles = batch.models * tiling.per_model
     by_tile = cupy.zeros((1, tiles, 3 * CALIBRATION_BINS + 2))
-    batch.launch("calibrate", (tiles,), tiling.firsts, batch.layout.weights, logits, by_tile)
+    batch.launch("calibrate", (tiles,), tiling.firsts, batch.device_rows.weights, logits, by_tile)
     return batch.add_tiles(tiling, by_tile).reshape(batch.segments, 2, -1)
 
 
 def placements(batch: Batch) -> DeviceArray:
-    """Of a batch of one model, in layout order."""
-    tiling, placed = batch.layout.all_tiles, cupy.empty(batch.keys.size, np.uint32)
+    """Of a batch of one model, in arranged order."""
+    tiling, placed = batch.device_rows.all_tiles, cupy.empty(batch.keys.size, np.uint32)
     batch.launch("pair_rows", (tiling.per_model,), tiling.firsts, None, placed, None)
     return placed
 
 
 def paired_squares(batch: Batch, baseline: DeviceArray) -> DeviceArray:
-    tiling = batch.layout.all_tiles
+    tiling = batch.device_rows.all_tiles
     tiles = batch.models * tiling.per_model
     by_tile = cupy.empty((1, tiles, 1))
     batch.launch("pair_rows", (tiles,), tiling.firsts, baseline, None, by_tile)

@@ -10,11 +10,11 @@ import cupyx
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.contract import Chunk, Scores
+from ..core.contract import PlacedChunk, Scores
 from ..core.keys import codec_for
 from ..core.threads import ThreadPool
 from . import source
-from .batch import Layout
+from .batch import DeviceRows
 from .launch import MAX_GRID_Y, DeviceArray, address, blocks_for, launch, upload
 
 SLOT_BYTES = 4 << 20  # A power of two, as CuPy's pinned pool rounds; long enough to fill the bus.
@@ -49,21 +49,23 @@ class Uploader:
         with self.stream:
             self._staging: DeviceArray = cupy.empty(SLOT_BYTES, np.uint8)
 
-    def load(self, layout: Layout, scores: Scores) -> tuple[DeviceArray, list[DeviceArray]]:
+    def load(
+        self, device_rows: DeviceRows, scores: Scores
+    ) -> tuple[DeviceArray, list[DeviceArray]]:
         """Queue a batch's keys. Also returns arrays that must live until the stream has run."""
         with self.stream:
-            keys = cupy.empty(scores.models * len(layout.rows), codec_for(scores.dtype).key)
-        resident: list[Chunk] = []
+            keys = cupy.empty(scores.models * len(device_rows.host), codec_for(scores.dtype).key)
+        resident: list[PlacedChunk] = []
 
         def place(fragments: list[Fragment]) -> None:
             table = upload(np.array(fragments, FRAGMENT).view(np.uint8))
             longest = max(fragment[4] for fragment in fragments)
             grid = len(fragments), min(blocks_for(-(-longest // source.ITEMS)), MAX_GRID_Y)
-            shape = len(layout.rows), int(layout.rows.offsets[1])
-            arguments = table, layout.labels, layout.positions, *shape, keys
+            shape = len(device_rows.host), int(device_rows.host.offsets[1])
+            arguments = table, device_rows.labels, device_rows.positions, *shape, keys
             launch("place_keys", scores.dtype, grid, *arguments)
 
-        def read(piece: Callable[[], Iterable[Chunk]]) -> None:
+        def read(piece: Callable[[], Iterable[PlacedChunk]]) -> None:
             with cupy.cuda.Device(self._device):
                 resident.extend(self._stage(piece(), place))
 
@@ -77,13 +79,15 @@ class Uploader:
         """Call once the stream has run dry. Buffers go back to CuPy's pools at once."""
         self._staging, self._free = None, queue.SimpleQueue()
 
-    def _stage(self, chunks: Iterable[Chunk], place: Callable[..., None]) -> list[Chunk]:
+    def _stage(
+        self, chunks: Iterable[PlacedChunk], place: Callable[..., None]
+    ) -> list[PlacedChunk]:
         """Send the host's chunks, many short ones to a slot, and return those on a device."""
         resident, slot = [], None
         try:
             for model, start, values in chunks:
                 if not isinstance(values, np.ndarray):
-                    resident.append((model, start, self._local(values)))
+                    resident.append(PlacedChunk(model, start, self._local(values)))
                     continue
                 while values.size:
                     slot = slot or self._take_slot()

@@ -22,10 +22,10 @@ def running_weights(
     batch: Batch, replicates: int = 1, draw: tuple[int, ...] = (0, 0, 0, 0)
 ) -> DeviceArray:
     """`draw` holds the fields of WEIGHING after the first."""
-    tiling = batch.layout.all_tiles
+    tiling = batch.device_rows.all_tiles
     grid = batch.models * tiling.per_model, replicates
     running, by_tile = cupy.empty((replicates, batch.keys.size)), cupy.empty(grid[::-1])
-    weighing = np.array([(address(batch.layout.weights), *draw)], WEIGHING)
+    weighing = np.array([(address(batch.device_rows.weights), *draw)], WEIGHING)
     batch.launch("scan_within_tiles", grid, tiling.firsts, weighing, running, by_tile)
     batch.launch("scan_across_tiles", (2 * batch.segments, replicates), tiling.firsts, by_tile)
     batch.launch("add_earlier_tiles", grid, tiling.firsts, by_tile, running)
@@ -40,7 +40,7 @@ def replicate_sums(batch: Batch, query: Query) -> tuple[DeviceArray, DeviceArray
     together = min(max(REPLICATE_SCORES // batch.keys.size, 1), MAX_GRID_Y)
     for group in blocks(query.replicates, together):
         count = group.stop - group.start
-        draw = address(batch.layout.numbers), address(poisson), query.seed, group.start
+        draw = address(batch.device_rows.numbers), address(poisson), query.seed, group.start
         resampled = replace(batch, running=running_weights(batch, count, draw))
         sums[group], _ = sweep(resampled, Query(), BOOTSTRAP_SUMS, count)
         resampled.launch("part_totals", (blocks_for(2 * batch.segments), count), totals[group])

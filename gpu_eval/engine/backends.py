@@ -23,12 +23,12 @@ class BackendChoice:
     devices: tuple[int, ...] = ()
     compiled: bool = False
 
-    def create(self, lane: int, threads: int) -> Backend:
+    def create(self, worker: int, threads: int) -> Backend:
         if self.name == "cpu":
             return CpuBackend(threads, self.compiled)
         from ..cuda.backend import CudaBackend
 
-        return CudaBackend(self.devices[lane], threads)
+        return CudaBackend(self.devices[worker], threads)
 
     def footprint(self, key_bytes: int, ordered: bool) -> Footprint:
         """With one thread, on the device that has least room."""

@@ -56,7 +56,7 @@ class Evaluator:
     workspace: Workspace
 
     def __post_init__(self) -> None:
-        self.busy = threading.Lock()  # Held by the lane that is working with it.
+        self.busy = threading.Lock()  # Held by the worker that is working with it.
         self._baselines: dict[str | None, tuple[str, Baseline | None]] = {None: ("", None)}
 
     def start(self, task: Task) -> Pending:

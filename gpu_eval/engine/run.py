@@ -9,7 +9,7 @@ from typing import Any
 from ..metrics.leaderboard import ranked, result_tables
 from ..names import require
 from ..options import Options
-from ..results import store as folder
+from ..results import store
 from ..results.result import Result
 from ..sources.layouts.opening import open_dataset
 from .campaign import Campaign
@@ -25,7 +25,7 @@ def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] =
     started = time.perf_counter()
     workspace, progress = make_workspace(options), Progress()
     for warning in (*warnings, *options.without_effect()):
-        workspace.warn(warning)
+        workspace.warnings.add(warning)
     carried = None
     if options.thresholds_from is not None:
         carried = CarriedThresholds.read(options.thresholds_from)
@@ -33,7 +33,7 @@ def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] =
         stack.callback(workspace.open_files.close)
         out = Path(options.out) if options.out else None
         if out:
-            stack.enter_context(folder.locked(out))
+            stack.enter_context(store.locked(out))
         dataset = open_dataset(data, options, workspace)
         names = [model.name for model in dataset.models]
         if carried:
@@ -77,7 +77,7 @@ def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] =
             "warnings": workspace.warnings.summary(),
         }
         if out and ledger:
-            folder.write(out, manifest, tables)
+            store.write(out, manifest, tables)
             ledger.tidy()
         return Result(**tables, manifest=manifest)
 

@@ -16,7 +16,7 @@ from .progress import Progress
 
 
 class SharedRows:
-    """One copy of each truth's rows in memory, for all lanes."""
+    """One copy of each truth's rows in memory, for all workers."""
 
     def __init__(self, numbered: bool) -> None:
         self._numbered = numbered
@@ -34,7 +34,7 @@ class SharedRows:
 
 
 class Summariser:
-    """One lane's backend, with the lane's share of the memory."""
+    """One worker's backend, with the worker's share of the memory."""
 
     def __init__(
         self,
@@ -60,8 +60,8 @@ class Summariser:
         footprint, rows = self.footprint(column), len(column.truth)
         positive_share = column.truth.positive_share
         for_rows = rows * plan.row_bytes(self._options, positive_share) / self._share.sharing
-        each = rows * plan.score_bytes(self._options, footprint, positive_share)
-        on_host = (self._share.lane_bytes - for_rows) // max(each, 1)
+        each = rows * plan.working_bytes(self._options, footprint, positive_share)
+        on_host = (self._share.worker_bytes - for_rows) // max(each, 1)
         return int(max(min(on_host, min(footprint.most_scores, self._ceiling) // rows), 0))
 
     def shrink(self, columns: Sequence[ScoreColumn]) -> None:
@@ -98,7 +98,7 @@ class Summariser:
 
     def _capacity(self, column: ScoreColumn) -> int:
         footprint, width = self.footprint(column), codec_for(column.dtype).key.itemsize
-        on_host = self._share.lane_bytes // plan.spilled_bytes(self._options, footprint, width)
+        on_host = self._share.worker_bytes // plan.spilled_bytes(self._options, footprint, width)
         most = min(on_host, footprint.most_scores, self._ceiling, len(column.truth))
         return int(max(most, plan.LEAST_CAPACITY))
 

@@ -42,7 +42,7 @@ class CarriedThresholds:
             known = listing(self.by_model, len(self.by_model)) or "none"
             raise InputError(f"{message} Models are matched by name, and it has {known}.")
         if absent:
-            workspace.warn(message)
+            workspace.warnings.add(message)
 
     def doubts(self, manifest: Mapping[str, Any], points: pa.Table) -> Iterator[Message]:
         """On a finished run that used these thresholds."""

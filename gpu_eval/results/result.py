@@ -42,10 +42,10 @@ class Result:
 
     def save(self, path: StrPath) -> None:
         """Write to a folder, replacing earlier results there at once and touching nothing else."""
-        from . import store as folder
+        from . import store
 
-        with folder.locked(_local(path)):
-            folder.write(_local(path), self.manifest, tables_of(self))
+        with store.locked(_local(path)):
+            store.write(_local(path), self.manifest, tables_of(self))
 
     def check(
         self,
@@ -93,9 +93,9 @@ def _local(path: object) -> Path:
 
 def load(path: StrPath) -> Result:
     """Read the results that `Result.save` or `out` wrote to a folder."""
-    from . import store as folder
+    from . import store
 
-    manifest, tables = folder.read(_local(path))
+    manifest, tables = store.read(_local(path))
     return Result(**tables, manifest=manifest)
 
 

@@ -10,6 +10,13 @@ from ..arrow import from_numpy
 from ..core.arrays import Array, is_on_device, on_host
 
 Chunk = Any
+CHUNK_ROWS = 1 << 18  # What readers hand on at a time: few calls, yet still in the cache.
+CHUNK_BYTES = 8 << 20  # The same, for long text.
+
+
+def chunk_rows(row_bytes: float) -> int:
+    """How many rows to hand on at a time, where their text takes so many bytes each."""
+    return int(min(max(CHUNK_BYTES // (row_bytes + 1), 1), CHUNK_ROWS))
 
 
 def device_of(chunk: Chunk) -> int | None:

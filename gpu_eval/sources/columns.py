@@ -8,13 +8,15 @@ from itertools import groupby
 import numpy as np
 
 from ..core.arrays import Array, on_host
+from ..core.contract import PlacedChunk
 from ..errors import InputError, counted, quoted
 from ..messages import Message
+from .budget import RowValues
 from .chunks import Chunk
 from .scores import as_floats, as_scores
 from .table import Piece, Table
 from .truth import Truth
-from .workspace import Spool, Workspace
+from .workspace import Workspace
 
 READ_VALUES = 1 << 20  # Short columns are decoded together, up to this many values...
 READ_COLUMNS = 256  # ...and columns, each of which takes buffers of its own.
@@ -50,7 +52,7 @@ class ScoreColumn:
 
     def without_missing(self, drop: bool, workspace: Workspace) -> "ScoreColumn":
         """Drop the rows whose score is null or NaN, or else say where they are."""
-        keep, start, first = Spool(workspace, len(self.truth), bool), 0, None
+        keep, start, first = RowValues(workspace.memory, len(self.truth), bool), 0, None
         for (chunk,) in self.table.scan([self.name]):
             values, nulls = self.scores(chunk)
             missing = np.isnan(as_floats(on_host(values), self.dtype))
@@ -88,8 +90,8 @@ class ScoreBatch:
     def models(self) -> int:
         return len(self.columns)
 
-    def pieces(self) -> list[Callable[[], Iterator[tuple[int, int, Chunk]]]]:
-        readers: list[Callable[[], Iterator[tuple[int, int, Chunk]]]] = []
+    def pieces(self) -> list[Callable[[], Iterator[PlacedChunk]]]:
+        readers: list[Callable[[], Iterator[PlacedChunk]]] = []
         for table, group in groupby(range(self.models), lambda model: self.columns[model].table):
             models = list(group)
             for start, piece in table.placed_pieces():
@@ -100,14 +102,12 @@ class ScoreBatch:
                 ]
         return readers
 
-    def _read(
-        self, models: list[int], start: int, piece: Piece
-    ) -> Iterator[tuple[int, int, Chunk]]:
+    def _read(self, models: list[int], start: int, piece: Piece) -> Iterator[PlacedChunk]:
         for chunks in piece.read([self.columns[model].name for model in models]):
             for model, chunk in zip(models, chunks, strict=True):
                 values, nulls = self.columns[model].scores(chunk)
                 if nulls is not None and nulls.any():
                     raise MissingScores
-                yield model, start, values
+                yield PlacedChunk(model, start, values)
             start += len(chunks[0])
             self.on_read(len(models) * len(chunks[0]))

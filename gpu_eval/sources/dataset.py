@@ -34,7 +34,7 @@ class Dataset:
     roles: Roles
     classes: Classes
     rows: int  # Of the model that has most.
-    score_bytes: int  # As far as can be told without opening every model.
+    score_width: int  # As far as can be told without opening every model.
     positive_share: float
     slice_count: int
     slice_bytes: float  # Of one slice's values, on average.

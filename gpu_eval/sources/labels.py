@@ -12,10 +12,11 @@ from ..arrow import is_null, is_plain_number, to_numpy
 from ..core.arrays import Array, is_on_device
 from ..errors import BadValues, InputError, listing, quoted
 from ..rules import parse_number
+from .budget import RowValues
 from .chunks import Chunk, as_arrow, at_home
 from .scores import as_floats, as_scores, score_dtype
 from .table import Piece, Table
-from .workspace import Spool, Workspace
+from .workspace import Workspace
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 WEIGHT_RANGE = 1e-60, 1e60  # Fourth powers of the totals must fit a float64.
@@ -26,7 +27,11 @@ def as_boolean(value: object) -> bool | None:
 
 
 def _fill(
-    table: Table, name: str, spool: Spool, workspace: Workspace, convert: Callable[[Chunk], Array]
+    table: Table,
+    name: str,
+    stored: RowValues,
+    workspace: Workspace,
+    convert: Callable[[Chunk], Array],
 ) -> None:
     """`convert` may raise `_BadRow`, which is then told with its place."""
     for shard, column in table.variants(name):
@@ -38,14 +43,14 @@ def _fill(
         for (chunk,) in piece.read([name]):
             try:
                 with at_home(chunk):
-                    spool.write(start, convert(chunk))
+                    stored.write(start, convert(chunk))
             except _BadRow as bad:
                 row, problem, remedy = bad.args
                 place = f"Column {quoted(name)} of {piece.shard.name}, row {start + row:,}"
                 raise BadValues(f"{place}: {problem}", remedy) from None
             start += len(chunk)
 
-    workspace.map(read, table.placed_pieces())
+    workspace.threads.map(read, table.placed_pieces())
 
 
 class _BadRow(Exception):
@@ -81,7 +86,7 @@ class Classes(NamedTuple):
 class Labels(NamedTuple):
     """A label column, read and checked."""
 
-    is_positive: Spool
+    is_positive: RowValues
     classes: Classes
 
 
@@ -99,13 +104,13 @@ def read_labels(table: Table, name: str, positive: Any, workspace: Workspace) ->
             chunk = to_numpy(array)
         return _match_numbers(as_floats(chunk, "bfloat16") if bfloat16 else chunk, positive, seen)
 
-    spool = Spool(workspace, table.rows, bool)
-    _fill(table, name, spool, workspace, convert)
+    stored = RowValues(workspace.memory, table.rows, bool)
+    _fill(table, name, stored, workspace, convert)
     _require_two_classes(f"Column {quoted(name)} of {table.name}", seen, positive)
     positives = (value for value in seen if _is_positive(value, positive))
     negatives = (value for value in seen if not _is_positive(value, positive))
     unseen = 1 if positive is None else positive
-    return Labels(spool, Classes(next(positives, unseen), next(negatives, None)))
+    return Labels(stored, Classes(next(positives, unseen), next(negatives, None)))
 
 
 def _is_positive(value: Any, positive: Any) -> bool:
@@ -165,7 +170,7 @@ def _require_two_classes(column: str, seen: set[Any], positive: Any) -> None:
         raise BadValues(f"{column} holds {shown}.", remedy, about="positive")
 
 
-def read_weights(table: Table, name: str, workspace: Workspace) -> Spool:
+def read_weights(table: Table, name: str, workspace: Workspace) -> RowValues:
     try:
         dtype = score_dtype(table, name)
     except BadValues as error:
@@ -188,15 +193,15 @@ def read_weights(table: Table, name: str, workspace: Workspace) -> Spool:
             )
         return weights
 
-    spool = Spool(workspace, table.rows, np.float64)
-    _fill(table, name, spool, workspace, convert)
-    if (largest := max(_maxima(spool))) < WEIGHT_RANGE[0]:
+    stored = RowValues(workspace.memory, table.rows, np.float64)
+    _fill(table, name, stored, workspace, convert)
+    if (largest := max(_maxima(stored))) < WEIGHT_RANGE[0]:
         raise InputError(
             f"The largest weight in column {quoted(name)} of {table.name} is {largest:g}. "
             "Give some rows a weight, or scale them all up."
         )
-    return spool
+    return stored
 
 
-def _maxima(spool: Spool) -> Iterator[float]:
-    return (float(chunk.max()) for chunk in spool.chunks())
+def _maxima(stored: RowValues) -> Iterator[float]:
+    return (float(chunk.max()) for chunk in stored.chunks())

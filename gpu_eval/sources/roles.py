@@ -110,7 +110,7 @@ def find_scores(
     tested = {name.casefold() for name in where.columns} if where else set()
     untested = [name for name in found if name.casefold() not in tested]
     if untested and len(untested) < len(found):
-        workspace.tell(
+        workspace.notices.add(
             "Columns that `where` tests are not taken as scores unless `scores` names them."
         )
     return untested or found
@@ -144,7 +144,7 @@ def numbers_as_text(table: Table, names: Sequence[str]) -> str | None:
 def _tell_skipped(candidates: Sequence[str], chosen: Sequence[str], workspace: Workspace) -> None:
     taken = set(chosen)
     if skipped := [name for name in candidates if name not in taken]:
-        workspace.tell(
+        workspace.notices.add(
             f"Not taken as scores: {listing(skipped, len(skipped), 12)}. "
             "To evaluate any of them, name it with `scores`.",
             kind="skipped columns",

@@ -55,7 +55,7 @@ def score_dtype(table: Table, name: str) -> str:
     return np.result_type(*dtypes).name if len(dtypes) > 1 else next(iter(dtypes), "float32")
 
 
-def score_bytes(dtype: str) -> int:
+def score_width(dtype: str) -> int:
     return 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
 
 

@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from ..arrow import from_numpy, to_numpy
 from ..core.arrays import Array
 from ..errors import InputError, listing, quoted
+from .budget import RowValues
 from .table import Piece, Table, conformed
 from .times import as_ticks, is_time, tick_type
-from .workspace import Spool, Workspace
+from .workspace import Workspace
 
 MAX_SLICES = 1_000_000
 
@@ -54,7 +55,7 @@ class Groups:
             self._text_bytes += sum(len(v) for v in new if isinstance(v, str | bytes))
             numbers = [self.numbers.setdefault(key, len(self.numbers)) for key in keys]
         purpose = f"Holding the values of {listing(self.names, len(self.names))}"
-        self._workspace.require_memory(3 * self._text_bytes, purpose)  # With two sorted copies.
+        self._workspace.memory.require(3 * self._text_bytes, purpose)  # With two sorted copies.
         if len(self.numbers) > MAX_SLICES:
             raise InputError(
                 f"{listing(self.names, len(self.names))} makes more than {MAX_SLICES:,} groups. "
@@ -81,9 +82,14 @@ class Groups:
         return pa.table(arrays, list(self.names))
 
 
-def read_slices(table: Table, names: Sequence[str], workspace: Workspace) -> tuple[Spool, pa.Table]:
+def read_slices(
+    table: Table, names: Sequence[str], workspace: Workspace
+) -> tuple[RowValues, pa.Table]:
     """Each row's slice, and the slices' values in sorted order with null last."""
-    groups, codes = Groups(table, names, workspace), Spool(workspace, table.rows, np.int32)
+    groups, codes = (
+        Groups(table, names, workspace),
+        RowValues(workspace.memory, table.rows, np.int32),
+    )
 
     def read(placed: tuple[int, Piece]) -> None:
         start, piece = placed
@@ -91,7 +97,7 @@ def read_slices(table: Table, names: Sequence[str], workspace: Workspace) -> tup
             codes.write(start, groups.number(chunks))
             start += len(chunks[0])
 
-    workspace.map(read, table.placed_pieces())
+    workspace.threads.map(read, table.placed_pieces())
     values = groups.values()
     unambiguous = values.rename_columns([str(index) for index in range(len(names))])
     order = pc.sort_indices(unambiguous, [(name, "ascending") for name in unambiguous.column_names])

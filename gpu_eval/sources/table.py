@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from ..errors import InputError, quoted
 from ..names import require
+from .budget import RowValues
 from .chunks import Chunk, as_arrow, plain_type, select
-from .workspace import Spool
 
 PIECE_ROWS = 1 << 20  # A task for one reader thread.
 UUID_BYTES = pa.binary(16)
@@ -120,7 +120,7 @@ class Piece:
     shard: Shard
     groups: Sequence[int]
     rows: int
-    masks: tuple[tuple[Spool, int], ...] = ()  # Applied in turn, each from its offset.
+    masks: tuple[tuple[RowValues, int], ...] = ()  # Applied in turn, each from its offset.
 
     def read(self, names: Sequence[str]) -> Iterator[list[Chunk]]:
         offsets = [offset for _, offset in self.masks]
@@ -257,7 +257,7 @@ class Table:
         for chunks in self.scan(names):
             yield [conformed(chunk, type) for chunk, type in zip(chunks, types, strict=True)]
 
-    def select(self, keep: Spool) -> "Table":
+    def select(self, keep: RowValues) -> "Table":
         """The rows where `keep` is true."""
         pieces = []
         for start, piece in self.placed_pieces():

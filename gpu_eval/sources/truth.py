@@ -12,10 +12,12 @@ import pyarrow as pa
 from ..core.arrays import Array
 from ..errors import InputError, quoted
 from ..options import Options
+from .budget import RowValues
+from .chunks import CHUNK_ROWS
 from .labels import Classes, read_labels, read_weights
 from .roles import Roles
 from .table import Table
-from .workspace import CHUNK_ROWS, Spool, Workspace
+from .workspace import Workspace
 
 LEAST_WEIGHT = 1e-150  # Of a class, and of the two classes multiplied: squares must fit a float64.
 
@@ -30,11 +32,11 @@ class Block(NamedTuple):
 class Truth:
     """Holds only rows that count: those of zero weight, or dropped, are masked out."""
 
-    positive: Spool
-    weights: Spool | None = None
-    slices: Spool | None = None
+    positive: RowValues
+    weights: RowValues | None = None
+    slices: RowValues | None = None
     slice_values: pa.Table | None = None
-    masks: tuple[Spool, ...] = ()  # Applied in turn to the table that this was read from.
+    masks: tuple[RowValues, ...] = ()  # Applied in turn to the table that this was read from.
     weightless: Array | int = 0  # Rows of zero weight by slice and class: they count as rows.
     id_digest: str = ""
     classes: Classes = Classes()  # noqa: RUF009
@@ -51,7 +53,7 @@ class Truth:
         if roles.weight:
             truth = truth.weighted(read_weights(table, roles.weight, workspace), workspace)
         if not truth.totals.all():
-            workspace.warn(
+            workspace.warnings.add(
                 f"Column {quoted(roles.label)} of {table.name} has only one class "
                 f"({'positive' if truth.totals[0] else 'negative'}), so ROC-AUC is undefined.",
                 kind="one class",
@@ -111,8 +113,8 @@ class Truth:
     def digest(self) -> str:
         """Equal for two models exactly if their rows can be paired."""
         digest = hashlib.sha256(self.id_digest.encode())
-        for spool in filter(None, (self.positive, self.weights, *self.masks)):
-            for chunk in spool.chunks():
+        for stored in filter(None, (self.positive, self.weights, *self.masks)):
+            for chunk in stored.chunks():
                 digest.update((np.packbits(chunk) if chunk.dtype == bool else chunk).data)
         return digest.hexdigest()
 
@@ -141,12 +143,12 @@ class Truth:
             table = table.select(mask)
         return table
 
-    def select(self, keep: Spool, workspace: Workspace) -> "Truth":
+    def select(self, keep: RowValues, workspace: Workspace) -> "Truth":
         length = keep.count()
 
-        def selected(spool: Spool) -> Spool:
-            subset, start = Spool(workspace, length, spool.dtype), 0
-            for values, flags in zip(spool.chunks(), keep.chunks(), strict=True):
+        def selected(stored: RowValues) -> RowValues:
+            subset, start = RowValues(workspace.memory, length, stored.dtype), 0
+            for values, flags in zip(stored.chunks(), keep.chunks(), strict=True):
                 subset.write(start, kept := values[flags])
                 start += kept.size
             return subset
@@ -170,11 +172,11 @@ class Truth:
             )
         return self
 
-    def weighted(self, weights: Spool, workspace: Workspace) -> "Truth":
+    def weighted(self, weights: RowValues, workspace: Workspace) -> "Truth":
         truth = replace(self, weights=weights)
         if weights.count() == len(self):
             return truth._heavy_enough()
-        keep, start = Spool(workspace, len(self), bool), 0
+        keep, start = RowValues(workspace.memory, len(self), bool), 0
         for chunk in weights.chunks():
             keep.write(start, chunk > 0)
             start += chunk.size

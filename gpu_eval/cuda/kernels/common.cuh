@@ -17,7 +17,7 @@ struct Point {
 };
 
 // One class of one segment, sorted. Counterpart: gpu_eval/core/parts.py.
-struct Run {
+struct Part {
   const Key* keys;
   const double* running;  // The weight through each key; null if each weighs 1.
   u32 size;
@@ -38,24 +38,24 @@ struct Run {
   __device__ u32 through(Key key) const { return find(key, true, 0, size); }
 };
 
-// A sorted batch of (models, rows) keys, each model laid out part by part. See `layout.BATCH`.
+// A sorted batch of (models, rows) keys, each model arranged part by part. See `batch.BATCH`.
 struct Batch {
   const Key* keys;
   const double* running;  // (replicates, models, rows), restarting with each part; or null.
-  const u32* order;       // Each key's position in its model's layout; or null.
+  const u32* order;       // Each key's position in its model's arranged rows; or null.
   const u32* offsets;     // Of the parts within a model, then of their end.
   u32 rows, parts, models, windowed;
   double above[2], totals[2];  // See `contract.Window`.
 
   // `part` counts through all models: twice the segment, plus one for its negatives.
   __device__ u32 start(u32 part) const { return part / parts * rows + offsets[part % parts]; }
-  __device__ Run run(u32 part, u32 replicate = 0) const {
+  __device__ Part sorted_part(u32 part, u32 replicate = 0) const {
     u32 first = start(part), size = offsets[part % parts + 1] - offsets[part % parts];
     const double* weights = running ? running + u64(replicate) * models * rows + first : nullptr;
     return {keys + first, weights, size, part & 1 ? above[1] : above[0]};
   }
-  __device__ double total(const Run& run, bool negatives) const {
-    return !windowed ? run.count(run.size) : negatives ? totals[1] : totals[0];
+  __device__ double total(const Part& own, bool negatives) const {
+    return !windowed ? own.count(own.size) : negatives ? totals[1] : totals[0];
   }
 };
 
@@ -121,7 +121,7 @@ __device__ inline Best block_best(Best best) {
 }
 
 // Where a tile's keys fall in the other class, so that each row searches a short, cached window.
-__device__ inline uint2 window_for(const Run& own, u32 start, const Run& other) {
+__device__ inline uint2 window_for(const Part& own, u32 start, const Part& other) {
   __shared__ u32 bounds[2];
   if (threadIdx.x < 2) {
     u32 end = threadIdx.x ? min(start + TILE, own.size) - 1 : start;
@@ -132,7 +132,7 @@ __device__ inline uint2 window_for(const Run& own, u32 start, const Run& other) 
 }
 
 // How many of `other` lie before `key`, and before or on it.
-__device__ inline uint2 locate(const Run& other, Key key, uint2 window) {
+__device__ inline uint2 locate(const Part& other, Key key, uint2 window) {
   u32 before = other.find(key, false, window.x, window.y);
   bool tied = before < window.y && other.keys[before] == key;
   return make_uint2(before, tied ? other.find(key, true, before + 1, window.y) : before);

@@ -29,7 +29,7 @@ struct Fragment {
   u32 model, start, size, unused;
 };
 
-// Writes each score's key at its row's place in the layout. Grid: (fragments, any).
+// Writes each score's key at its row's place among the arranged rows. Grid: (fragments, any).
 // Without `positions`, the place comes from `labels`: for each 32 rows, their bits and the
 // positives before them. A warp then writes two runs of neighbouring keys.
 extern "C" __global__ void place_keys(const Fragment* fragments, const uint2* labels,

@@ -3,10 +3,10 @@
 __device__ inline Point no_point() { return {0, 0, 0, MINUS_INFINITY}; }
 
 struct Curve {
-  Run positives, negatives;
+  Part positives, negatives;
 
   __device__ Curve(const Batch& batch, u32 segment)
-      : positives(batch.run(2 * segment)), negatives(batch.run(2 * segment + 1)) {}
+      : positives(batch.sorted_part(2 * segment)), negatives(batch.sorted_part(2 * segment + 1)) {}
 
   __device__ bool empty() const { return !positives.size && !negatives.size; }
   __device__ Key first() const {
@@ -31,15 +31,15 @@ struct Curve {
     Point point = at(cutoff);
     return point.tp + point.fp <= budget ? point : no_point();
   }
-  __device__ Point reaching(const Run& run, double level) const {
-    if (level <= run.above || level > run.count(run.size)) return no_point();
-    u32 low = 0, high = run.size - 1;
+  __device__ Point reaching(const Part& own, double level) const {
+    if (level <= own.above || level > own.count(own.size)) return no_point();
+    u32 low = 0, high = own.size - 1;
     while (low < high) {
       u32 middle = low + (high - low) / 2;
-      if (run.count(middle + 1) < level) low = middle + 1;
+      if (own.count(middle + 1) < level) low = middle + 1;
       else high = middle;
     }
-    return at(run.keys[low]);
+    return at(own.keys[low]);
   }
 };
 
@@ -58,6 +58,6 @@ extern "C" __global__ void probe(Batch batch, const u64* cutoffs, u32 cutoff_cou
   if (column < 2) point = curve.at(column ? Key(~Key(0)) : curve.first());
   else if (column < 2 + cutoff_count) point = curve.at(cutoffs[model * cutoff_count + column - 2]);
   else if (target < budgets) point = curve.within(targets[target]);
-  else point = curve.reaching(batch.run(2 * segment + (target >= budgets + tp_levels)), targets[target]);
+  else point = curve.reaching(batch.sorted_part(2 * segment + (target >= budgets + tp_levels)), targets[target]);
   points[index] = point;
 }

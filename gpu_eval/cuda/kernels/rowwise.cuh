@@ -5,7 +5,7 @@
 extern "C" __global__ void pair_rows(Batch batch, const u32* firsts, const u32* baseline,
                                      u32* placements, double* by_tile) {
   Tile tile(batch, firsts);
-  Run own = batch.run(tile.part), other = batch.run(tile.part ^ 1);
+  Part own = batch.sorted_part(tile.part), other = batch.sorted_part(tile.part ^ 1);
   const u32* order = batch.order + batch.start(tile.part);
   uint2 window = window_for(own, tile.start, other);
   double squares = 0;
@@ -37,11 +37,11 @@ __device__ inline int bin_of(double probability) {
 extern "C" __global__ void calibrate(Batch batch, const u32* firsts, const double* weights,
                                      u32 logits, double* by_tile) {
   Tile tile(batch, firsts);
-  Run run = batch.run(tile.part);
+  Part own = batch.sorted_part(tile.part);
   bool positive = tile.part % 2 == 0;
-  u32 start = batch.start(tile.part), last = min(tile.start + TILE, run.size) - 1;
-  int top = bin_of(probability_of(decode(run.keys[tile.start]), logits));
-  int bottom = bin_of(probability_of(decode(run.keys[last]), logits));
+  u32 start = batch.start(tile.part), last = min(tile.start + TILE, own.size) - 1;
+  int top = bin_of(probability_of(decode(own.keys[tile.start]), logits));
+  int bottom = bin_of(probability_of(decode(own.keys[last]), logits));
   by_tile += u64(blockIdx.x) * (3 * CALIBRATION_BINS + 2);
   auto store = [&](int column, double value) {
     value = block_sum(value);
@@ -52,7 +52,7 @@ extern "C" __global__ void calibrate(Batch batch, const u32* firsts, const doubl
   for (int bin = bottom; bin <= top; bin++) {
     double rows = 0, total = 0, predicted = 0;
     for (int item = 0; item < ITEMS && tile.row(item) <= last; item++) {
-      double score = decode(run.keys[tile.row(item)]), p = probability_of(score, logits);
+      double score = decode(own.keys[tile.row(item)]), p = probability_of(score, logits);
       if (bin_of(p) != bin) continue;
       double weight = weights ? weights[batch.order[start + tile.row(item)]] : 1.0;
       double against = positive ? -score : score;

@@ -37,13 +37,13 @@ extern "C" __global__ void unpack_positions(Batch batch, const u64* words, Key* 
   order[i] = u32(words[i]);
 }
 
-// (part, rank among all keys): regroups an argsort of the whole batch by part.
-extern "C" __global__ void pack_ranks(Batch batch, const i64* by_key, u64* words) {
+// (part, place among all keys): regroups an argsort of the whole batch by part.
+extern "C" __global__ void pack_places(Batch batch, const i64* by_key, u64* words) {
   EACH_KEY(i);
   words[i] = u64(part_at(batch, by_key[i])) << 32 | i;
 }
 
-extern "C" __global__ void unpack_ranks(Batch batch, const i64* by_key, const u64* words,
+extern "C" __global__ void unpack_places(Batch batch, const i64* by_key, const u64* words,
                                         Key* keys, u32* order) {
   EACH_KEY(i);
   u32 source = by_key[u32(words[i])];

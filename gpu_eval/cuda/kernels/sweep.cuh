@@ -7,7 +7,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     sweep(Batch batch, const u32* firsts, const Objective* objectives, u32 objective_count,
           double max_fpr, u32 width, double* sums_by_tile, Best* best_by_tile) {
   Tile tile(batch, firsts);
-  Run positives = batch.run(tile.part, blockIdx.y), negatives = batch.run(tile.part + 1, blockIdx.y);
+  Part positives = batch.sorted_part(tile.part, blockIdx.y), negatives = batch.sorted_part(tile.part + 1, blockIdx.y);
   double all_positives = batch.total(positives, false), all_negatives = batch.total(negatives, true);
   uint2 window = window_for(positives, tile.start, negatives);
 

@@ -12,7 +12,7 @@ __device__ inline u64 mix(u64 word) {
 
 // See `weights.WEIGHING`.
 struct Weighing {
-  const double* weights;         // By position in the layout; null if each is 1.
+  const double* weights;         // By position among the arranged rows; null if each is 1.
   const i64* numbers;            // Likewise; null unless this is a bootstrap.
   const unsigned char* poisson;  // `draws.poisson_table`.
   u64 seed, first_replicate;
@@ -46,7 +46,7 @@ __device__ inline double block_scan(double value, double& carry) {
 extern "C" __global__ void scan_within_tiles(Batch batch, const u32* firsts, Weighing weighing,
                                              double* running, double* by_tile) {
   Tile tile(batch, firsts);
-  u32 start = batch.start(tile.part), size = batch.run(tile.part).size;
+  u32 start = batch.start(tile.part), size = batch.sorted_part(tile.part).size;
   running += u64(blockIdx.y) * batch.models * batch.rows + start;
   double carry = 0;
   for (int item = 0; item < ITEMS && tile.start + item * THREADS < size; item++) {
@@ -77,7 +77,7 @@ extern "C" __global__ void add_earlier_tiles(Batch batch, const u32* firsts, con
   Tile tile(batch, firsts);
   if (!tile.start) return;
   double earlier = by_tile[u64(blockIdx.y) * gridDim.x + blockIdx.x - 1];
-  u32 size = batch.run(tile.part).size;
+  u32 size = batch.sorted_part(tile.part).size;
   running += u64(blockIdx.y) * batch.models * batch.rows + batch.start(tile.part);
   for (int item = 0; item < ITEMS && tile.row(item) < size; item++)
     running[tile.row(item)] += earlier;
@@ -87,6 +87,6 @@ extern "C" __global__ void add_earlier_tiles(Batch batch, const u32* firsts, con
 extern "C" __global__ void part_totals(Batch batch, double* totals) {
   u32 part = blockIdx.x * THREADS + threadIdx.x, parts = batch.models * batch.parts;
   if (part >= parts) return;
-  Run run = batch.run(part, blockIdx.y);
-  totals[u64(blockIdx.y) * parts + part] = run.count(run.size);
+  Part own = batch.sorted_part(part, blockIdx.y);
+  totals[u64(blockIdx.y) * parts + part] = own.count(own.size);
 }

@@ -14,8 +14,8 @@ from ...errors import InputError
 _SCRIPT = """
 import pickle
 try:
-    from gpu_eval import __version__ as release
-except ImportError:
+    release = __import__("gpu_eval").__version__
+except (ImportError, AttributeError):
     release = None
 answer = release, pickle.loads(call.getvalue())() if release == wanted else None
 """

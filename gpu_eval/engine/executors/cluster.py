@@ -68,9 +68,9 @@ class ClusterWorkers:
 
     def _share_among(self, sharers: int, size: int) -> None:
         """Divide the run's limits among so many of a pool's `size` workers at a time."""
-        limit, threads = self._workspace.memory_limit, self._workspace.threads
+        limit, threads = self._workspace.memory.limit, self._workspace.threads.size
         if sharers > 1:
-            limit = max((limit - self._workspace.resident) // sharers, 1)
+            limit = max((limit - self._workspace.memory.reserved) // sharers, 1)
         share = Share(Process.current().host, limit, max(threads // sharers, 1))
         everyone = sharers == size
         self._job = replace(self._job, token=secrets.token_hex(8), share=share, keep_open=everyone)

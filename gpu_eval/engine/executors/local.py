@@ -59,14 +59,14 @@ class LocalWorkers:
     own_device: int | None = None  # A GPU that a cluster has set aside for this process.
 
     def __post_init__(self) -> None:
-        dataset, options, limit = self.dataset, self.options, self.workspace.memory_limit
-        threads = self.workspace.threads
+        dataset, options, limit = self.dataset, self.options, self.workspace.memory.limit
+        threads = self.workspace.threads.size
         # By the whole job, so that a resumed run uses the same arithmetic as the first.
         work = dataset.rows * len(dataset.models) * (1 + options.bootstrap)
         self._choice = choice = choose_backend(
             options.backend, options.devices, work, dataset.device, threads, limit, self.own_device
         )
-        footprint = choice.footprint(max(dataset.score_bytes, 2), plan.is_ordered(options))
+        footprint = choice.footprint(max(dataset.score_width, 2), plan.is_ordered(options))
         devices = len(choice.devices)
         self._plan = plan.make_plan(
             options, dataset, self.models, footprint, devices, threads, limit
@@ -75,7 +75,7 @@ class LocalWorkers:
         self._evaluators = [
             Evaluator(
                 Summariser(
-                    choice.create(lane, self._plan.threads),
+                    choice.create(worker, self._plan.threads),
                     options,
                     self._plan,
                     rows,
@@ -86,7 +86,7 @@ class LocalWorkers:
                 self.carried,
                 self.workspace,
             )
-            for lane in range(self._plan.lanes)
+            for worker in range(self._plan.workers)
         ]
 
     @property
@@ -97,13 +97,16 @@ class LocalWorkers:
         return run_tasks(self._evaluators, tasks, self.progress)
 
     def describe(self) -> dict[str, Any]:
-        resources = {"threads": self.workspace.threads, "memory_limit": self.workspace.memory_limit}
+        resources = {
+            "threads": self.workspace.threads.size,
+            "memory_limit": self.workspace.memory.limit,
+        }
         return self._choice.describe() | resources
 
     def close(self) -> None:
         self.progress.stop.set()
         for evaluator in self._evaluators:
-            # A lane that was interrupted stops at its next chunk, and the collector frees its own.
+            # An interrupted worker stops at its next chunk, and the collector frees its own.
             if evaluator.busy.acquire(blocking=False):
                 evaluator.summariser.backend.close()
         self._evaluators.clear()

@@ -45,7 +45,7 @@ def run_tasks(
             while not progress.stop.is_set():
                 yield waiting.get_nowait()
 
-    def lane(evaluator: Evaluator) -> None:
+    def worker(evaluator: Evaluator) -> None:
         try:
             with evaluator.busy:
                 _work(evaluator, draw(), outbox.put)
@@ -58,12 +58,12 @@ def run_tasks(
 
     # Never daemons: Python aborts if one frees an Arrow object while the interpreter shuts down.
     # An interrupt still need not wait for a long sort, since only the ends below join them.
-    lanes = [
-        threading.Thread(target=lane, args=[e], daemon=False) for e in evaluators[: len(tasks)]
+    workers = [
+        threading.Thread(target=worker, args=[e], daemon=False) for e in evaluators[: len(tasks)]
     ]
-    for thread in lanes:
+    for thread in workers:
         thread.start()
-    working, failure = len(lanes), None
+    working, failure = len(workers), None
     while working:
         try:
             message = outbox.get(timeout=POLL_SECONDS)
@@ -76,7 +76,7 @@ def run_tasks(
             working -= 1
         else:
             yield message
-    for thread in lanes:
+    for thread in workers:
         thread.join()
     if failure:
         progress.stop.clear()  # A cluster's worker may be given further tasks.

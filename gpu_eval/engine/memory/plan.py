@@ -6,14 +6,14 @@ from ...core.contract import Footprint
 from ...errors import InputError, counted
 from ...options import Options
 from ...sizes import format_size
+from ...sources.budget import RESIDENT_SHARE
 from ...sources.dataset import Dataset
-from ...sources.workspace import RESIDENT_SHARE
 
 LEAST_LIMIT = 1_000_000
 ALWAYS_ENOUGH = 128_000_000  # For a plain run of any length.
 START_UP_SLACK = 48_000_000  # Of the 300 MB beyond the limit: for threads, and again for results.
-THREAD_MEMORY = 48_000_000  # Below this much each, more threads only mean shorter runs on disk.
-MOST_RUNS = 1024  # Beyond this many sorted runs, merging takes longer than sorting.
+THREAD_MEMORY = 48_000_000  # Below this much each, more threads only mean shorter blocks on disk.
+MOST_BLOCKS = 1024  # Beyond this many sorted blocks, merging takes longer than sorting.
 LEAST_CAPACITY = 1024
 MODEL_BYTES = 16_000  # The objects that describe one model and hold its results.
 REPLICATE_BYTES = 128  # For each slice: its sums, its areas, and the copies that quantiles take.
@@ -48,7 +48,7 @@ def row_bytes(options: Options, positive_share: float) -> float:
     return 1 + strays + weights + 30 * bool(options.by) + 32 * bool(options.bootstrap)
 
 
-def score_bytes(options: Options, footprint: Footprint, positive_share: float) -> float:
+def working_bytes(options: Options, footprint: Footprint, positive_share: float) -> float:
     """For each score being evaluated."""
     comparing = 4 + 320 * positive_share if options.baseline is not None else 0
     resampling = 48 + 32 * positive_share if options.bootstrap else 0
@@ -57,7 +57,7 @@ def score_bytes(options: Options, footprint: Footprint, positive_share: float) -
 
 
 def spilled_bytes(options: Options, footprint: Footprint, key_bytes: int) -> float:
-    """For each row of a sorted run or a range: the worst arrangement, and copies to and fro."""
+    """For each row of a sorted block or a range: the worst arrangement, and copies to and fro."""
     copies = 2 * key_bytes + 24 * bool(options.weight) + 24 * bool(options.by)
     copies *= 3 if footprint.asynchronous else 1  # Pinned ones too, in powers of two.
     return row_bytes(options, 1.0) + footprint.host_per_score + copies
@@ -76,10 +76,10 @@ def result_bytes(options: Options, dataset: Dataset) -> float:
 
 @dataclass(frozen=True)
 class Plan:
-    lanes: int  # Workers, each with a backend of its own, drawing models from one queue.
-    threads: int  # For each lane.
-    lane_bytes: int
-    sharing: int  # How many lanes share one copy of the rows.
+    workers: int  # Workers, each with a backend of its own, drawing models from one queue.
+    threads: int  # For each worker.
+    worker_bytes: int
+    sharing: int  # How many workers share one copy of the rows.
     batch_models: int
 
 
@@ -104,7 +104,7 @@ def make_plan(
     rows, share = dataset.rows, dataset.positive_share
     for_rows = rows * row_bytes(options, share)
     shared = for_rows if dataset.shares_truth and options.missing != "drop" else 0
-    each = rows * score_bytes(options, footprint, share) + for_rows - shared
+    each = rows * working_bytes(options, footprint, share) + for_rows - shared
     whole = shared + each + dataset.opening_bytes
 
     def limit_for(needed: float) -> float:
@@ -122,15 +122,15 @@ def make_plan(
             raise InputError(f"{subject} is more than the {footprint.most_scores:,} that fit here.")
         raise _too_small(limit, limit_for(whole), subject, " Without them, any length fits.")
 
-    most_lanes = min(devices or threads, max(models, 1))
-    most_lanes = int(min(most_lanes, 1 + (working / 2 + START_UP_SLACK) // summarising))
+    most_workers = min(devices or threads, max(models, 1))
+    most_workers = int(min(most_workers, 1 + (working / 2 + START_UP_SLACK) // summarising))
     if whole <= working:
-        lanes = int(min(most_lanes, (working - shared) // max(each + dataset.opening_bytes, 1)))
+        workers = int(min(most_workers, (working - shared) // max(each + dataset.opening_bytes, 1)))
     else:
-        per_row = spilled_bytes(options, footprint, dataset.score_bytes)
-        # Each run also keeps where its slices start.
-        runs = min(MOST_RUNS, max(START_UP_SLACK // (16 * dataset.slice_count), 1))
-        least = max(rows / runs, LEAST_CAPACITY) * per_row
+        per_row = spilled_bytes(options, footprint, dataset.score_width)
+        # Each block also keeps where its slices start.
+        blocks = min(MOST_BLOCKS, max(START_UP_SLACK // (16 * dataset.slice_count), 1))
+        least = max(rows / blocks, LEAST_CAPACITY) * per_row
         if dataset.slice_count == 1:
             least = min(least, ALWAYS_ENOUGH / 2)
         if working < least:
@@ -139,14 +139,14 @@ def make_plan(
             )
         # What a model needs to be opened is checked then: ids in order need none of it.
         opening = dataset.opening_bytes if dataset.opening_bytes < working else 0
-        lanes, shared = int(min(most_lanes, max(working // (4 * least + opening), 1))), 0
-    lane_bytes = working / lanes
-    room = (lane_bytes - shared / lanes) // (each + dataset.opening_bytes + summarising)
-    together = min(footprint.batch_scores // rows, room, -(-models // lanes))
+        workers, shared = int(min(most_workers, max(working // (4 * least + opening), 1))), 0
+    worker_bytes = working / workers
+    room = (worker_bytes - shared / workers) // (each + dataset.opening_bytes + summarising)
+    together = min(footprint.batch_scores // rows, room, -(-models // workers))
     return Plan(
-        lanes,
-        max(threads // lanes, 1),
-        int(lane_bytes),
-        lanes if shared else 1,
+        workers,
+        max(threads // workers, 1),
+        int(worker_bytes),
+        workers if shared else 1,
         int(max(together, 1)),
     )

@@ -9,20 +9,20 @@ from ...sources.scratch import ScratchFile
 
 
 @dataclass(frozen=True)
-class SortedRun:
+class SortedBlock:
     """Keys sorted part by part, as a backend returns them, with their weights if any."""
 
     file: ScratchFile
     keys_at: int
     weights_at: int | None
     offsets: Array  # Of the parts.
-    fences: Array  # Every `spacing`th key, kept in memory.
+    samples: Array  # Every `spacing`th key, kept in memory.
     spacing: int
 
     @classmethod
     def write(
         cls, file: ScratchFile, keys: Array, weights: Array | None, offsets: Array, spacing: int
-    ) -> "SortedRun":
+    ) -> "SortedBlock":
         keys_at, weights_at = file.write(keys), None if weights is None else file.write(weights)
         return cls(file, keys_at, weights_at, offsets, keys[::spacing].copy(), spacing)
 
@@ -33,14 +33,14 @@ class SortedRun:
         assert self.weights_at is not None
         return self.file.read_into(out, self.weights_at + start * out.itemsize)
 
-    def fences_of(self, start: int, stop: int) -> Array:
-        return self.fences[-(-start // self.spacing) : -(-stop // self.spacing)]
+    def samples_of(self, start: int, stop: int) -> Array:
+        return self.samples[-(-start // self.spacing) : -(-stop // self.spacing)]
 
     def end_of(self, key: int, start: int, stop: int) -> int:
         """The index after the last key in [start, stop) that is at most `key`. One short read."""
-        needle = self.fences.dtype.type(key)
+        needle = self.samples.dtype.type(key)
         passed = -(-start // self.spacing) + int(
-            self.fences_of(start, stop).searchsorted(needle, "right")
+            self.samples_of(start, stop).searchsorted(needle, "right")
         )
         low, high = max(start, (passed - 1) * self.spacing), min(stop, passed * self.spacing)
         if high <= low:

@@ -1,4 +1,4 @@
-"""A column too long for memory: sorted in runs on disk, then swept range by range of keys."""
+"""A column too long for memory: sorted in blocks on disk, then swept range by range of keys."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.arrays import Array, on_host
-from ...core.contract import Backend, Chunk, HostScores, Query, Summary, Window
+from ...core.contract import Backend, HostScores, PlacedChunk, Query, Summary, Window
 from ...core.keys import codec_for
 from ...core.rows import Rows
+from ...sources.chunks import CHUNK_ROWS
 from ...sources.columns import MissingScores, ScoreBatch
 from ...sources.scratch import ScratchFile
-from ...sources.workspace import CHUNK_ROWS
 from .merging import add_range, put_segments
-from .sorted_blocks import SortedRun
+from .sorted_blocks import SortedBlock
 
-MOST_FENCES = 1 << 21
-RANGE_FILL = 0.7  # Ranges aim at this share of the capacity, since fences only estimate their size.
+MOST_SAMPLES = 1 << 21
+RANGE_FILL = 0.7  # Of the capacity: samples only estimate a range's size.
 
-Span = tuple[SortedRun, int, int]
+Span = tuple[SortedBlock, int, int]
 
 
 @dataclass
@@ -36,20 +36,20 @@ class Spill:
         self._segments = self._truth.slice_count if self.sliced else 1
         self._total = Summary.blank(self._segments, self.query)
         self._buffer = np.empty(self.capacity, self._codec.key)
-        runs = -(-len(self._truth) // self.capacity)
-        self._spacing = max(self.capacity // (8 * runs), len(self._truth) // MOST_FENCES, 1)
+        blocks = -(-len(self._truth) // self.capacity)
+        self._spacing = max(self.capacity // (8 * blocks), len(self._truth) // MOST_SAMPLES, 1)
 
     def summarise(self) -> Summary:
-        runs = list(self._sorted_runs())
+        blocks = list(self._sorted_blocks())
         sizes = self._truth.slice_sizes.sum(axis=1) if self.sliced else np.array([len(self._truth)])
         ends, first = sizes.cumsum(), 0
         while first < self._segments:
             room = ends[first] - sizes[first] + self.capacity
             last = int(ends.searchsorted(room, "right"))
             if last == first:
-                self._sweep_in_ranges(runs, first)
+                self._sweep_in_ranges(blocks, first)
             elif sizes[first:last].any():
-                put_segments(self._total, first, self._sweep_whole(runs, first, last))
+                put_segments(self._total, first, self._sweep_whole(blocks, first, last))
             first = max(last, first + 1)
         if self._total.curves:
             self._total.curves = [np.concatenate(self._total.curves)]
@@ -58,7 +58,9 @@ class Spill:
     def _stretches(self) -> Iterator[tuple[int, Array]]:
         """The scores, `capacity` at a time, in one reused buffer."""
         buffer, start, filled = self._buffer.view(self._codec.stored)[: self.capacity], 0, 0
-        chunks: Iterator[Chunk] = (chunk for piece in self.batch.pieces() for chunk in piece())
+        chunks: Iterator[PlacedChunk] = (
+            chunk for piece in self.batch.pieces() for chunk in piece()
+        )
         for _, _, values in chunks:
             while len(values):
                 size = min(len(values), self.capacity - filled)
@@ -70,7 +72,7 @@ class Spill:
         if filled:
             yield start, buffer[:filled]
 
-    def _sorted_runs(self) -> Iterator[SortedRun]:
+    def _sorted_blocks(self) -> Iterator[SortedBlock]:
         file = ScratchFile(self.scratch)
         query = Query(
             calibration=self.query.calibration,
@@ -91,7 +93,7 @@ class Spill:
                         0 if earlier is None else earlier
                     )
             assert found.sorted_keys is not None
-            yield SortedRun.write(
+            yield SortedBlock.write(
                 file, found.sorted_keys, found.sorted_weights, rows.offsets, self._spacing
             )
             del rows, found, positive, weights, slices
@@ -100,11 +102,11 @@ class Spill:
         keys = self._buffer[: sum(stop - start for _, start, stop in spans)]
         weights = np.empty(keys.size) if self._truth.weights else None
         filled = 0
-        for run, start, stop in spans:
+        for block, start, stop in spans:
             if stop > start:
-                run.read_keys(start, keys[filled : filled + stop - start])
+                block.read_keys(start, keys[filled : filled + stop - start])
                 if weights is not None:
-                    run.read_weights(start, weights[filled : filled + stop - start])
+                    block.read_weights(start, weights[filled : filled + stop - start])
                 filled += stop - start
         return keys, weights
 
@@ -115,20 +117,20 @@ class Spill:
         query = replace(self.query, calibration=False, window=window)
         return self.backend.start(rows, scores, query)()
 
-    def _sweep_whole(self, runs: Sequence[SortedRun], first: int, last: int) -> Summary:
+    def _sweep_whole(self, blocks: Sequence[SortedBlock], first: int, last: int) -> Summary:
         """Segments that fit in memory together."""
-        bounds = [run.offsets[2 * first : 2 * last + 1] for run in runs]
-        spans = [(run, int(b[0]), int(b[-1])) for run, b in zip(runs, bounds, strict=True)]
+        bounds = [block.offsets[2 * first : 2 * last + 1] for block in blocks]
+        spans = [(block, int(b[0]), int(b[-1])) for block, b in zip(blocks, bounds, strict=True)]
         keys, weights = self._load(spans)
         numbers = np.arange(2 * (last - first), dtype=np.int32)
         parts = np.concatenate([np.repeat(numbers, np.diff(b)) for b in bounds])
         rows = Rows(parts % 2 == 0, weights, parts // 2 if self.sliced else None, last - first)
         return self._sweep(keys, rows, None)
 
-    def _sweep_in_ranges(self, runs: Sequence[SortedRun], segment: int) -> None:
+    def _sweep_in_ranges(self, blocks: Sequence[SortedBlock], segment: int) -> None:
         totals = self._truth.slice_totals[segment] if self.sliced else self._truth.totals
-        for key, spans in self._ranges(runs, segment):
-            classes = spans[: len(runs)], spans[len(runs) :]
+        for key, spans in self._ranges(blocks, segment):
+            classes = spans[: len(blocks)], spans[len(blocks) :]
             sizes = [sum(stop - start for _, start, stop in side) for side in classes]
             if sum(sizes) <= self.capacity:
                 keys, weights = self._load(spans)
@@ -141,20 +143,26 @@ class Spill:
             window = Window((above["tp"], above["fp"]), (totals[0], totals[1]))
             add_range(self._total, segment, self._sweep(keys, rows, window))
 
-    def _ranges(self, runs: Sequence[SortedRun], segment: int) -> Iterator[tuple[int, list[Span]]]:
+    def _ranges(
+        self, blocks: Sequence[SortedBlock], segment: int
+    ) -> Iterator[tuple[int, list[Span]]]:
         """Each range's last key and its spans, positives first. Only a tie exceeds the capacity."""
         parts = [
-            (run, int(run.offsets[part]), int(run.offsets[part + 1]))
+            (block, int(block.offsets[part]), int(block.offsets[part + 1]))
             for part in (2 * segment, 2 * segment + 1)
-            for run in runs
+            for block in blocks
         ]
-        fences = np.sort(np.concatenate([run.fences_of(start, stop) for run, start, stop in parts]))
+        samples = np.sort(
+            np.concatenate([block.samples_of(start, stop) for block, start, stop in parts])
+        )
         step = max(int(RANGE_FILL * self.capacity) // self._spacing, 1)
-        planned = {*fences[step::step].tolist(), int(np.iinfo(self._codec.key).max)}
+        planned = {*samples[step::step].tolist(), int(np.iinfo(self._codec.key).max)}
         pending, low = sorted(planned, reverse=True), 0
         while pending:
             high = pending[-1]
-            spans = [(run, start, run.end_of(high, start, stop)) for run, start, stop in parts]
+            spans = [
+                (block, start, block.end_of(high, start, stop)) for block, start, stop in parts
+            ]
             size = sum(stop - start for _, start, stop in spans)
             if size > self.capacity and high > low:
                 # A planned bound most likely fell on a heavy tie; failing that, bisect.
@@ -162,14 +170,16 @@ class Spill:
                 continue
             if size:
                 yield high, spans
-            parts = [(run, end, part[2]) for (run, _, end), part in zip(spans, parts, strict=True)]
+            parts = [
+                (block, end, part[2]) for (block, _, end), part in zip(spans, parts, strict=True)
+            ]
             low = pending.pop() + 1
 
     def _weigh(self, spans: Sequence[Span]) -> float:
         if not self._truth.weights:
             return sum(stop - start for _, start, stop in spans)
         return sum(
-            float(run.read_weights(first, np.empty(min(CHUNK_ROWS, stop - first))).sum())
-            for run, start, stop in spans
+            float(block.read_weights(first, np.empty(min(CHUNK_ROWS, stop - first))).sum())
+            for block, start, stop in spans
             for first in range(start, stop, CHUNK_ROWS)
         )

@@ -20,10 +20,10 @@ def chosen_rows(result: Result, models: str | Sequence[str] | None) -> list[Row]
     """The models' rows of `metrics`."""
     rows = {row["model"]: row for row in result.metrics.to_pylist()}
     if models is None:
-        sound = [row for row in rows.values() if not row["error"]]
-        if not sound:
+        evaluated = [row for row in rows.values() if not row["error"]]
+        if not evaluated:
             raise InputError("Every model failed, so there is nothing to plot.")
-        return sound[:TOP_MODELS]
+        return evaluated[:TOP_MODELS]
     wanted = [models] if isinstance(models, str) else list(models)
     if not wanted or not all(isinstance(name, str) for name in wanted):
         raise InputError(f"`models` must be a name or a list of names, not {quoted(models)}.")

@@ -35,8 +35,8 @@ def payload(result: Result) -> dict[str, Any]:
     options, baseline = result.manifest["options"], result.manifest["baseline"]
     metrics = list(dict.fromkeys([options["rank_by"], *DEFAULT_METRICS, *options["metrics"]]))
     rows = result.metrics.to_pylist()
-    sound = [row["model"] for row in rows if not row["error"]]
-    detailed = [name for i, name in enumerate(sound) if i < DETAILED_MODELS or name == baseline]
+    evaluated = [row["model"] for row in rows if not row["error"]]
+    detailed = [name for i, name in enumerate(evaluated) if i < DETAILED_MODELS or name == baseline]
     models = {row["model"]: _model(row, row["model"] == baseline) for row in rows}
     for name, details in _details(result, detailed).items():
         models[name] |= details
@@ -53,7 +53,7 @@ def payload(result: Result) -> dict[str, Any]:
             "omittedRules": max(len(options["at"]) - RULES, 0),
             "detailedModels": DETAILED_MODELS,
             "models": list(models.values()),
-            "runs": training_runs([*map(printable, sound)]),  # Failed models come last.
+            "runs": training_runs([*map(printable, evaluated)]),  # Failed models come last.
             "slices": heat_map(result, detailed, metrics[:SLICED_METRICS]),
         }
     )

@@ -21,7 +21,7 @@ from .quantities import (
     require_options,
     values_of,
 )
-from .requirements import OPERATORS, Requirement, read_rules_file
+from .requirements import OPERATORS, Requirement, read_gate_file
 
 _SCHEMA = pa.schema(
     [
@@ -81,7 +81,7 @@ class Gate:
 
     @classmethod
     def read(cls, require: Any, rules: Any, model: str | None, against: Any) -> "Gate":
-        settings = read_rules_file(Path(rules)) if rules is not None else {}
+        settings = read_gate_file(Path(rules)) if rules is not None else {}
         texts = [
             text
             for given in (settings.get("require", []), require)

@@ -81,7 +81,7 @@ def _quantity(quantity: str, text: str) -> tuple[str, Rule | None, str | None]:
     )
 
 
-def read_rules_file(path: Path) -> dict[str, Any]:
+def read_gate_file(path: Path) -> dict[str, Any]:
     """A TOML file's `require`, `model` and `against`, the last relative to the file."""
     import tomllib
 

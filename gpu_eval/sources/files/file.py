@@ -84,7 +84,9 @@ class Contents:
         self._opened: list[pa.NativeFile] = []  # The first opening is not wasted.
         if file.location.store:
             stream = file.open()
-            if stream.size() <= SMALL_OBJECT_BYTES and workspace.reserve(self, stream.size()):
+            if stream.size() <= SMALL_OBJECT_BYTES and workspace.memory.reserve(
+                self, stream.size()
+            ):
                 with stream:
                     self._whole = pa.py_buffer(stream.read())
             else:

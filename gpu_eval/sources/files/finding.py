@@ -39,7 +39,7 @@ class Source:
 
     def identity(self, workspace: Workspace) -> object:
         """What tells whether the content changed; None where nothing does, as in memory."""
-        identities = workspace.map(File.identity, self.files)
+        identities = workspace.threads.map(File.identity, self.files)
         return identities if identities and None not in identities else None
 
     def require_unchanged(self) -> None:
@@ -82,7 +82,7 @@ class Finder:
         if entry.is_dangling and not re.search(r"\.[a-zA-Z]+$", name):  # A folder like lr=0.1.
             return True
         reason = "which is not a Parquet, Arrow or CSV file by its name"
-        self.workspace.tell(f"Skipped {location}, {reason}.", kind="other files")
+        self.workspace.notices.add(f"Skipped {location}, {reason}.", kind="other files")
         return False
 
     def _files_of(self, root: Location, seen: dict[object, Location]) -> list[Location]:
@@ -116,10 +116,10 @@ class Finder:
             keys = (location.child("") if entry.is_folder else location).hive_keys()
             identity = location.real_name, self.standing(keys)
             if leads_upwards(entry) and not is_named:
-                self.workspace.tell(f"Skipped {location}, a link to a folder above it.")
+                self.workspace.notices.add(f"Skipped {location}, a link to a folder above it.")
             elif (first := seen.get(identity)) is not None:
                 if first.path != location.path:
-                    self.workspace.tell(
+                    self.workspace.notices.add(
                         f"Skipped {location}, which is {first} again.", kind="links"
                     )
             elif entry.is_folder:
@@ -127,7 +127,9 @@ class Finder:
                 for child in filter(self.is_data, self._contents(location)):
                     (waiting.append if child.is_link else waiting.appendleft)(child)
             elif entry.size == 0 and not is_named:
-                self.workspace.warn(f"Skipped {location}, which has no bytes.", kind="empty files")
+                self.workspace.warnings.add(
+                    f"Skipped {location}, which has no bytes.", kind="empty files"
+                )
             else:
                 seen[identity] = location
                 yield location
@@ -136,7 +138,7 @@ class Finder:
         """Without hidden entries, or the results of a run that was saved there."""
         children = self.browser.children(folder)
         if "dataset_dict.json" in children and sum(c.is_folder for c in children.values()) > 1:
-            self.workspace.warn(
+            self.workspace.warnings.add(
                 f"{folder} holds several splits of a Hugging Face data set, and all are read as "
                 "one table. For one of them, give its folder."
             )
@@ -163,7 +165,7 @@ class Finder:
         for log, paths in found.values():
             assert log.current is not None
             if stale := len(paths - log.current):
-                self.workspace.tell(
+                self.workspace.notices.add(
                     f"Skipped {counted(stale, 'file')} that the {log.format} table {log.root} "
                     "does not list as current.",
                     kind="logs",
@@ -179,7 +181,7 @@ class Finder:
             log, path = self._logs.of(file, file.parent or file) or (None, "")
             if log and path not in (log.current or ()):
                 doubt = "may not be" if log.current is None else "is not"
-                self.workspace.warn(
+                self.workspace.warnings.add(
                     f"{file} {doubt} a current file of the {log.format} table {log.root}, so "
                     "rows may be deleted or repeated ones.",
                     kind="logs",

@@ -15,10 +15,11 @@ import pyarrow.compute as pc
 
 from ...arrow import is_null, numpy_dtype, to_numpy
 from ...errors import InputError, listing, quoted
+from ..budget import RowValues
 from ..labels import as_boolean
 from ..table import UUID_BYTES, Piece, Shard, Table, conformed, pieces_of
 from ..times import ISO_DATE, as_ticks, is_time, parse_ticks, tick_nanoseconds, tick_type
-from ..workspace import Spool, Workspace
+from ..workspace import Workspace
 from .parsing import Filter, Logic, Node, Test
 from .partitions import among_text_keys
 
@@ -62,16 +63,16 @@ def _with_times(table: Table, where: Filter) -> Table:
     return replace(table, types=types)
 
 
-def passing_rows(table: Table, where: Filter, workspace: Workspace) -> Spool:
+def passing_rows(table: Table, where: Filter, workspace: Workspace) -> RowValues:
     table = _with_times(table, where)
     return _rows_passing(table, where.rewritten(lambda test: _bound_to(table, test)), workspace)
 
 
-def _rows_passing(table: Table, where: Filter, workspace: Workspace) -> Spool:
+def _rows_passing(table: Table, where: Filter, workspace: Workspace) -> RowValues:
     """`where` is bound to the table."""
     names = where.columns
     types = [_comparable_type(table.common_type(name)) for name in names]
-    keep = Spool(workspace, table.rows, bool)
+    keep = RowValues(workspace.memory, table.rows, bool)
 
     def test_rows(placed: tuple[int, Piece]) -> None:
         start, piece = placed
@@ -84,7 +85,7 @@ def _rows_passing(table: Table, where: Filter, workspace: Workspace) -> Spool:
             keep.write(start, to_numpy(passed) & ~is_null(passed))
             start += len(passed)
 
-    workspace.map(test_rows, table.placed_pieces())
+    workspace.threads.map(test_rows, table.placed_pieces())
     return keep
 
 

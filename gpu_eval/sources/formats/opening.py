@@ -69,7 +69,7 @@ def _open_files(files: Sequence[File], workspace: Workspace, needs: Needs) -> li
         for file, constants in partitions
         if not where or may_match_partition(where, {k: v.as_py() for k, v in constants.items()})
     ]
-    shards = workspace.map(open_shard, wanted or partitions[:1])
+    shards = workspace.threads.map(open_shard, wanted or partitions[:1])
     # A stored column outranks a key of the same name, which then says nothing about its rows.
     shadowed = any(key in shard.columns for shard in shards for key in partitions[0][1])
     if shadowed and len(wanted) < len(partitions):
@@ -149,7 +149,7 @@ def _settle_spelled_keys(
                 for t, n in zip(texts.to_pylist(), numbers.to_pylist(), strict=True)
                 if n == merged
             ]
-            workspace.tell(
+            workspace.notices.add(
                 f"Column {quoted(key)} of {table_name} is read as text, to keep "
                 f"{listing(alike, len(alike))} apart.",
                 kind="spelled keys",

@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 
 from ...arrow import is_null, is_plain_number, to_numpy
 from ...names import lookup
-from ..chunks import Chunk, decoded_row_bytes
+from ..chunks import CHUNK_BYTES, CHUNK_ROWS, Chunk, chunk_rows, decoded_row_bytes
 from ..files.file import Contents
 from ..table import Column, Shard, chunks_of, columns_of
 from ..times import NANOSECONDS, as_ticks
-from ..workspace import CHUNK_BYTES, CHUNK_ROWS, Workspace, chunk_rows
+from ..workspace import Workspace
 
 # Without a buffer size, pyarrow loads a whole column chunk, however large its row group is.
 LOCAL_BUFFER = 1 << 16
@@ -43,11 +43,11 @@ class ParquetShard(Shard):
         groups = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
         super().__init__(str(contents.file), columns, groups)
         size = footer.num_columns * (FOOTER_COLUMN_BYTES + FOOTER_CHUNK_BYTES * len(groups))
-        if workspace.reserve(self, size):
+        if workspace.memory.reserve(self, size):
             self._footer = footer
         elif size > CHUNK_BYTES:
             purpose = f"Reading the footer of {self.name}, with its {len(columns):,} columns,"
-            workspace.require_memory(size * workspace.threads, purpose)
+            workspace.memory.require(size * workspace.threads.size, purpose)
         if names := [name for wanted in tested if (name := lookup(wanted, columns))]:
             self._widen_distant_times(names, footer)
 

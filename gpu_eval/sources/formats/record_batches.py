@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import pyarrow as pa
 
 from ...arrow import is_plain_number
-from ..chunks import Chunk, decoded_row_bytes
+from ..budget import keep_batch
+from ..chunks import Chunk, chunk_rows, decoded_row_bytes
 from ..files.file import Contents
 from ..table import PIECE_ROWS, Column, Shard, chunks_of, columns_of
-from ..workspace import Workspace, chunk_rows, keep_batch
+from ..workspace import Workspace
 
 SMALL_BATCH_BYTES = 16 << 20  # A column of a batch this size fits in a thread's own buffers.
 Loader = Callable[[], pa.RecordBatch]
@@ -46,7 +47,7 @@ class BatchShard(Shard):
     ) -> "BatchShard":
         shard = cls(name, columns_of(schema))
         for batch in batches:
-            shard.add(batch.num_rows, keep_batch(batch, workspace))
+            shard.add(batch.num_rows, keep_batch(batch, workspace.memory))
         return shard
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
@@ -68,7 +69,7 @@ class BatchShard(Shard):
 def _require_room(column_bytes: float, file_name: str, workspace: Workspace) -> None:
     if column_bytes > SMALL_BATCH_BYTES:
         purpose = f"Reading the large record batches of {file_name}, unlike a Parquet file,"
-        workspace.require_memory(2 * column_bytes * workspace.threads, purpose)
+        workspace.memory.require(2 * column_bytes * workspace.threads.size, purpose)
 
 
 class IpcShard(Shard):

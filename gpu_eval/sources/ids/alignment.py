@@ -10,11 +10,12 @@ import pyarrow as pa
 from ...arrow import from_numpy, is_null, python_values, to_numpy
 from ...core.arrays import Array, on_host
 from ...errors import InputError, counted, listing, quoted
+from ..budget import RowValues, keep_batch
 from ..formats.in_memory import ArrayShard
 from ..formats.record_batches import BatchShard
 from ..scores import as_scores
 from ..table import Column, Table, conformed
-from ..workspace import Spool, Workspace, keep_batch
+from ..workspace import Workspace
 from .index import IdIndex
 
 INDEX_BYTES = 48  # For each row and id column, besides the ids: tables, lookups and the scores.
@@ -75,12 +76,14 @@ class Aligner:
             if not is_first.all():
                 if not keep_first:
                     raise repeated_ids(labels.name, ids, np.flatnonzero(~is_first))
-                keep = Spool(workspace, labels.rows, bool)
+                keep = RowValues(workspace.memory, labels.rows, bool)
                 keep.write(0, is_first)
                 self.labels, self._indexed = labels.select(keep), None
                 self._store_ids()
                 repeats = counted(labels.rows - self.labels.rows, "row")
-                workspace.tell(f"Dropped {repeats} of {labels.name} whose id had come before.")
+                workspace.notices.add(
+                    f"Dropped {repeats} of {labels.name} whose id had come before."
+                )
 
     def _scan(self, table: Table) -> Iterator[list[pa.Array]]:
         names = [table.find(name) for name in self._wanted]
@@ -110,7 +113,7 @@ class Aligner:
                 ascending = (last is None or last < values[0]) and (values[1:] > values[:-1]).all()
                 last = values[-1]
             batch = pa.record_batch(ids, list(self._wanted))
-            shard.add(batch.num_rows, keep_batch(batch, self._workspace))
+            shard.add(batch.num_rows, keep_batch(batch, self._workspace.memory))
             self._id_bytes += batch.nbytes
         self._ids = Table.of(self.labels.name, [shard])
         return bool(ascending)
@@ -132,7 +135,7 @@ class Aligner:
         with self._lock:
             if self._indexed is None:
                 purpose = "Matching ids that are not integers ascending in every file"
-                self._workspace.require_memory(3 * self.bytes_out_of_order, purpose)
+                self._workspace.memory.require(3 * self.bytes_out_of_order, purpose)
                 ids = self._whole(self._ids)
                 self._indexed = ids, IdIndex(ids)
             return self._indexed

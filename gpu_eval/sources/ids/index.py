@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from ...arrow import from_numpy, is_null, to_numpy
 from ...core.arrays import Array
-from ..workspace import CHUNK_ROWS
+from ..chunks import CHUNK_ROWS
 
 DENSE_SPAN = 4  # Integer ids spanning at most this many values a row get a direct table.
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)

@@ -15,6 +15,7 @@ from ...errors import InputError, counted, quoted
 from ...names import natural_key
 from ...options import Options
 from .. import doubts
+from ..budget import keep_batch
 from ..columns import ScoreColumn
 from ..dataset import Dataset, Model
 from ..files.finding import Source
@@ -24,11 +25,11 @@ from ..ids.alignment import id_types, repeated_ids
 from ..ids.index import IdIndex
 from ..labels import read_labels, read_weights
 from ..roles import Roles, find_scores
-from ..scores import score_bytes, score_dtype, stored_dtype
+from ..scores import score_dtype, score_width, stored_dtype
 from ..slicing import Groups, read_slices
 from ..table import PIECE_ROWS, Piece, Table
 from ..truth import Truth
-from ..workspace import Workspace, keep_batch
+from ..workspace import Workspace
 
 SORTING_BYTES = 128  # For each row of a model that is put in id order: two copies and an index.
 DEALING_SHARE = 0.1  # Of the memory limit: rows that are dealt out to their models at a time.
@@ -45,7 +46,9 @@ def open_long(
 ) -> Dataset:
     scores = find_scores(table, roles.names, options, where, workspace)
     if options.baseline is not None and not options.id:
-        workspace.warn("Models' rows are paired by position. To match them by id, give `id`.")
+        workspace.warnings.add(
+            "Models' rows are paired by position. To match them by id, give `id`."
+        )
     # Read whole, because a bad label or weight fails the run rather than one model.
     is_positive, classes = read_labels(table, roles.label, options.positive, workspace)
     positive_share = is_positive.count() / table.rows
@@ -58,7 +61,7 @@ def open_long(
     parts = _split(table, roles, needed, workspace)
     rows = max(part.rows for part in parts.values())
     held = int(_sorting_bytes(table, needed) * rows) if options.id else 0
-    workspace.require_memory(held, "Putting each model's rows in id order")
+    workspace.memory.require(held, "Putting each model's rows in id order")
     # Models on the same rows share one truth, and so can share a batch.
     truths: weakref.WeakValueDictionary[str, Truth] = weakref.WeakValueDictionary()
 
@@ -82,7 +85,7 @@ def open_long(
     dtypes = {stored_dtype(column) for name in scores for _, column in table.variants(name)}
     if dtypes == {None}:
         score_dtype(table, scores[0])  # Raises, with the reason.
-    width = max(score_bytes(dtype or "float32") for dtype in dtypes)
+    width = max(score_width(dtype or "float32") for dtype in dtypes)
     slices = read_slices(table, roles.by, workspace)[1] if roles.by else None
     return Dataset(
         models=models,
@@ -90,7 +93,7 @@ def open_long(
         roles=roles,
         classes=classes,
         rows=rows,
-        score_bytes=width,
+        score_width=width,
         positive_share=positive_share,
         slice_count=1 if slices is None else len(slices),
         slice_bytes=0 if slices is None else slices.nbytes / len(slices),
@@ -156,7 +159,7 @@ def _deal(
     """One pass over the table, in large parts, so that even mixed models get few, long batches."""
     groups, columns = Groups(table, [key], workspace), _empty_shard(table, needed).columns
     shards: dict[int, BatchShard] = defaultdict(lambda: BatchShard(table.name, columns))
-    most_bytes = min(DEALING_SHARE * workspace.memory_limit, MOST_DEALT_BYTES)
+    most_bytes = min(DEALING_SHARE * workspace.memory.limit, MOST_DEALT_BYTES)
     for part in _gathered(table, needed, most_bytes):
         numbers = np.concatenate([groups.number([chunk]) for chunk in part[key].chunks])
         # The narrowest type, because NumPy's stable sort is a radix sort up to 16 bits.
@@ -165,7 +168,7 @@ def _deal(
         for number, rows in enumerate(np.split(order, np.bincount(numbers).cumsum()[:-1])):
             for start in range(0, rows.size, PIECE_ROWS):
                 own = batch.take(from_numpy(rows[start : start + PIECE_ROWS]))
-                shards[number].add(own.num_rows, keep_batch(own, workspace))
+                shards[number].add(own.num_rows, keep_batch(own, workspace.memory))
     values = python_values(groups.values()[key])
     return {value: shards[number] for number, value in enumerate(values)}
 

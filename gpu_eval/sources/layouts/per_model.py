@@ -28,7 +28,7 @@ from ..roles import (
     sounds_like_scores,
     usual_labels,
 )
-from ..scores import score_bytes, score_dtype
+from ..scores import score_dtype, score_width
 from ..table import Table
 from ..truth import Truth
 from ..workspace import Workspace
@@ -49,7 +49,9 @@ def open_checkpoints(
     )
     for name in [name for name in sources if inputs[name].holds_the_labels]:
         if not reader.labels_hold_a_model(survey):
-            finder.workspace.tell(f"{inputs[name].data} holds the labels, and is not a model.")
+            finder.workspace.notices.add(
+                f"{inputs[name].data} holds the labels, and is not a model."
+            )
             del sources[name]
     if not sources:
         raise InputError("`models` names no file or folder of scores. Check the pattern.")
@@ -68,7 +70,7 @@ def open_checkpoints(
         roles=roles,
         classes=reader.truth.classes,
         rows=len(reader.truth),
-        score_bytes=survey.score_bytes,
+        score_width=survey.score_width,
         positive_share=reader.truth.positive_share,
         slice_count=reader.truth.slice_count,
         slice_bytes=reader.truth.slice_bytes,
@@ -81,7 +83,7 @@ class _Survey(NamedTuple):
     """The score columns of the first model that can be read."""
 
     columns: list[str]
-    score_bytes: int = 4
+    score_width: int = 4
 
 
 @dataclass
@@ -105,7 +107,7 @@ class _Reader:
             self.aligner = Aligner(self.labels, options.id, keep_first, unfiltered, workspace)
             self.labels = self.aligner.labels
         else:
-            workspace.warn(
+            workspace.warnings.add(
                 "Scores are paired with labels by position. To match them by id, give `id`."
             )
         text_ids = self.aligner.text_ids if self.aligner else ()
@@ -148,7 +150,7 @@ class _Reader:
                 names = self._scores(table) if table.rows else []
                 for name in self.options.id:
                     table.find(name)
-                widths = [score_bytes(score_dtype(table, name)) for name in names]
+                widths = [score_width(score_dtype(table, name)) for name in names]
             except InputError as error:
                 errors.append(error)
                 continue

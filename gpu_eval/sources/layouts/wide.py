@@ -12,7 +12,7 @@ from ..dataset import Dataset, Model
 from ..files.finding import Source
 from ..filters.parsing import Filter
 from ..roles import Roles, find_scores
-from ..scores import score_bytes, score_dtype
+from ..scores import score_dtype, score_width
 from ..table import Table
 from ..truth import Truth
 from ..workspace import Workspace
@@ -59,7 +59,7 @@ def open_wide(
         roles=roles,
         classes=truth.classes,
         rows=len(truth),
-        score_bytes=max(score_bytes(dtypes[name]) for name in usable),
+        score_width=max(score_width(dtypes[name]) for name in usable),
         positive_share=truth.positive_share,
         slice_count=truth.slice_count,
         slice_bytes=truth.slice_bytes,

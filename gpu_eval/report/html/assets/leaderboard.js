@@ -127,8 +127,8 @@ function setUpLeaderboard() {
   find("#leaderboard thead").append(element("tr", {}, ...columns.map((column) => column.header)));
   find("#filter").addEventListener("input", showRows);
   find("#clear").addEventListener("click", clearChoice);
-  const sound = models.filter((model) => !model.error);
-  listNotes(find("#leaderboard .notes"), sound.map((model) => [model.model, model.notes]));
+  const evaluated = models.filter((model) => !model.error);
+  listNotes(find("#leaderboard .notes"), evaluated.map((model) => [model.model, model.notes]));
   subscribe(["choice"], () => rows.forEach(showChoice));
   showRows();
   find("#leaderboard").hidden = false;

@@ -1,4 +1,4 @@
-"""CSV and TSV as people save them: text → layout → blocks of cells → typed batches."""
+"""CSV and TSV as people save them: text → dialect → blocks of cells → typed batches."""
 
 from .reader import read_delimited, spelled_numbers
 

@@ -11,7 +11,7 @@ from ....errors import InputError, quoted
 from ....names import lookup
 from .blocks import Block
 from .cells import INTEGERS, Kind, classify
-from .dialect import Layout
+from .dialect import Dialect
 
 _INDEX_NAME = "__index_level_0__"
 _FRACTIONAL = {
@@ -42,28 +42,28 @@ _Census = dict[Kind, _Sighting]
 
 
 def settle_fields(
-    blocks: Iterable[Block], layout: Layout, name: str, keys: Collection[str]
+    blocks: Iterable[Block], dialect: Dialect, name: str, keys: Collection[str]
 ) -> dict[int, pa.Field]:
     """Give the field of each column that is kept, by its position in the file."""
-    censuses = _take_census(blocks, len(layout.names))
+    censuses = _take_census(blocks, len(dialect.names))
     marks = {kind for census in censuses for kind in census} & {Kind.POINT, Kind.COMMA}
-    key_names = {lookup(key, set(layout.names)) for key in keys}
-    last_named = max(index for index, title in enumerate(layout.names) if title)
+    key_names = {lookup(key, set(dialect.names)) for key in keys}
+    last_named = max(index for index, title in enumerate(dialect.names) if title)
     fields: dict[int, pa.Field] = {}
-    for index, (title, census) in enumerate(zip(layout.names, censuses, strict=True)):
+    for index, (title, census) in enumerate(zip(dialect.names, censuses, strict=True)):
         if not title:
             if census.keys() <= {Kind.MISSING}:
                 continue
-            if index > last_named and _may_be_overflow(censuses[: index + 1], layout):
+            if index > last_named and _may_be_overflow(censuses[: index + 1], dialect):
                 first = next(seen for kind, seen in census.items() if kind is not Kind.MISSING)
                 raise InputError(
-                    f"{name}, line {layout.header_line:,}: column {index + 1:,} has no name, "
+                    f"{name}, line {dialect.header_line:,}: column {index + 1:,} has no name, "
                     f"but {first} in it. Name the column or delete it, or quote any value that "
-                    f"holds {layout.delimiter!r}."
+                    f"holds {dialect.delimiter!r}."
                 )
-            is_index = not fields and _INDEX_NAME not in layout.names
+            is_index = not fields and _INDEX_NAME not in dialect.names
             title = _INDEX_NAME if is_index else f"Unnamed: {index}"
-        problem = _unreadable_cell(census) or _unclear_mark(census, marks, layout.delimiter)
+        problem = _unreadable_cell(census) or _unclear_mark(census, marks, dialect.delimiter)
         fields[index] = _field(title, census, problem, title in key_names)
     return fields
 
@@ -77,9 +77,9 @@ def _field(title: str, census: _Census, problem: str | None, is_key: bool) -> pa
     return pa.field(title, type)
 
 
-def _may_be_overflow(censuses: list[_Census], layout: Layout) -> bool:
+def _may_be_overflow(censuses: list[_Census], dialect: Dialect) -> bool:
     """Whether a delimiter inside a value may have pushed cells into the last of these columns."""
-    if len(censuses) > layout.header_width:
+    if len(censuses) > dialect.header_width:
         return True
     *_, neighbour, last = censuses
     is_sparse = Kind.MISSING in last
@@ -88,7 +88,7 @@ def _may_be_overflow(censuses: list[_Census], layout: Layout) -> bool:
     if is_sparse and any(Kind.TEXT in census and _count(census, _NUMERIC) for census in censuses):
         return True
     has_points = any(census.keys() & _POINTS for census in censuses)
-    return layout.delimiter == "," and any(
+    return dialect.delimiter == "," and any(
         whole.keys() & INTEGERS
         and decimals.keys() & _DIGITS
         and (not has_points or (is_sparse and whole.keys() & _POINTS))

@@ -16,7 +16,7 @@ _MOST_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 6, 200_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     delimiter: str
     names: list[str]  # Empty for an unnamed column.
     has_row_names: bool  # Whether the header lacks a cell for the first column.
@@ -27,7 +27,7 @@ class Layout:
     data_offset: int  # In characters.
 
 
-def find_layout(chunks: Iterable[str], name: str) -> Layout:
+def find_dialect(chunks: Iterable[str], name: str) -> Dialect:
     text = _first_lines(chunks, name)
     delimiter, rows, position, row_names = _find_table(text, name)
     header, below = rows[position], _rows_below(rows, position)
@@ -39,7 +39,7 @@ def find_layout(chunks: Iterable[str], name: str) -> Layout:
             f"{name}, line {line:,} holds values ({listing(values, len(values))}) where the header "
             "should be. Add a line above it that names each column with a word."
         )
-    return Layout(
+    return Dialect(
         delimiter,
         names,
         row_names,

@@ -11,7 +11,7 @@ from ....errors import InputError
 from .blocks import Block, read_blocks
 from .cells import MINUS_SIGN, MISSING, TRUE, matches
 from .columns import settle_fields
-from .dialect import find_layout
+from .dialect import find_dialect
 from .text import OpenBytes, text_chunks
 
 
@@ -29,13 +29,13 @@ def read_delimited(
     gives under b"spelled" the type to which `spelled_numbers` can convert them.
     """
     with closing(text_chunks(open_bytes, name)) as chunks:
-        layout = find_layout(chunks, name)
+        dialect = find_dialect(chunks, name)
 
     def blocks() -> Iterator[Block]:
         with closing(text_chunks(open_bytes, name)) as chunks:
-            yield from read_blocks(chunks, layout, name)
+            yield from read_blocks(chunks, dialect, name)
 
-    fields = settle_fields(blocks(), layout, name, keys)
+    fields = settle_fields(blocks(), dialect, name, keys)
     schema = pa.schema(fields.values())
     return pa.RecordBatchReader.from_batches(schema, _batches(blocks(), fields, name))
 

@@ -1,0 +1,110 @@
+"""Where data waits during a run: in memory up to an allowance, and beyond it in scratch files."""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..core.arrays import Array
+from ..errors import InputError
+from ..sizes import format_size
+from .chunks import CHUNK_ROWS
+from .scratch import ScratchFile, SharedScratch
+
+RESIDENT_SHARE = 0.25  # Of the memory limit, for labels, weights, ids and converted tables.
+
+
+class MemoryBudget:
+    """The memory limit, and how much of it the data that is held for the whole run has taken."""
+
+    def __init__(self, limit: int, scratch: str | None) -> None:
+        self.limit, self.reserved, self._scratch = limit, 0, scratch
+        self._shared_scratch: SharedScratch | None = None
+        self._lock = threading.RLock()  # Reentrant: the collector may run a release at any time.
+
+    def reserve(self, owner: object, size: int) -> bool:
+        """Count `size` bytes against the allowance while `owner` lives, if they fit."""
+        with self._lock:
+            if self.reserved + size > RESIDENT_SHARE * self.limit:
+                return False
+            self.reserved += size
+        weakref.finalize(owner, self._release, size)
+        return True
+
+    def _release(self, size: int) -> None:
+        with self._lock:
+            self.reserved -= size
+
+    def lend_scratch(self, owner: object, size: int) -> tuple[ScratchFile, int]:
+        """A file, and the offset of `size` bytes in it that stay `owner`'s while it lives."""
+        with self._lock:
+            self._shared_scratch = shared = self._shared_scratch or SharedScratch(self._scratch)
+        return shared.file, shared.lend(owner, size)
+
+    def require(self, needed: float, purpose: str) -> None:
+        """Refuse work that cannot be done in parts, if it does not fit."""
+        if needed > (1 - RESIDENT_SHARE) * self.limit:
+            raise InputError(
+                f"{purpose} needs a `memory_limit` of at least "
+                f"{format_size(needed / (1 - RESIDENT_SHARE))}, "
+                f"but it is {format_size(self.limit)}."
+            )
+
+
+class RowValues:
+    """A value for each row. Threads may write different stretches at once."""
+
+    def __init__(self, memory: MemoryBudget, length: int, dtype: Any) -> None:
+        self.length, self.dtype = length, np.dtype(dtype)
+        self._store: Array | ScratchFile
+        if memory.reserve(self, size := length * self.dtype.itemsize):
+            self._store = np.empty(length, dtype)
+        else:
+            self._store, self._offset = memory.lend_scratch(self, size)
+
+    def write(self, start: int, values: Array) -> None:
+        if isinstance(self._store, ScratchFile):
+            place = self._offset + start * self.dtype.itemsize
+            self._store.write(np.ascontiguousarray(values, self.dtype), place)
+        else:
+            self._store[start : start + values.size] = values
+
+    def read(self, start: int, stop: int) -> Array:
+        if isinstance(self._store, ScratchFile):
+            out = np.empty(stop - start, self.dtype)
+            return self._store.read_into(out, self._offset + start * self.dtype.itemsize)
+        return self._store[start:stop]
+
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Array]:
+        stop = self.length if stop is None else stop
+        for first in range(start, stop, CHUNK_ROWS):
+            yield self.read(first, min(first + CHUNK_ROWS, stop))
+
+    def count(self, start: int = 0, stop: int | None = None) -> int:
+        return sum(int(np.count_nonzero(chunk)) for chunk in self.chunks(start, stop))
+
+
+def keep_batch(batch: pa.RecordBatch, memory: MemoryBudget) -> Callable[[], pa.RecordBatch]:
+    """Hold a record batch that can be read only once where it comes from, in memory if it fits."""
+
+    def in_memory() -> pa.RecordBatch:
+        return batch
+
+    # Twice the size, to leave room for the labels that will be read from these batches.
+    if memory.reserve(in_memory, 2 * batch.nbytes):
+        return in_memory
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    size = sink.tell()
+
+    def from_scratch() -> pa.RecordBatch:
+        content = pa.py_buffer(file.read_into(np.empty(size, np.uint8), offset))
+        return pa.ipc.open_stream(content).read_next_batch()
+
+    file, offset = memory.lend_scratch(from_scratch, size)
+    file.write(sink.getvalue(), offset)
+    return from_scratch

@@ -17,7 +17,8 @@ import gpu_eval
 from bench import rivals
 from bench.measure import THREADS, print_header, print_machine, print_row, race, require
 from bench.shapes import Shape
-from gpu_eval.core.contract import HostScores, Sum
+from gpu_eval.core.contract import HostScores
+from gpu_eval.core.query import Sum
 from gpu_eval.core.rows import Rows
 from gpu_eval.cuda import availability, sorting, sweep, upload
 from gpu_eval.cuda.batch import Batch, DeviceRows

@@ -7,18 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_eval.core import curves
-from gpu_eval.core.contract import (
-    MAX_BATCH_SCORES,
-    Baseline,
-    Footprint,
-    Query,
-    Scores,
-    Summary,
-    as_points,
-)
+from gpu_eval.core.contract import MAX_BATCH_SCORES, Footprint, Scores
 from gpu_eval.core.keys import codec_for
-from gpu_eval.core.parts import Segment
+from gpu_eval.core.query import Baseline, Query
 from gpu_eval.core.rows import Rows
+from gpu_eval.core.summary import Replicates, Summary, as_points
 
 from . import pairing, rare
 from .bootstrap import replicate_sums
@@ -60,16 +53,20 @@ class CpuBackend:
             summary.sorted_keys = batch.keys
             if rows.arranged_weights is not None and batch.order is not None:
                 summary.sorted_weights = rows.arranged_weights.take(batch.order)
-        if query.sweep:
+        if query.sum_count:
             sweep(batch, query, summary, self._tools)
-        if query.whole_curve or query.replicates or query.baseline:
-            self._add_by_segment([*map(batch.segment, range(len(batch)))], rows, query, summary)
+        if query.whole_curve:
+            summary.curves = [as_points(*curves.whole_curve(s)) for s in batch.segments()]
+        if query.replicates:
+            found = [replicate_sums(s, rows, query, self._tools) for s in batch.segments()]
+            summary.replicates = Replicates(*map(np.array, zip(*found, strict=True)))
+        if baseline := query.baseline:
+            pairing.compare(batch, baseline, summary, rows.weights is not None, self._tools)
         return lambda: summary
 
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:
-        segment = self._sort(rows, scores, Query(whole_curve=True, paired=paired)).segment(0)
-        placements = pairing.placements(segment, self._tools) if paired else None
-        return Baseline(curves.Rises.of(segment, self._tools.locate), placements)
+        batch = self._sort(rows, scores, Query(whole_curve=True, paired=paired))
+        return pairing.baseline_of(batch, paired, self._tools)
 
     def close(self) -> None:
         self._tools.close()
@@ -88,20 +85,3 @@ class CpuBackend:
         if loops and tools.threads.size == 1 and rare.applies(rows, keys, query):
             return rare.sort_sparingly(rows, keys[0], query, loops)
         return sort_batch(rows, keys, ordered, tools)
-
-    def _add_by_segment(
-        self, segments: list[Segment], rows: Rows, query: Query, summary: Summary
-    ) -> None:
-        tools, baseline = self._tools, query.baseline
-        if query.whole_curve:
-            summary.curves = [as_points(*curves.whole_curve(segment)) for segment in segments]
-        if query.replicates:
-            sums = [replicate_sums(segment, rows, query, tools) for segment in segments]
-            summary.replicates = np.array(sums)
-        if baseline:
-            summary.dominance = [
-                curves.dominance(s, baseline.rises, tools.locate) for s in segments
-            ]
-        if baseline and query.paired:
-            squares = [pairing.paired_squares(s, baseline.placements, tools) for s in segments]
-            summary.paired_squares = np.array(squares)

@@ -4,9 +4,10 @@ import numpy as np
 
 from gpu_eval.core import draws, formulas
 from gpu_eval.core.arrays import Array
-from gpu_eval.core.contract import BOOTSTRAP_SUMS, Query
 from gpu_eval.core.parts import Part, Segment
+from gpu_eval.core.query import BOOTSTRAP_SUMS, Query
 from gpu_eval.core.rows import Rows
+from gpu_eval.core.summary import Replicates
 from gpu_eval.core.threads import BLOCK, blocks
 
 from .locating import tie_groups
@@ -37,15 +38,15 @@ class _Resampler:
         return np.cumsum(cumulative, axis=1, out=cumulative)
 
 
-def replicate_sums(segment: Segment, rows: Rows, query: Query, tools: Toolkit) -> Array:
-    """One segment's entry in `Summary.replicates`."""
-    sums = np.zeros((query.replicates, BOOTSTRAP_SUMS + 2))
+def replicate_sums(segment: Segment, rows: Rows, query: Query, tools: Toolkit) -> Replicates:
+    """Of one segment."""
+    sums, totals = np.zeros((query.replicates, BOOTSTRAP_SUMS)), np.zeros((2, query.replicates))
     resamplers = [_Resampler(part, rows, query.seed, tools) for part in segment]
     groups = [tie_groups(segment, s.start, s.stop) for s in blocks(segment.positives.keys.size)]
     together = max(1, BLOCK // (1 + sum(part.keys.size for part in segment)))
     for replicates in blocks(query.replicates, together):
         positives, negatives = (resampler.cumulative(replicates) for resampler in resamplers)
-        sums[replicates, -2], sums[replicates, -1] = positives[:, -1], negatives[:, -1]
+        totals[:, replicates] = positives[:, -1], negatives[:, -1]
         for indexes in groups:
             tp0, fp0, tp, fp = (
                 cumulative.take(index, axis=1)
@@ -54,4 +55,4 @@ def replicate_sums(segment: Segment, rows: Rows, query: Query, tools: Toolkit) -
             log1p_growth = np.log1p(formulas.growth(tp0, fp0, tp, fp))
             for column, term in enumerate(formulas.area_terms(tp0, fp0, tp, fp, log1p_growth)):
                 sums[replicates, column] += term.sum(axis=1)
-    return sums
+    return Replicates(sums, *totals)

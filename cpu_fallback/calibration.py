@@ -3,17 +3,17 @@
 import numpy as np
 
 from gpu_eval.core.arrays import Array
-from gpu_eval.core.contract import CALIBRATION_BINS
 from gpu_eval.core.formulas import LEAST_LIKELIHOOD
 from gpu_eval.core.keys import KeyCodec
 from gpu_eval.core.rows import Rows
+from gpu_eval.core.summary import CALIBRATION_BINS, Calibration
 from gpu_eval.core.threads import blocks
 
 from .sorted_batch import SortedBatch
 
 
-def calibration_sums(batch: SortedBatch, rows: Rows, codec: KeyCodec, logits: bool) -> Array:
-    """`Summary.calibration`. It is meaningless for probabilities outside [0, 1]."""
+def calibration_sums(batch: SortedBatch, rows: Rows, codec: KeyCodec, logits: bool) -> Calibration:
+    """Meaningless for probabilities outside [0, 1]."""
     sums = np.zeros((2 * len(batch), 3 * CALIBRATION_BINS + 2))
     for start in range(0, batch.keys.size, len(rows)):
         for block in blocks(len(rows), 1 << 15):
@@ -26,7 +26,7 @@ def calibration_sums(batch: SortedBatch, rows: Rows, codec: KeyCodec, logits: bo
             scores = codec.decode(batch.keys[here]).astype(np.float64, copy=False)
             with np.errstate(all="ignore"):
                 _add(sums, np.repeat(np.arange(first, last + 1), sizes), scores, weights, logits)
-    return sums.reshape(len(batch), 2, -1)
+    return Calibration.of_parts(sums)
 
 
 def _add(sums: Array, parts: Array, scores: Array, weights: Array, logits: bool) -> None:

@@ -5,10 +5,35 @@ from collections.abc import Callable
 import numpy as np
 
 from gpu_eval.core.arrays import Array
+from gpu_eval.core.curves import Rises, dominance
 from gpu_eval.core.parts import Segment
+from gpu_eval.core.query import Baseline
+from gpu_eval.core.summary import Summary
 from gpu_eval.core.threads import blocks
 
+from .sorted_batch import SortedBatch
 from .toolkit import Toolkit
+
+
+def _rises(batch: SortedBatch, tools: Toolkit) -> Rises:
+    return Rises(*map(np.concatenate, zip(*map(Rises.of, batch.segments()), strict=True)))
+
+
+def baseline_of(batch: SortedBatch, paired: bool, tools: Toolkit) -> Baseline:
+    placed = placements(batch.segment(0), tools) if paired else None
+    return Baseline(_rises(batch, tools), float(batch.totals[1, 0]), placed)
+
+
+def compare(
+    batch: SortedBatch, baseline: Baseline, summary: Summary, is_weighted: bool, tools: Toolkit
+) -> None:
+    summary.dominance = dominance(
+        _rises(batch, tools), baseline.rises, baseline.negatives, is_weighted
+    )
+    if summary.query.paired:
+        summary.paired_squares = np.array(
+            [paired_squares(s, baseline.placements, tools) for s in batch.segments()]
+        )
 
 
 def _each_block(

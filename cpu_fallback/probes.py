@@ -5,8 +5,9 @@ from bisect import bisect_right
 import numpy as np
 
 from gpu_eval.core.arrays import Array
-from gpu_eval.core.contract import NO_POINT, POINT, Query, Summary
 from gpu_eval.core.parts import Segment
+from gpu_eval.core.query import Query
+from gpu_eval.core.summary import NO_POINT, POINT, Summary
 
 from .sorted_batch import SortedBatch, bisect
 

@@ -5,7 +5,7 @@ from types import ModuleType
 import numpy as np
 
 from gpu_eval.core.arrays import Array
-from gpu_eval.core.contract import Query
+from gpu_eval.core.query import Query
 from gpu_eval.core.rows import Rows
 
 from .sorted_batch import SortedBatch

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from gpu_eval.core.arrays import Array
-from gpu_eval.core.contract import Window
 from gpu_eval.core.parts import Part, Segment
+from gpu_eval.core.query import Window
 
 FEW_SEGMENTS = 8  # Up to this many are searched one by one; more, all together by bisection.
 
@@ -92,6 +92,9 @@ class SortedBatch:
         points["key"], points["value"] = keys * found, np.where(found, 0, -np.inf)
         for side, name in enumerate(("tp", "fp")):
             points[name] = self.count(side, self.column, indexes[side]) * found
+
+    def segments(self) -> list[Segment]:
+        return [*map(self.segment, range(len(self)))]
 
     def segment(self, index: int) -> Segment:
         def part(side: int) -> Part:

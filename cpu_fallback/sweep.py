@@ -7,8 +7,9 @@ import numpy as np
 
 from gpu_eval.core import formulas
 from gpu_eval.core.arrays import Array
-from gpu_eval.core.contract import POINT, Goal, Objective, Query, Sum, Summary
 from gpu_eval.core.parts import Segment
+from gpu_eval.core.query import Goal, Objective, Query, Sum
+from gpu_eval.core.summary import POINT, Summary, exists
 from gpu_eval.core.threads import blocks
 
 from .locating import tie_groups
@@ -62,8 +63,8 @@ def sweep(batch: SortedBatch, query: Query, summary: Summary, tools: Toolkit) ->
 
 def _start_from_top_points(batch: SortedBatch, query: Query, summary: Summary) -> None:
     """The highest score is the one threshold that can be best though no positive has it."""
-    filled = summary.ends["value"][:, 0] == 0
-    top = summary.ends[filled, 0]
+    filled = exists(summary.first)
+    top = summary.first[filled]
     counts = batch.above(0), batch.above(1), top["tp"], top["fp"]
     for column, objective in enumerate(query.objectives):
         top["value"] = formulas.objective(*objective, counts, *batch.totals[:, filled])
@@ -87,10 +88,10 @@ def _spans(segment: Segment, query: Query) -> list[_Span]:
 
 def _sweep_span(span: _Span, query: Query, tools: Toolkit) -> tuple[Array, dict[int, Array]]:
     segment, rows, loops = span.segment, span.rows, tools.compiled
-    sums = np.zeros((1, len(Sum)))
+    sums = np.zeros((1, query.sum_count))
     if loops:
         sums[0, : Sum.TRAPEZOID] = loops.sums(segment, rows.start, rows.stop)
-        if query.max_fpr is None and not any(span.objectives):
+        if query.sum_count == Sum.TRAPEZOID and not any(span.objectives):
             return sums, {}
         keys, counts = loops.tie_groups(segment, rows.start, rows.stop)
     else:
@@ -126,18 +127,17 @@ def _groups_of_short(batch: SortedBatch, segments: Array) -> _Groups:
 
 def _sums(groups: _Groups, query: Query, optional_only: bool = False) -> Array:
     (tp0, fp0, tp, fp), (positives, negatives) = groups.counts, groups.totals
-    sums = np.zeros((groups.starts.size, len(Sum)))
-
-    def add(first: int, terms: tuple[Array, ...]) -> None:
-        for column, term in enumerate(terms, first):
-            sums[:, column] = np.add.reduceat(term, groups.starts)
-
+    sums = np.zeros((groups.starts.size, query.sum_count))
+    terms: list[Array] = []
     if not optional_only:
         log1p_growth = np.log1p(formulas.growth(tp0, fp0, tp, fp))
-        add(Sum.MISORDERED, formulas.area_terms(tp0, fp0, tp, fp, log1p_growth))
-        add(Sum.POSITIVE_SQUARES, formulas.delong_terms(tp0, fp0, tp, fp, positives))
-    if query.max_fpr is not None:
-        add(Sum.TRAPEZOID, formulas.optional_terms(tp0, fp0, tp, fp, query.max_fpr * negatives))
+        terms += formulas.area_terms(tp0, fp0, tp, fp, log1p_growth)
+        terms += formulas.delong_terms(tp0, fp0, tp, fp, positives)
+    if query.sum_count > Sum.TRAPEZOID:
+        terms += formulas.optional_terms(tp0, fp0, tp, fp, query.max_fpr * negatives)
+    columns = range(Sum.TRAPEZOID if optional_only else 0, query.sum_count)
+    for column, term in zip(columns, terms, strict=True):  # A sum without a term is an error.
+        sums[:, column] = np.add.reduceat(term, groups.starts)
     return sums
 
 

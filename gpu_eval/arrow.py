@@ -64,22 +64,33 @@ def nullable(values: Array) -> pa.Array:
     return from_numpy(values, ~np.isnan(values))
 
 
+def _text_array(data: bytes, lengths: Array, valid: Array | None) -> pa.Array:
+    offsets = np.zeros(lengths.size + 1, np.int32)
+    np.cumsum(lengths, out=offsets[1:])
+    buffers = [None if valid is None else _bitmap(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), lengths.size, buffers)
+
+
+def coded_texts(values: Sequence[str | None], codes: Array) -> pa.Array:
+    """For each code, that one of `values`."""
+    encoded = np.array([(value or "").encode(errors="replace") for value in values], object)
+    lengths = np.array([*map(len, encoded)], np.int32)
+    valid = np.array([value is not None for value in values], bool)[codes]
+    return _text_array(b"".join(encoded[codes[valid]]), lengths[codes], valid)
+
+
 def texts(values: Sequence[str | None], repeats: Array | int = 1) -> pa.Array:
     """Each of `values`, `repeats` times in a row."""
     encoded = [(value or "").encode(errors="replace") for value in values]
-    counts = np.broadcast_to(repeats, len(values))
-    data = b"".join([text * count for text, count in zip(encoded, counts.tolist(), strict=True)])
-    if len(data) >= 2**31:
-        return pa.chunked_array(
-            [pa.repeat(v, int(n)).cast(pa.string()) for v, n in zip(values, counts, strict=True)]
-        )
-    offsets = np.zeros(counts.sum() + 1, np.int32)
-    np.cumsum(np.repeat(np.array([*map(len, encoded)], np.int32), counts), out=offsets[1:])
-    validity = None
-    if None in values:
-        validity = _bitmap(np.repeat([value is not None for value in values], counts))
-    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.string(), offsets.size - 1, buffers)
+    counts, lengths = (
+        np.broadcast_to(repeats, len(values)),
+        np.array([*map(len, encoded)], np.int32),
+    )
+    if counts @ lengths >= 2**31:
+        return pa.chunked_array([*map(pa.repeat, values, counts.tolist())], pa.string())
+    valid = np.repeat([value is not None for value in values], counts) if None in values else None
+    data = b"".join(map(bytes.__mul__, encoded, counts.tolist()))
+    return _text_array(data, np.repeat(lengths, counts), valid)
 
 
 def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:

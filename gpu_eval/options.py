@@ -1,78 +1,209 @@
-"""The options of a run, validated once into one immutable object."""
+"""The options of a run, each declared once: its check, its flag, and whether numbers depend on it.
 
-import math
-import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from numbers import Integral, Real
-from typing import Any, TypeVar
+Their defaults and their documentation are those of `gpu_eval.evaluate`.
+"""
 
-from .errors import InputError, quoted, suggestion
-from .rules import THRESHOLD, Rule, parse_number, parse_rule
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from . import checks
+from .checks import each, one_of, optional, real, whole
+from .core.query import Sum
+from .core.summary import Calibration
+from .errors import InputError
+from .metrics.declarations import METRICS, default_metrics, metrics_needing, optional_metrics
+from .rules import THRESHOLD, Rule, parse_rule
 from .sizes import parse_size
 
-T = TypeVar("T")
-
-DEFAULT_METRICS = ("roc_auc", "average_precision", "pr_auc")
-CALIBRATION_METRICS = ("log_loss", "brier", "ece", "calibration_ratio")
-OPTIONAL_METRICS = (
-    "pr_auc_trapezoid",
-    "partial_auc",
-    "partial_auc_raw",
-    "ks",
-    *CALIBRATION_METRICS,
-)
-LOWER_IS_BETTER = ("log_loss", "brier", "ece")
-_UNRANKABLE = ("pr_auc_trapezoid", "calibration_ratio")
-RANKING_METRICS = tuple(m for m in DEFAULT_METRICS + OPTIONAL_METRICS if m not in _UNRANKABLE)
 DEFAULT_MAX_FPR = 0.1
 MAX_RULES = 1000
 MAX_REPLICATES = 1_000_000
-MAX_CURVE_POINTS = 1_000_000
+ROWS, POINTS = "columns and rows", "metrics and thresholds"  # The sections of --help.
+UNCERTAINTY, RESOURCES = "uncertainty", "resources"
+
+
+@dataclass(frozen=True)
+class Option:
+    """How one option is checked, and how the command offers it."""
+
+    section: str
+    placeholder: str | None  # What --help calls its value; None for a switch.
+    help: str
+    check: Callable[[str, Any], Any]
+    is_list: bool = False  # Its flag may be repeated.
+    parse: Callable[[str], Any] = str  # From the flag's text.
+    # False only if each model's own numbers stay the same, so that resuming may reuse them.
+    affects_numbers: bool = True
+
+
+def option(*declaration: Any, **traits: Any) -> Any:
+    return field(metadata={"option": Option(*declaration, **traits)})
+
+
+def _resource(*declaration: Any, **traits: Any) -> Any:
+    return option(RESOURCES, *declaration, affects_numbers=False, **traits)
+
+
+def _as_given(name: str, value: Any) -> Any:
+    return value
+
+
+def _ranking_metric(name: str, value: Any) -> str:
+    return one_of(*(each.name for each in METRICS.values() if each.can_rank))(name, value)
+
+
+def _number_or_word(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
+
+
+_NAME, _NAMES, _FOLDER = optional(checks.text), each(checks.text), optional(checks.path)
 
 
 @dataclass(frozen=True)
 class Options:
-    """See `gpu_eval.evaluate` for what each means."""
+    """The checked options of a run."""
 
-    label: str | None
-    positive: Any
-    scores: tuple[str, ...]
-    models: Any
-    id: tuple[str, ...]
-    duplicates: str
-    model_column: str | None
-    where: str | None
-    weight: str | None
-    by: tuple[str, ...]
-    logits: bool
-    missing: str
-    at: tuple[Rule, ...]
-    beta: float
-    costs: tuple[float, float] | None
-    thresholds_from: Any
-    metrics: tuple[str, ...]  # The optional ones, in their fixed order.
-    max_fpr: float | None
-    rank_by: str
-    curve_points: int | str
-    baseline: str | None
-    bootstrap: int
-    seed: int
-    confidence: float
-    backend: str
-    devices: tuple[int, ...]
-    threads: int | None
-    scheduler: Any
-    memory_limit: int | None
-    scratch: str | None
-    out: str | None
-    fresh: bool
+    label: str | None = option(
+        ROWS, "COLUMN", "the labels (default: the one called label, y, target...)", _NAME
+    )
+    positive: Any = option(
+        ROWS, "VALUE", "the positive label, unless 0/1, -1/1 or boolean", _as_given
+    )
+    scores: tuple[str, ...] = option(
+        ROWS, "PATTERN", "score columns (default: all of non-integer numbers)", _NAMES, is_list=True
+    )
+    # Each model's own files are in its fingerprint instead.
+    models: Any = option(
+        ROWS,
+        "GLOB",
+        "one file or folder for each model, or NAME=PATH",
+        _as_given,
+        is_list=True,
+        affects_numbers=False,
+    )
+    id: tuple[str, ...] = option(
+        ROWS, "COLUMN", "matches those models' rows with the labels'", _NAMES, is_list=True
+    )
+    duplicates: str = option(
+        ROWS, "error|first", "what to do with a repeated id", one_of("error", "first")
+    )
+    model_column: str | None = option(
+        ROWS, "COLUMN", "in a long table, the column or Hive key naming the model", _NAME
+    )
+    where: str | None = option(
+        ROWS, "FILTER", "keep only some rows, as in 'split == \"test\"'", _NAME
+    )
+    weight: str | None = option(ROWS, "COLUMN", "sampling weights", _NAME)
+    by: tuple[str, ...] = option(
+        ROWS, "COLUMN", "report each slice too; several columns are crossed", _NAMES, is_list=True
+    )
+    logits: bool = option(ROWS, None, "the scores are logits", checks.flag)
+    missing: str = option(
+        ROWS, "error|drop", "what to do with a NaN or null score", one_of("error", "drop")
+    )
+    at: tuple[Rule, ...] = option(
+        POINTS,
+        "RULE",
+        "a threshold, max_f1, max_f_beta, youden, top_left, min_cost, fpr<=X, precision>=X, "
+        "recall>=X or top=K (default: 0.5, or 0 for logits, and max_f1)",
+        _as_given,
+        is_list=True,
+    )
+    beta: float = option(
+        POINTS,
+        "B",
+        "the weight of recall in F-beta",
+        real("a positive number", lambda beta: 0 < beta < 1e50),
+        parse=float,
+    )
+    costs: tuple[float, float] | None = option(
+        POINTS,
+        "FP,FN",
+        "of a false positive and a false negative, for min_cost",
+        optional(checks.costs),
+        is_list=True,
+    )
+    # Each model's own thresholds are in its fingerprint instead.
+    thresholds_from: Any = option(
+        POINTS, "RESULTS", "apply the thresholds of saved results", _as_given, affects_numbers=False
+    )
+    metrics: tuple[str, ...] = option(
+        POINTS, "NAME", "also {metrics}; or calibration, or all", _NAMES, is_list=True
+    )
+    max_fpr: float | None = option(
+        POINTS,
+        "X",
+        "the bound of the partial AUC (default: 0.1)",
+        optional(real("above 0 and at most 1", lambda bound: 0 < bound <= 1)),
+        parse=float,
+    )
+    rank_by: str = option(
+        POINTS,
+        "METRIC",
+        "orders the leaderboard and defines the best",
+        _ranking_metric,
+        affects_numbers=False,
+    )
+    curve_points: int | str = option(
+        POINTS, "N|all", "the most points in a curve", checks.curve_points, parse=_number_or_word
+    )
+    baseline: str | None = option(
+        UNCERTAINTY,
+        "MODEL|best",
+        "test the others against this model",
+        _NAME,
+        affects_numbers=False,
+    )
+    bootstrap: int = option(
+        UNCERTAINTY,
+        "N",
+        "use N bootstrap replicates in place of DeLong's method",
+        lambda name, count: whole(2, MAX_REPLICATES)(name, count) if count else 0,
+        parse=int,
+    )
+    seed: int = option(UNCERTAINTY, "N", "the bootstrap's seed", whole(0, 2**64 - 1), parse=int)
+    confidence: float = option(
+        UNCERTAINTY,
+        "LEVEL",
+        "of intervals",
+        real("between 0 and 1, like 0.95", lambda level: 0 < level < 1),
+        parse=float,
+    )
+    backend: str = _resource(
+        "auto|cuda|cpu", "auto takes a GPU for large jobs", one_of("auto", "cuda", "cpu")
+    )
+    devices: tuple[int, ...] = _resource(
+        "N", "GPUs to use (default: all)", each(whole(0, 1023)), is_list=True, parse=_numbers
+    )
+    threads: int | None = _resource(
+        "N", "(default: one for each core)", optional(whole(1, 1024)), parse=int
+    )
+    scheduler: Any = _resource("ADDRESS", "run on this Dask cluster", _as_given)
+    memory_limit: int | None = _resource(
+        "SIZE",
+        "such as 4GB (default: 3/4 of what is available)",
+        optional(lambda _, size: parse_size(size)),
+    )
+    scratch: str | None = _resource(
+        "FOLDER", "for what does not fit (default: the temporary folder)", _FOLDER
+    )
+    out: str | None = _resource(
+        "FOLDER", "save results here, and resume from what it holds", _FOLDER
+    )
+    fresh: bool = _resource(None, "evaluate every model, whatever --out holds", checks.flag)
+
+    @classmethod
+    def declared(cls) -> dict[str, Option]:
+        return {each.name: each.metadata["option"] for each in fields(cls)}
 
     @classmethod
     def validate(cls, **given: Any) -> "Options":
-        values = dict(given)
-        for name, check in _CHECKS.items():
-            values[name] = check(name, given[name])
+        values = {name: each.check(name, given[name]) for name, each in cls.declared().items()}
         values["at"] = _rules(given["at"], values)
         values["metrics"], values["max_fpr"] = _metrics(values)
         if values["models"] is not None and values["model_column"]:
@@ -87,8 +218,13 @@ class Options:
         return replace(self, metrics=wanted, max_fpr=max_fpr, at=at)
 
     @property
+    def all_metrics(self) -> list[str]:
+        """`metrics` holds only the optional ones."""
+        return [*default_metrics(), *self.metrics]
+
+    @property
     def calibration(self) -> bool:
-        return any(metric in CALIBRATION_METRICS for metric in self.metrics)
+        return any(name in self.metrics for name in metrics_needing(Calibration))
 
     @property
     def delong(self) -> bool:
@@ -111,109 +247,19 @@ class Options:
         }
         return [f"`{n}` has no effect without {need}." for n, (idle, need) in unmet.items() if idle]
 
-    def describing_results(self) -> dict[str, Any]:
+    def affecting_numbers(self) -> dict[str, Any]:
         """As JSON values, the options that a model's own numbers depend on."""
-        names = "label scores id duplicates model_column where weight by logits missing beta costs"
-        names += " metrics max_fpr curve_points bootstrap seed confidence"
-        described = {name: getattr(self, name) for name in names.split()}
-        plain = isinstance(self.positive, str | int | None)
-        return {
-            **{name: list(v) if isinstance(v, tuple) else v for name, v in described.items()},
-            "positive": self.positive if plain else str(self.positive),
-            "at": [str(rule) for rule in self.at],
-        }
 
+        def plain(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return [*map(plain, value)]
+            return value if isinstance(value, str | int | float | None) else str(value)
 
-def _refuse(name: str, value: object, expected: str) -> InputError:
-    return InputError(f"`{name}` must be {expected}, not {quoted(value)}.")
-
-
-def _optional(check: Callable[[str, Any], T]) -> Callable[[str, Any], T | None]:
-    return lambda name, value: None if value is None else check(name, value)
-
-
-def _each(check: Callable[[str, Any], T]) -> Callable[[str, Any], tuple[T, ...]]:
-    """For options that take one value or a list of them."""
-
-    def checked(name: str, value: Any) -> tuple[T, ...]:
-        many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-        values = () if value is None else value if many else [value]
-        return tuple(dict.fromkeys(check(name, item) for item in values))
-
-    return checked
-
-
-def _text(name: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise _refuse(name, value, "text")
-    return str(value)
-
-
-def _path(name: str, value: object) -> str:
-    if not isinstance(value, str | os.PathLike) or "://" in str(value) or not str(value):
-        raise InputError(f"`{name}` must be the path of a local folder.")
-    return os.path.expanduser(os.fspath(value))
-
-
-def _flag(name: str, value: object) -> bool:
-    if value not in (True, False):
-        raise _refuse(name, value, "True or False")
-    return bool(value)
-
-
-def _one_of(*choices: str) -> Callable[[str, Any], str]:
-    def checked(name: str, value: object) -> str:
-        if not isinstance(value, str) or value not in choices:
-            advice = suggestion(str(value), choices) if len(choices) > 3 else ""
-            message = f"`{name}` must be one of {', '.join(choices)}, not {quoted(value)}."
-            raise InputError(f"{message} {advice if advice.startswith('Did') else ''}".strip())
-        return value
-
-    return checked
-
-
-def _whole(least: int, most: int) -> Callable[[str, Any], int]:
-    def checked(name: str, value: Any) -> int:
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Integral)
-            or not least <= int(value) <= most
-        ):
-            raise _refuse(name, value, f"a whole number from {least} to {most:,}")
-        return int(value)
-
-    return checked
-
-
-def _real(expected: str, accept: Callable[[float], bool]) -> Callable[[str, Any], float]:
-    def checked(name: str, value: Any) -> float:
-        if isinstance(value, bool) or not isinstance(value, Real) or not accept(value):  # type: ignore[arg-type]
-            raise _refuse(name, value, expected)
-        return float(value)
-
-    return checked
-
-
-def _curve_points(name: str, value: Any) -> int | str:
-    if value == "all" or value == 0:
-        return value if value == "all" else 0
-    try:
-        return _whole(3, MAX_CURVE_POINTS)(name, value)
-    except InputError:
-        raise _refuse(name, value, f'0, "all", or from 3 to {MAX_CURVE_POINTS:,}') from None
-
-
-def _costs(name: str, value: Any) -> tuple[float, float]:
-    """A pair, a mapping with the keys fp and fn, or either written as text: "1,5", "fp=1,fn=5"."""
-    items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
-    if isinstance(value, Mapping):
-        items = [f"{key}={cost}" for key, cost in value.items()]
-    parts = [part.strip().rpartition("=") for item in items for part in str(item).split(",")]
-    keys, costs = [key for key, _, _ in parts], [parse_number(cost) for _, _, cost in parts]
-    valid = [float(cost) for cost in costs if cost is not None and 0 <= cost < 1e100]
-    if keys not in (["", ""], ["fp", "fn"], ["fn", "fp"]) or len(valid) != 2 or not any(valid):
-        raise _refuse(name, value, "the costs of a false positive and a false negative, like 1,5")
-    return (valid[1], valid[0]) if keys[0] == "fn" else (valid[0], valid[1])
+        names = (name for name, each in self.declared().items() if each.affects_numbers)
+        described = {name: plain(getattr(self, name)) for name in names}
+        if isinstance(self.positive, float):  # It may be NaN, which JSON lacks.
+            described["positive"] = str(self.positive)
+        return described
 
 
 def _rules(at: Any, values: dict[str, Any]) -> tuple[Rule, ...]:
@@ -224,7 +270,7 @@ def _rules(at: Any, values: dict[str, Any]) -> tuple[Rule, ...]:
     if at is None:
         default = Rule(THRESHOLD, 0 if values["logits"] else 0.5), Rule("max_f1")
         return (*default, Rule("min_cost")) if values["costs"] else default
-    rules = _each(lambda _, rule: parse_rule(rule))("at", at)
+    rules = each(lambda _, rule: parse_rule(rule))("at", at)
     if len(rules) > MAX_RULES:
         raise InputError(f"`at` takes up to {MAX_RULES:,} rules. For more, use whole curves.")
     if Rule("min_cost") in rules and not values["costs"]:
@@ -235,36 +281,14 @@ def _rules(at: Any, values: dict[str, Any]) -> tuple[Rule, ...]:
 
 
 def _metrics(values: dict[str, Any]) -> tuple[tuple[str, ...], float | None]:
-    groups = {"all": OPTIONAL_METRICS, "calibration": CALIBRATION_METRICS}
-    check = _one_of(*DEFAULT_METRICS, *OPTIONAL_METRICS, *groups)
+    """The optional metrics that are wanted, in their fixed order, and `max_fpr` if one needs it."""
+    groups = {"all": optional_metrics(), "calibration": metrics_needing(Calibration)}
+    check = one_of(*METRICS, *groups)
     names = [
         check("metrics", name.strip()) for item in values["metrics"] for name in item.split(",")
     ]
     wanted = {metric for name in (*names, values["rank_by"]) for metric in groups.get(name, [name])}
-    max_fpr = values["max_fpr"]
-    if max_fpr or wanted & {"partial_auc", "partial_auc_raw"}:
-        wanted |= {"partial_auc", "partial_auc_raw"}
-        max_fpr = max_fpr or DEFAULT_MAX_FPR
-    return tuple(metric for metric in OPTIONAL_METRICS if metric in wanted), max_fpr
-
-
-_CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    **dict.fromkeys(("label", "model_column", "where", "weight", "baseline"), _optional(_text)),
-    **dict.fromkeys(("scores", "id", "by", "metrics"), _each(_text)),
-    **dict.fromkeys(("logits", "fresh"), _flag),
-    **dict.fromkeys(("scratch", "out"), _optional(_path)),
-    "duplicates": _one_of("error", "first"),
-    "missing": _one_of("error", "drop"),
-    "backend": _one_of("auto", "cuda", "cpu"),
-    "rank_by": _one_of(*RANKING_METRICS),
-    "beta": _real("a positive number", lambda beta: 0 < beta < math.sqrt(1e100)),
-    "max_fpr": _optional(_real("above 0 and at most 1", lambda bound: 0 < bound <= 1)),
-    "confidence": _real("between 0 and 1, like 0.95", lambda level: 0 < level < 1),
-    "costs": _optional(_costs),
-    "curve_points": _curve_points,
-    "bootstrap": lambda name, value: _whole(2, MAX_REPLICATES)(name, value) if value else 0,
-    "seed": _whole(0, 2**64 - 1),
-    "devices": _each(_whole(0, 1023)),
-    "threads": _optional(_whole(1, 1024)),
-    "memory_limit": _optional(lambda _, value: parse_size(value)),
-}
+    max_fpr, partial = values["max_fpr"], set(metrics_needing(Sum.PARTIAL_AREA))
+    if max_fpr or wanted & partial:
+        wanted, max_fpr = wanted | partial, max_fpr or DEFAULT_MAX_FPR
+    return tuple(name for name in optional_metrics() if name in wanted), max_fpr

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .core.arrays import Array
-from .core.contract import Query, Sum
+from .core.query import Query, Sum
 from .engine.single import summarise_arrays
 from .errors import InputError, quoted
-from .metrics.intervals import areas, class_totals, standardised_area
+from .metrics.declarations import METRICS
 
 __all__ = ["average_precision_score", "precision_recall_curve", "roc_auc_score", "roc_curve"]
 
@@ -35,14 +35,15 @@ def roc_auc_score(
     _refuse_multiclass(average, multi_class=(multi_class, "raise"), labels=(labels, None))
     if max_fpr is not None and not 0 < max_fpr <= 1:
         raise InputError(f"`max_fpr` must be above 0 and at most 1, not {quoted(max_fpr)}.")
-    summary, _ = summarise_arrays(y_true, y_score, max, sample_weight, Query(max_fpr=max_fpr))
-    positives, negatives = class_totals(summary)
-    if not positives[0] or not negatives[0]:
+    metric = METRICS["roc_auc" if max_fpr is None else "partial_auc"]
+    query = Query(
+        sums=frozenset({Sum.MISORDERED if max_fpr is None else Sum.PARTIAL_AREA}),
+        max_fpr=max_fpr or 1.0,
+    )
+    summary, _ = summarise_arrays(y_true, y_score, max, sample_weight, query)
+    if not summary.positives[0] or not summary.negatives[0]:
         return _undefined("Only one class is present in y_true, so ROC-AUC")
-    if max_fpr is None:
-        return float(areas(summary.sums, positives, negatives)[0, 0])
-    area = summary.sums[:, Sum.PARTIAL_AREA] / (positives * negatives)
-    return float(standardised_area(area, max_fpr)[0])
+    return float(metric.value(summary)[0])
 
 
 def average_precision_score(
@@ -59,11 +60,11 @@ def average_precision_score(
     0.8333
     """
     _refuse_multiclass(average)
-    summary, _ = summarise_arrays(y_true, y_score, pos_label, sample_weight, Query())
-    positives, negatives = class_totals(summary)
-    if not positives[0]:
+    query = Query(sums=frozenset({Sum.PRECISION}))
+    summary, _ = summarise_arrays(y_true, y_score, pos_label, sample_weight, query)
+    if not summary.positives[0]:
         return _undefined("y_true has no positives, so average precision")
-    return float(areas(summary.sums, positives, negatives)[0, 1])
+    return float(METRICS["average_precision"].value(summary)[0])
 
 
 def roc_curve(
@@ -102,9 +103,7 @@ def precision_recall_curve(
 
 
 def _curve(y_true: Any, y_score: Any, pos_label: Any, weights: Any) -> tuple[Array, Array, Array]:
-    summary, codec = summarise_arrays(
-        y_true, y_score, pos_label, weights, Query(whole_curve=True, sweep=False)
-    )
+    summary, codec = summarise_arrays(y_true, y_score, pos_label, weights, Query(whole_curve=True))
     (points,) = summary.curves
     dtype = np.float32 if codec.is_bfloat16 else codec.stored
     return points["tp"], points["fp"], codec.decode(points["key"]).astype(dtype)

@@ -18,6 +18,10 @@ def printable(text: object) -> str:
     )
 
 
+def slice_label(values: dict[str, object]) -> str:
+    return ", ".join(f"{name}={'null' if v is None else v}" for name, v in values.items())
+
+
 def number(value: float | None, digits: int = 4) -> str:
     """A metric, count or threshold; a dash where it is undefined."""
     if value is None:

@@ -87,8 +87,8 @@ def dask_setup(worker):
     import os
     from gpu_eval.engine.evaluator import Evaluator
 
-    start = Evaluator.start
-    Evaluator.start = lambda self, task: os._exit(1) if "m2" in task.models else start(self, task)
+    work = Evaluator.evaluate
+    Evaluator.evaluate = lambda self, b: os._exit(1) if "m2" in b.names else work(self, b)
 """
 
 

@@ -5,7 +5,6 @@ import pytest
 from support import EVERY_RULE, assert_same, sample, write
 
 import gpu_eval
-from gpu_eval.engine.evaluator import Evaluator
 
 EVERYTHING = {"at": [0.5, *EVERY_RULE], "costs": (1, 3), "metrics": "all", "scores": "m*"}
 
@@ -104,14 +103,18 @@ def test_resident_scores_stay_on_the_gpu(cupy, counters):
 
 def test_labels_go_up_once_and_the_host_waits_once_a_batch(counters, monkeypatch):
     monkeypatch.setattr("gpu_eval.cuda.backend.BATCH_SCORES", 40_000)
-    events, start = [], Evaluator.start
+    from gpu_eval.cuda.backend import CudaBackend
 
-    def watched(self, task):
-        pending = start(self, task)
+    on_gpu(sample())  # The self-check is no batch.
+    counters.reset()
+    events, start = [], CudaBackend.start
+
+    def watched(*arguments):
+        wait = start(*arguments)
         events.append("queued")
-        return pending._replace(finish=lambda: events.append("awaited") or pending.finish())
+        return lambda: events.append("awaited") or wait()
 
-    monkeypatch.setattr(Evaluator, "start", watched)
+    monkeypatch.setattr(CudaBackend, "start", watched)
     on_gpu(sample(40_000, 6), threads=4, curve_points=0)
     assert events == ["queued", *["queued", "awaited"] * 5, "awaited"]
     assert counters.h2d_pinned < 6 * 160_000 + 2 * 10_000

@@ -9,7 +9,8 @@ import pytest
 from support import only, write
 
 import gpu_eval
-from gpu_eval.core.contract import HostScores, Query, Sum, Window
+from gpu_eval.core.contract import HostScores
+from gpu_eval.core.query import Query, Sum, Window
 from gpu_eval.core.rows import Rows
 from gpu_eval.engine.backends import BackendChoice
 from gpu_eval.sources.files.finding import Finder
@@ -84,12 +85,14 @@ def test_counts_pass_32_bits_when_a_range_follows_others(backend, above):
         HostScores([np.array([3.0, 2, 1])], "float64"),
     )
     query = Query(
-        window=Window((above, above), (above + 2, above + 1)), tp_levels=np.array([above + 1.0])
+        sums=frozenset({Sum.MISORDERED}),
+        window=Window((above, above), (above + 2, above + 1)),
+        tp_levels=np.array([above + 1.0]),
     )
     summary = BackendChoice(backend, "", (0,)).create(0, 1).start(rows, scores, query)()
     assert summary.ends[0, 1][["tp", "fp"]].tolist() == (above + 2, above + 1)
     assert summary.levels[0, 0][["tp", "fp"]].tolist() == (above + 1, above)
-    assert summary.sums[0, Sum.MISORDERED] == 2 * above + 2 * (above + 1)
+    assert summary.sum(Sum.MISORDERED)[0] == 2 * above + 2 * (above + 1)
 
 
 def test_ties_ignore_row_order(evaluate):

@@ -224,7 +224,7 @@ def test_a_failed_run_closes_its_job_too(pool, tmp_path, monkeypatch):
         if models:
             raise RunError("The disk is full.")
 
-    monkeypatch.setattr("gpu_eval.results.resume.Journal.add", full)
+    monkeypatch.setattr("gpu_eval.results.resume.ResumeCache.add", full)
     path = write(tmp_path / "a.parquet", sample(models=30))
     with ThreadPoolExecutor(4) as threads:
         for scheduler in (pool, threads):

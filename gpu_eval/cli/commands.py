@@ -95,7 +95,7 @@ def run_command(
                 "Copy the accepted results elsewhere, and compare with those."
             )
         if earlier:
-            gate.refuse_other_quantities(options.describing_results(), earlier)
+            gate.refuse_other_quantities(options.affecting_numbers(), earlier)
     if junit:
         junit_file.check(Path(junit))
     result = _evaluate(data, options, [*repeats, *_empty_table(table, options)])

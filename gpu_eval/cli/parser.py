@@ -1,14 +1,16 @@
 """The commands and their flags. Each keyword of `evaluate` is a flag of `run`."""
 
 import argparse
+import functools
 import re
 import sys
 from typing import Any
 
 from .._version import __version__
 from ..api import evaluate
+from ..metrics.declarations import optional_metrics
 from ..metrics.schema import TABLES
-from ..options import OPTIONAL_METRICS
+from ..options import Options
 
 FORMATS = ("table", "json", "csv", "markdown")
 
@@ -28,14 +30,6 @@ _REQUIREMENTS = """requirements:
   roc_auc>=0.8 on slices>=1000        every slice of at least 1,000 rows
   roc_auc>=previous-0.005             against earlier results, with --against
 """
-
-
-def _curve_points(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
-
-
-def _device_list(text: str) -> list[int]:
-    return [int(part) for part in text.split(",")]
 
 
 class _Single(argparse.Action):
@@ -73,57 +67,6 @@ class _Parser(argparse.ArgumentParser):
 
 
 _LIST: dict[str, Any] = {"action": "append"}
-_SWITCH: dict[str, Any] = {"action": "store_true"}
-
-# By group: the keyword, the name of its value, its help, and any settings for argparse.
-_RUN_FLAGS: dict[str, list[tuple[str, str | None, str, dict[str, Any]]]] = {
-    "columns and rows": [
-        ("label", "COLUMN", "the labels (default: the one called label, y, target...)", {}),
-        ("positive", "VALUE", "the positive label, unless 0/1, -1/1 or boolean", {}),
-        ("scores", "PATTERN", "score columns (default: all of non-integer numbers)", _LIST),
-        ("models", "GLOB", "one file or folder for each model, or NAME=PATH", _LIST),
-        ("id", "COLUMN", "matches those models' rows with the labels'", _LIST),
-        ("duplicates", "error|first", "what to do with a repeated id", {}),
-        ("model_column", "COLUMN", "in a long table, the column or Hive key naming the model", {}),
-        ("where", "FILTER", "keep only some rows, as in 'split == \"test\"'", {"action": _AllOf}),
-        ("weight", "COLUMN", "sampling weights", {}),
-        ("by", "COLUMN", "report each slice too; several columns are crossed", _LIST),
-        ("logits", None, "the scores are logits", _SWITCH),
-        ("missing", "error|drop", "what to do with a NaN or null score", {}),
-    ],
-    "metrics and thresholds": [
-        (
-            "at",
-            "RULE",
-            "a threshold, max_f1, max_f_beta, youden, top_left, min_cost, fpr<=X, precision>=X, "
-            "recall>=X or top=K (default: 0.5, or 0 for logits, and max_f1)",
-            _LIST,
-        ),
-        ("beta", "B", "the weight of recall in F-beta", {"type": float}),
-        ("costs", "FP,FN", "of a false positive and a false negative, for min_cost", _LIST),
-        ("thresholds_from", "RESULTS", "apply the thresholds of saved results", {}),
-        ("metrics", "NAME", f"also {', '.join(OPTIONAL_METRICS)}; or calibration, or all", _LIST),
-        ("max_fpr", "X", "the bound of the partial AUC (default: 0.1)", {"type": float}),
-        ("rank_by", "METRIC", "orders the leaderboard and defines the best", {}),
-        ("curve_points", "N|all", "the most points in a curve", {"type": _curve_points}),
-    ],
-    "uncertainty": [
-        ("baseline", "MODEL|best", "test the others against this model", {}),
-        ("bootstrap", "N", "use N bootstrap replicates in place of DeLong's method", {"type": int}),
-        ("seed", "N", "the bootstrap's seed", {"type": int}),
-        ("confidence", "LEVEL", "of intervals", {"type": float}),
-    ],
-    "resources": [
-        ("backend", "auto|cuda|cpu", "auto takes a GPU for large jobs", {}),
-        ("devices", "N", "GPUs to use (default: all)", {"action": "extend", "type": _device_list}),
-        ("threads", "N", "(default: one for each core)", {"type": int}),
-        ("scheduler", "ADDRESS", "run on this Dask cluster", {}),
-        ("memory_limit", "SIZE", "such as 4GB (default: 3/4 of what is available)", {}),
-        ("scratch", "FOLDER", "for what does not fit (default: the temporary folder)", {}),
-        ("out", "FOLDER", "save results here, and resume from what it holds", {}),
-        ("fresh", None, "evaluate every model, whatever --out holds", _SWITCH),
-    ],
-}
 
 
 def _add_gate_flags(parser: argparse.ArgumentParser) -> None:
@@ -147,14 +90,18 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "data", nargs="+", help="Parquet, Arrow or CSV files, folders, globs or URIs of one table"
     )
-    for title, flags in _RUN_FLAGS.items():
-        group = parser.add_argument_group(title)
-        for keyword, value, help, settings in flags:
-            default = (evaluate.__kwdefaults__ or {})[keyword]
-            help += "" if default is None or default is False else f" (default: {default})"
-            named: dict[str, Any] = {"metavar": value} if value else {}
-            flag = f"--{keyword.replace('_', '-')}"
-            group.add_argument(flag, default=default, help=help, **named, **settings)
+    section = functools.cache(parser.add_argument_group)
+    for name, option in Options.declared().items():
+        default = (evaluate.__kwdefaults__ or {})[name]
+        help = option.help.format(metrics=", ".join(optional_metrics()))
+        help += "" if default is None or default is False else f" (default: {default})"
+        settings: dict[str, Any] = {"action": "store_true"}
+        if option.placeholder:
+            usual = "append" if option.is_list else _Single
+            action = {"where": _AllOf, "devices": "extend"}.get(name, usual)
+            settings = {"action": action, "metavar": option.placeholder, "type": option.parse}
+        flag = f"--{name.replace('_', '-')}"
+        section(option.section).add_argument(flag, default=default, help=help, **settings)
     # So that `--at -1e-3` and `--at -inf` are values, not unknown flags.
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
 

@@ -1,17 +1,16 @@
 """Work on whole curves. NumPy dispatches these functions to CuPy, so both backends run them."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array
-from .contract import Dominance
+from .arrays import Array, on_host
+from .formulas import NUDGE
 from .parts import Segment
+from .summary import Dominance
 
 LISTED_CROSSINGS = 20  # Near-identical curves cross thousands of times; list an even sample.
 WEIGHT_ROUNDING = 1e-12  # Gaps below this share of a class are noise in sums of weights.
-Locate = Callable[[Array, Array], tuple[Array, Array]]  # As `locating.locate`.
 
 
 def _distinct(keys: Array) -> Array:
@@ -25,12 +24,8 @@ def whole_curve(segment: Segment) -> tuple[Array, Array, Array]:
     return keys, segment.positives.count_through(keys), segment.negatives.count_through(keys)
 
 
-def _search(haystack: Array, needles: Array) -> tuple[Array, Array]:
-    return haystack.searchsorted(needles), haystack.searchsorted(needles, "right")
-
-
 class Rises(NamedTuple):
-    """The stretches where a ROC curve climbs; between them it is level."""
+    """Where ROC curves climb, as (models, positives): the counts around each one's tie group."""
 
     tp0: Array
     fp0: Array
@@ -38,47 +33,81 @@ class Rises(NamedTuple):
     fp: Array
 
     @classmethod
-    def of(cls, segment: Segment, locate: Locate = _search) -> "Rises":
-        positives, negatives = segment
-        keys = _distinct(positives.keys)
-        tp = positives.count(locate(positives.keys, keys)[1])
-        fp0, fp = map(negatives.count, locate(negatives.keys, keys))
-        return cls(np.concatenate([np.zeros_like(tp[:1]), tp[:-1]]), fp0, tp, fp)
+    def of(cls, segment: Segment) -> "Rises":
+        keys = segment.positives.keys
+        sides = ((part, side) for side in ("left", "right") for part in segment)
+        return cls(*(part.count(part.keys.searchsorted(keys, side))[None] for part, side in sides))  # type: ignore[call-overload]
 
-    def fp_between(self, starts: Array, stops: Array, locate: Locate) -> Array:
-        """The curve's fp at both ends of intervals of tp that each lie within one rise."""
-        rise, _ = locate(self.tp.view(np.uint64), stops.view(np.uint64))  # Bits order like counts.
-        rise = np.minimum(rise, self.tp.size - 1)
-        tp0, fp0 = self.tp0[rise], self.fp0[rise]
-        slope = (self.fp[rise] - fp0) / (self.tp[rise] - tp0)
-        return np.stack([fp0 + slope * (tp - tp0) for tp in (starts, stops)], axis=1).ravel()
+    def of_rises(self, numbers: Array) -> "Rises":
+        """`numbers` has a row for each model, or for each of several if there is one."""
+        models, positives = self.tp.shape
+        starts = np.cumsum(np.full_like(numbers[:models, 0], positives)) - positives
+        places = np.minimum(numbers, positives - 1) + starts[:, None]
+        return Rises(*(counts.take(places) for counts in self))
+
+    def fp_at(self, starts: Array, stops: Array) -> Array:
+        """The fp at both ends of intervals of tp, one within each rise, side by side."""
+        slope = (self.fp - self.fp0) / np.maximum(self.tp - self.tp0, NUDGE)
+        ends = [self.fp0 + slope * (tp - self.tp0) for tp in (starts, stops)]
+        return np.stack(ends, axis=-1).reshape(len(slope), -1)
 
 
-def dominance(segment: Segment, baseline: Rises, locate: Locate = _search) -> Dominance:
-    """Compare two curves of the same rows exactly, as fp against tp.
+def dominance(models: Rises, baseline: Rises, negatives: float, is_weighted: bool) -> Dominance:
+    """Compare curves of the same rows exactly, as fp against tp.
 
-    Both are straight between neighbouring corners of either, so those intervals' ends tell all.
+    Two curves are straight between neighbouring corners of either, so those intervals' ends tell
+    all. Without weights, every corner is at a whole number of positives.
     """
-    model, negatives = (
-        Rises.of(segment, locate),
-        segment.negatives.count(segment.negatives.keys.size),
+    if not is_weighted:
+        stops = np.cumsum(np.ones_like(baseline.tp[0]))
+        ours = models.fp_at(stops - 1, stops)
+        return _judge(ours, baseline.fp_at(stops - 1, stops), negatives, True)
+    corners = np.concatenate([models.tp, np.broadcast_to(baseline.tp, models.tp.shape)], axis=1)
+    # CuPy's sort of rows is far slower than its sort of one.
+    order = np.stack([row.argsort(kind="stable") for row in corners])
+    stops, is_ours = np.take_along_axis(corners, order, axis=1), order < models.tp.shape[1]
+    starts = np.concatenate([np.zeros_like(stops[:, :1]), stops[:, :-1]], axis=1)
+    top = np.minimum(models.tp[:, -1:], baseline.tp[:, -1:])
+    is_real = (stops - starts > WEIGHT_ROUNDING * top) & (stops <= top)
+    ours, theirs = (
+        rises.of_rises(np.stack([*map(np.cumsum, own)]) - own).fp_at(
+            starts * is_real, stops * is_real
+        )
+        for rises, own in ((models, is_ours), (baseline, ~is_ours))
     )
-    stops = np.sort(np.concatenate([model.tp, baseline.tp]))
-    stops = stops[stops <= min(float(model.tp[-1]), float(baseline.tp[-1]))]
-    starts = np.concatenate([np.zeros_like(stops[:1]), stops[:-1]])
-    real = stops - starts > WEIGHT_ROUNDING * stops[-1]
-    starts, stops = starts[real], stops[real]
-    ours, theirs = (rises.fp_between(starts, stops, locate) for rises in (model, baseline))
-    lead = theirs - ours
-    apart = np.flatnonzero(np.abs(lead) > WEIGHT_ROUNDING * negatives)
-    ahead = lead[apart] > 0
-    turns = apart[1:][ahead[1:] != ahead[:-1]]
-    count = int(turns.size)
-    if count > LISTED_CROSSINGS:
-        turns = turns[np.linspace(0, count - 1, LISTED_CROSSINGS).round().astype(np.int64)]
+    return _judge(ours, theirs, negatives, np.stack([is_real] * 2, axis=-1).reshape(ours.shape))
+
+
+def _judge(ours: Array, theirs: Array, negatives: float, is_real: Array | bool) -> Dominance:
+    """From the curves' fp at each interval's start and end."""
+    lead, (models, width) = theirs - ours, ours.shape
+    apart = np.flatnonzero((np.abs(lead) > WEIGHT_ROUNDING * negatives) & is_real)
+    is_ahead = lead.take(apart) > 0
+    turns = on_host(apart[1:][is_ahead[1:] != is_ahead[:-1]])
+    firsts = on_host(apart.searchsorted(_like(apart, np.arange(models + 1) * width)))
+    is_apart = np.diff(firsts) > 0
+    starts_ahead = np.zeros(models, bool)
+    starts_ahead[is_apart] = on_host(is_ahead[firsts[:-1][is_apart]])
+    turns = turns[~np.isin(turns, on_host(apart[firsts[:-1][is_apart]]))]  # Those between models.
+    bounds = turns.searchsorted(np.arange(models + 1) * width)
+    counts, listed = np.diff(bounds), np.arange(LISTED_CROSSINGS)
+
+    step = np.maximum((counts[:, None] - 1) / (LISTED_CROSSINGS - 1), 1)
+    is_listed = listed < counts[:, None]
+    turns = _like(
+        apart, turns[(bounds[:-1, None] + (listed * step).round().astype(int))[is_listed]]
+    )
     # At an interval's end, the lines met inside it; at its start, the curves part from a level.
-    inside = turns % 2 == 1
-    before = np.where(inside, lead[turns - 1], 0)
-    met = ours[turns - 1] + (ours[turns] - ours[turns - 1]) * before / (before - lead[turns])
-    where = np.where(inside, met, np.minimum(ours[turns], theirs[turns])) / negatives
-    return Dominance(bool(ahead.any()), not bool(ahead.all()), count, where.tolist())
+    inside, here, last = turns % 2 == 1, ours.take(turns), ours.take(turns - 1)
+    before = np.where(inside, lead.take(turns - 1), 0)
+    met = last + (here - last) * before / (before - lead.take(turns))
+    fprs = np.full(is_listed.shape, np.nan)
+    parted = np.minimum(here, theirs.take(turns % theirs.size))
+    fprs[is_listed] = on_host(np.where(inside, met, parted)) / negatives
+    crosses = counts > 0
+    return Dominance(crosses | starts_ahead, crosses | (is_apart & ~starts_ahead), counts, fprs)
+
+
+def _like(other: Array, values: Array) -> Array:
+    """Host values, on the device of `other`."""
+    return np.asarray(values, like=other)

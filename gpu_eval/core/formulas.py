@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .contract import Goal
+from .query import Goal
 
 Number = Any  # A float, or an array of them.
 LEAST_LIKELIHOOD = 2.0**-52  # scikit-learn's clip for float64; logits need none.

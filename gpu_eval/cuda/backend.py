@@ -9,20 +9,11 @@ import numpy as np
 
 from ..core import curves
 from ..core.arrays import Array
-from ..core.contract import (
-    MAX_BATCH_SCORES,
-    POINT,
-    Baseline,
-    Footprint,
-    Query,
-    Scores,
-    Sum,
-    Summary,
-    Window,
-    as_points,
-)
+from ..core.contract import MAX_BATCH_SCORES, Footprint, Scores
 from ..core.parts import Part, Segment
+from ..core.query import Baseline, Query, Window
 from ..core.rows import Rows
+from ..core.summary import POINT, Calibration, Dominance, Replicates, Summary, as_points
 from . import sweep, upload
 from .batch import Batch, DeviceRows
 from .launch import DeviceArray, download
@@ -85,7 +76,9 @@ class CudaBackend:
         with self._working():
             batch, _held = self._sort(rows, scores, paired or rows.weights is not None, None)
             placements = sweep.placements(batch) if paired else None
-            baseline = Baseline(curves.Rises.of(next(_segments(batch))), placements)
+            (segment,) = _segments(batch)
+            negatives = float(segment.negatives.count(segment.negatives.keys.size))
+            baseline = Baseline(curves.Rises.of(segment), negatives, placements)
             self._compute.synchronize()
             return baseline
 
@@ -138,9 +131,8 @@ class CudaBackend:
             results["sorted_keys"] = batch.keys
             if batch.device_rows.weights is not None:
                 results["sorted_weights"] = batch.device_rows.weights.take(batch.order)
-        if query.sweep:
-            width = Sum.TRAPEZOID if query.max_fpr is None else len(Sum)
-            results["sums"], results["best"] = sweep.sweep(batch, query, width)
+        if query.sum_count:
+            results["sums"], results["best"] = sweep.sweep(batch, query, query.sum_count)
         if query.calibration:
             results["calibration"] = sweep.calibration_sums(batch, query.logits)
         if query.replicates:
@@ -151,13 +143,17 @@ class CudaBackend:
 
     def _add_whole_curves(self, batch: Batch, query: Query, summary: Summary) -> None:
         """Their lengths depend on the data, so these two make the host wait."""
-        if not query.whole_curve and not query.baseline:
-            return
-        for segment in _segments(batch):
-            if query.whole_curve:
-                summary.curves.append(as_points(*map(cupy.asnumpy, curves.whole_curve(segment))))
-            if query.baseline:
-                summary.dominance.append(curves.dominance(segment, query.baseline.rises))
+        for segment in _segments(batch) if query.whole_curve else ():
+            summary.curves.append(as_points(*map(cupy.asnumpy, curves.whole_curve(segment))))
+        if query.baseline:
+            negatives, is_weighted = query.baseline.negatives, batch.running is not None
+            found = [
+                curves.dominance(
+                    curves.Rises.of(segment), query.baseline.rises, negatives, is_weighted
+                )
+                for segment in _segments(batch)
+            ]
+            summary.dominance = Dominance(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def _segments(batch: Batch) -> Iterator[Segment]:
@@ -181,11 +177,12 @@ def _fill(summary: Summary, copies: dict[str, Array]) -> None:
     for field in (summary.ends, summary.cutoffs, summary.budgets, summary.levels):
         field[:], probes = probes[:, : field.shape[1]], probes[:, field.shape[1] :]
     if "sums" in copies:
-        (sums,) = copies.pop("sums")
-        summary.sums[:, : sums.shape[1]] = sums
+        summary.sums[:] = copies.pop("sums")[0]
         summary.best[:] = copies.pop("best").view(POINT)
+    if "calibration" in copies:
+        summary.calibration = Calibration.of_parts(copies.pop("calibration"))
     if "replicate_sums" in copies:
-        both = [copies.pop("replicate_sums"), copies.pop("replicate_totals")]
-        summary.replicates = np.concatenate(both, axis=2).swapaxes(0, 1)
+        sums, totals = copies.pop("replicate_sums").swapaxes(0, 1), copies.pop("replicate_totals").T
+        summary.replicates = Replicates(sums, *totals)
     for name, values in copies.items():
         setattr(summary, name, values)

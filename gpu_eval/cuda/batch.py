@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.contract import Window
+from ..core.query import Window
 from ..core.rows import Rows
 from . import source
 from .launch import DeviceArray, address, launch, upload

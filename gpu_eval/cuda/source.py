@@ -3,9 +3,10 @@
 import re
 from importlib.resources import files
 
-from ..core.contract import CALIBRATION_BINS, Goal, Sum
 from ..core.formulas import INFEASIBLE, LEAST_LIKELIHOOD, NUDGE
 from ..core.keys import codec_for
+from ..core.query import Goal, Sum
+from ..core.summary import CALIBRATION_BINS
 
 # `bench/gpu.py --sweep` tries other values of these, and of the sizes in `upload` and `backend`.
 THREADS = 128  # A block; four warps keep reductions short, and many blocks resident.

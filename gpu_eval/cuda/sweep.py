@@ -3,7 +3,8 @@
 import cupy
 import numpy as np
 
-from ..core.contract import CALIBRATION_BINS, POINT, Query
+from ..core.query import Query
+from ..core.summary import CALIBRATION_BINS, POINT
 from .batch import Batch
 from .launch import DeviceArray, blocks_for, upload
 
@@ -21,7 +22,7 @@ def sweep(
     tiles = batch.models * tiling.per_model
     objectives = upload(np.array(query.objectives, np.float64)) if count else None
     by_tile, best_by_tile = cupy.empty((replicates, tiles, width)), cupy.empty((tiles, count, 2))
-    settings = objectives, count, float(query.max_fpr or 0), width
+    settings = objectives, count, float(query.max_fpr), width
     batch.launch("sweep", (tiles, replicates), tiling.firsts, *settings, by_tile, best_by_tile)
     best = _points(batch.segments, count)
     grid = batch.segments, count
@@ -46,7 +47,7 @@ def calibration_sums(batch: Batch, logits: bool) -> DeviceArray:
     tiles = batch.models * tiling.per_model
     by_tile = cupy.zeros((1, tiles, 3 * CALIBRATION_BINS + 2))
     batch.launch("calibrate", (tiles,), tiling.firsts, batch.device_rows.weights, logits, by_tile)
-    return batch.add_tiles(tiling, by_tile).reshape(batch.segments, 2, -1)
+    return batch.add_tiles(tiling, by_tile)
 
 
 def placements(batch: Batch) -> DeviceArray:

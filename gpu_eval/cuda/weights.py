@@ -5,8 +5,8 @@ from dataclasses import replace
 import cupy
 import numpy as np
 
-from ..core.contract import BOOTSTRAP_SUMS, Query
 from ..core.draws import poisson_table
+from ..core.query import BOOTSTRAP_SUMS, Query
 from ..core.threads import blocks
 from .batch import Batch
 from .launch import MAX_GRID_Y, DeviceArray, address, blocks_for, upload

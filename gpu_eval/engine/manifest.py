@@ -3,17 +3,18 @@
 import math
 import platform
 import sys
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from .._version import __version__
-from ..metrics.comparisons import Findings
+from ..names import natural_key
 from ..options import Options
+from ..results.batch import BatchResults
 from ..results.store import FORMAT, FORMAT_VERSION
 from ..sources.dataset import Dataset
 from ..sources.files.locations import is_path, redact
-from .thresholds import CarriedThresholds
+from .job import Job
+from .review import origins
 
 LISTED_FILES = 1000
 
@@ -24,11 +25,9 @@ def _place(data: object) -> Any:
     return redact(str(data)) if is_path(data) else "(in memory)"
 
 
-def _describe_inputs(
-    dataset: Dataset, options: Options, models: Sequence[Findings]
-) -> dict[str, Any]:
-    origins = {model.name: model.origin for model in models}
-    file_counts = {m.owner: n for m in dataset.models if (n := origins[m.name].get("file_count"))}
+def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) -> dict[str, Any]:
+    known = origins(results)
+    file_counts = {m.owner: known[m.name].file_count for m in dataset.models if m.name in known}
     positive = dataset.classes.positive
     is_wide = options.models is None and not options.model_column
     return {
@@ -36,7 +35,9 @@ def _describe_inputs(
         "label": dataset.roles.label,
         "positive": positive if isinstance(positive, str | int) else _as_json(positive),
         "weight": dataset.roles.weight,
-        "scores": {m.name: m.column or origins[m.name].get("column") for m in dataset.models},
+        "scores": {
+            m.name: known[m.name].column if m.name in known else m.column for m in dataset.models
+        },
         "guessed": ["label"] * (options.label is None) + ["scores"] * (not options.scores),
         "pairing": "row" if is_wide else "id" if options.id else "position",
         "file_count": len(dataset.source.files),
@@ -50,18 +51,14 @@ def _as_json(value: Any) -> Any:
     return value if isinstance(value, float) and math.isfinite(value) else str(value)
 
 
-def describe_run(
-    dataset: Dataset,
-    options: Options,
-    carried: CarriedThresholds | None,
-    models: Sequence[Findings],
-) -> dict[str, Any]:
-    settings = options.describing_results() | {
+def describe_run(job: Job, results: BatchResults) -> dict[str, Any]:
+    dataset, options = job.dataset, job.options
+    settings = options.affecting_numbers() | {
         "rank_by": options.rank_by,
         "baseline": options.baseline,
     }
-    if carried:
-        settings |= {"at": carried.rules, "thresholds_from": _place(options.thresholds_from)}
+    if given := job.given_thresholds:
+        settings |= {"at": given.rules, "thresholds_from": _place(options.thresholds_from)}
     libraries = {name: sys.modules.get(name) for name in ("numpy", "pyarrow", "cupy", "numba")}
     return {
         "format": FORMAT,
@@ -72,7 +69,9 @@ def describe_run(
             "python": platform.python_version(),
             **{name: module.__version__ for name, module in libraries.items() if module},
         },
-        "inputs": _describe_inputs(dataset, options, models),
+        "inputs": _describe_inputs(dataset, options, results),
         "options": settings,
-        "failures": {model.name: model.error for model in models if model.error},
+        "failures": {
+            name: results.errors[name] for name in sorted(results.errors, key=natural_key)
+        },
     }

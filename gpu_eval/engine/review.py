@@ -1,32 +1,40 @@
 """A last look at a finished run, for anything that its reader should doubt."""
 
-from collections.abc import Iterator, Mapping, Sequence
-
-import pyarrow as pa
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ..errors import listing
 from ..messages import Message
-from ..metrics.comparisons import Findings
-from ..options import Options
+from ..results.batch import BatchResults
 from ..sources import doubts
-from ..sources.dataset import Dataset
+from ..sources.columns import Origin
+from .job import Job
 
 
-def review(
-    dataset: Dataset, options: Options, models: Sequence[Findings], tables: Mapping[str, pa.Table]
-) -> Iterator[Message]:
-    for model in models:
-        yield from (Message(*doubt) for doubt in model.origin.get("doubts", ()))
-    names = ["model", "positives", "negatives", "roc_auc", "notes"]
-    rows = tables["metrics"].select(names).to_pylist()
-    kinds = {
-        (row["positives"], row["negatives"], model.rows_digest)
-        for row, model in zip(rows, models, strict=True)
-        if not model.error
+def origins(results: BatchResults) -> dict[str, Origin]:
+    """Of the models that have files of their own."""
+    described = results["details"]["origin"].to_pylist() if results.names else []
+    return {
+        n: Origin.from_json(text) for n, text in zip(results.names, described, strict=True) if text
     }
-    if len(kinds) > 1:
+
+
+def review(job: Job, results: BatchResults, manifest: Mapping[str, Any]) -> Iterator[Message]:
+    if not results.names:
+        return
+    for origin in origins(results).values():
+        yield from origin.doubts
+    metrics, details = results["metrics"], results["details"]
+
+    def by_model(column: Any) -> dict[str, Any]:
+        pairs = zip(results.names, column.to_pylist(), strict=True)
+        return {name: value for name, value in pairs if value is not None}
+
+    rows = metrics["positives"], metrics["negatives"], details["rows_digest"]
+    if any(len(set(column.to_pylist())) > 1 for column in rows):
         yield Message("The models are on different rows, so they are not comparable.")
-    if dropped := [row["model"] for row in rows if "dropped " in (row["notes"] or "")]:
+    if dropped := by_model(details["dropped"]):
         yield Message(f"Rows were dropped for {listing(dropped, len(dropped))}; see their notes.")
-    roc_aucs = {row["model"]: row["roc_auc"] for row in rows if row["roc_auc"] is not None}
-    yield from doubts.about_the_ranking(dataset, roc_aucs, options)
+    yield from doubts.about_the_ranking(job.dataset, by_model(metrics["roc_auc"]), job.options)
+    if job.given_thresholds:
+        yield from job.given_thresholds.doubts(manifest, results["operating_points"])

@@ -2,87 +2,78 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-from ..metrics.leaderboard import ranked, result_tables
 from ..names import require
 from ..options import Options
 from ..results import store
+from ..results.leaderboard import ranking, result_tables
 from ..results.result import Result
-from ..sources.layouts.opening import open_dataset
-from .campaign import Campaign
-from .executors.local import LocalWorkers, Workers, make_workspace
+from ..results.resume import ResumeCache
+from .executors import Executor
+from .executors.local import LocalExecutor
+from .job import Job
 from .manifest import describe_run
 from .progress import Progress, Watcher
+from .resuming import model_fingerprints
 from .review import review
-from .thresholds import CarriedThresholds
+from .stages import Stages
+from .thresholds import GivenThresholds
 
 
 def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] = ()) -> Result:
     """`warnings` are the caller's, to be stored with the run's own."""
-    started = time.perf_counter()
-    workspace, progress = make_workspace(options), Progress()
-    for warning in (*warnings, *options.without_effect()):
-        workspace.warnings.add(warning)
-    carried = None
-    if options.thresholds_from is not None:
-        carried = CarriedThresholds.read(options.thresholds_from)
-    with ExitStack() as stack:
-        stack.callback(workspace.open_files.close)
-        out = Path(options.out) if options.out else None
-        if out:
-            stack.enter_context(store.locked(out))
-        dataset = open_dataset(data, options, workspace)
-        names = [model.name for model in dataset.models]
-        if carried:
-            carried.check_cover(names, workspace)
-        named = _named_baseline(options, names)
-        ledger = None
-        if out:
-            from .resuming import Ledger
+    started, out = time.perf_counter(), Path(options.out) if options.out else None
+    given = (
+        None if options.thresholds_from is None else GivenThresholds.read(options.thresholds_from)
+    )
+    with store.locked(out) if out else nullcontext():
+        job = Job.open(data, options, given)
+        if given:
+            given.check_cover(job.names, job.workspace)
+        baseline = _named_baseline(job)
+        cache = ResumeCache(out, options.fresh) if out else None
+        stages = Stages(job, Progress(watcher), cache, model_fingerprints(job) if out else {})
+        stages.reuse()
+        reused, opened = len(stages.results.names), time.perf_counter()
 
-            ledger = Ledger(out, workspace, dataset, options, carried)
-        findings = ledger.finished() if ledger else {}
-        reused, opened = len(findings), time.perf_counter()
-
-        workers: Workers
-        if options.scheduler is None:
-            to_do = len(names) if options.baseline is not None else len(names) - reused
-            workers = LocalWorkers(dataset, options, carried, workspace, progress, to_do)
-        else:
-            from .executors.cluster import ClusterWorkers
-
-            workers = ClusterWorkers(data, dataset, options, carried, workspace)
-        with closing(workers):
-            campaign = Campaign(dataset, options, workers, ledger, progress, watcher, findings)
-            baseline = campaign.complete(named)
-        models = ranked(findings.values(), options.rank_by)
-        if options.scheduler is not None or any(model.error for model in models):
+        with closing(_executor(data, job, stages.progress, reused)) as executor:
+            baseline = stages.complete(executor, baseline)
+        if options.scheduler is not None or stages.results.errors:
             # Each worker checks only what it read itself; and a change to the labels' table is
             # no single model's fault.
-            dataset.source.require_unchanged()
-        tables = result_tables(models, None if baseline is None else findings[baseline], options)
-        manifest = describe_run(dataset, options, carried, models) | workers.describe()
-        workspace.warnings.extend(review(dataset, options, models, tables))
-        if carried:
-            workspace.warnings.extend(carried.doubts(manifest, tables["operating_points"]))
+            job.dataset.source.require_unchanged()
+
+        ranked = stages.results.of_models(ranking(stages.results, options.rank_by))
+        tables = result_tables(ranked, stages.pairings, baseline, job.dataset.roles.by, options)
+        manifest = describe_run(job, ranked) | executor.describe()
+        job.workspace.warnings.extend(review(job, ranked, manifest))
         manifest |= {
             "baseline": baseline,
-            "models_evaluated": len(names) - reused,
+            "models_evaluated": len(job.names) - reused,
             "models_reused": reused,
             "seconds": {"opening": opened - started, "evaluating": time.perf_counter() - opened},
-            "notices": workspace.notices.summary(),
-            "warnings": workspace.warnings.summary(),
+            "notices": job.workspace.notices.summary(),
+            "warnings": [*warnings, *options.without_effect(), *job.workspace.warnings.summary()],
         }
-        if out and ledger:
+        if out and cache:
             store.write(out, manifest, tables)
-            ledger.tidy()
+            cache.drop_unused()
         return Result(**tables, manifest=manifest)
 
 
-def _named_baseline(options: Options, names: Sequence[str]) -> str | None:
-    if options.baseline is None or options.baseline == "best":
+def _named_baseline(job: Job) -> str | None:
+    if (wanted := job.options.baseline) is None or wanted == "best":
         return None
-    return require(options.baseline, names, "For `baseline`, there is no model")
+    return require(wanted, job.names, "For `baseline`, there is no model")
+
+
+def _executor(data: Any, job: Job, progress: Progress, reused: int) -> Executor:
+    if job.options.scheduler is not None:
+        from .executors.cluster import ClusterExecutor
+
+        return ClusterExecutor(data, job)
+    # A reused model may still have to be paired with the baseline.
+    return LocalExecutor(job, progress, len(job.names) - reused * (job.options.baseline is None))

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.contract import Query, Summary
 from ..core.keys import KeyCodec, codec_for
+from ..core.query import Query
 from ..core.rows import Rows
+from ..core.summary import Summary
 from ..errors import BadValues, InputError, quoted
 from ..sources.chunks import as_arrow, at_home, device_of
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn

@@ -2,14 +2,19 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from ..core.contract import Backend, Baseline, Footprint, Query, Summary
+import numpy as np
+
+from ..core.contract import Backend, Footprint
 from ..core.keys import codec_for
+from ..core.query import Baseline, Query
 from ..core.rows import Rows
+from ..core.summary import Summary
 from ..errors import InputError, RunError
 from ..options import Options
-from ..sources.columns import ScoreBatch, ScoreColumn
+from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
 from ..sources.truth import Truth
 from .memory import plan
 from .progress import Progress
@@ -47,6 +52,7 @@ class Summariser:
         self.backend = backend
         self._options, self._share, self._rows, self._progress = options, share, rows, progress
         self._footprints: dict[int, Footprint] = {}
+        self._started: dict[ScoreColumn, Callable[[], Summary]] = {}  # By their first column.
         self._ceiling = 2**63  # Scores at a time; falls whenever memory runs out all the same.
 
     def footprint(self, column: ScoreColumn) -> Footprint:
@@ -75,26 +81,40 @@ class Summariser:
                 "Out of memory, even for the smallest batch. Free some, or use another backend."
             )
 
-    def start(
-        self, columns: Sequence[ScoreColumn], query: Query, sliced: bool
-    ) -> Callable[[], Summary]:
-        batch = self._batch(columns)
-        if self.models_that_fit(columns[0]):
-            return self.backend.start(self._rows.get(columns[0].truth, sliced), batch, query)
-        self._refuse_to_spill(columns[0])
+    def works_in_background(self, column: ScoreColumn) -> bool:
+        """Whether another batch may start before such a one is finished."""
+        in_one_pass = self.models_that_fit(column) > 0 and not self._options.by
+        return in_one_pass and self.footprint(column).asynchronous
+
+    def start_early(self, scores: ScoreBatch, query: Query) -> None:
+        """Begin what `summarise` will be asked for."""
+        self._started[scores.columns[0]] = self._start(scores, query, by_slice=False)
+
+    def summarise(self, scores: ScoreBatch, query: Query, by_slice: bool = False) -> Summary:
+        """Raises `MissingScores` if any score is NaN or null."""
+        wait = self._started.pop(scores.columns[0], None) or self._start(scores, query, by_slice)
+        summary = wait()
+        has_nan = summary.holds_nan(codec_for(scores.dtype)).reshape(scores.models, -1).any(axis=1)
+        if has_nan.any():
+            raise MissingScores(np.flatnonzero(has_nan).tolist())
+        return summary
+
+    def _start(self, scores: ScoreBatch, query: Query, by_slice: bool) -> Callable[[], Summary]:
+        scores, column = replace(scores, on_read=self._progress.read), scores.columns[0]
+        if self.models_that_fit(column):
+            return self.backend.start(self._rows.get(column.truth, by_slice), scores, query)
+        self._refuse_to_spill(column)
         from .memory.spilling import Spill
 
-        settings = self._capacity(columns[0]), self._options.scratch, self._progress.check_stop
-        return Spill(self.backend, batch, query, sliced, *settings).summarise
+        settings = self._capacity(column), self._options.scratch, self._progress.check_stop
+        return Spill(self.backend, scores, query, by_slice, *settings).summarise
 
     def baseline(self, column: ScoreColumn) -> Baseline:
         if not self.models_that_fit(column):
             self._refuse_to_spill(column)
         rows = self._rows.get(column.truth, False)
-        return self.backend.baseline(rows, self._batch([column]), self._options.delong)
-
-    def _batch(self, columns: Sequence[ScoreColumn]) -> ScoreBatch:
-        return ScoreBatch(columns, self._progress.read)
+        scores = ScoreBatch([column], self._progress.read)
+        return self.backend.baseline(rows, scores, self._options.delong)
 
     def _capacity(self, column: ScoreColumn) -> int:
         footprint, width = self.footprint(column), codec_for(column.dtype).key.itemsize

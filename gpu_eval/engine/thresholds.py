@@ -16,7 +16,7 @@ from ..sources.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class CarriedThresholds:
+class GivenThresholds:
     """Each model's thresholds by rule, as an earlier run chose them."""
 
     rules: list[str]
@@ -24,7 +24,7 @@ class CarriedThresholds:
     manifest: Mapping[str, Any]  # The earlier run's.
 
     @classmethod
-    def read(cls, source: Any) -> "CarriedThresholds":
+    def read(cls, source: Any) -> "GivenThresholds":
         earlier = as_result(source)
         points = earlier.operating_points.select(["model", "rule", "threshold", "notes"])
         by_model: dict[str, dict[str, float | None]] = {}

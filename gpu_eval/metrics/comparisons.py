@@ -1,62 +1,49 @@
 """Each model against the baseline, on the same rows."""
 
-import json
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..arrow import floats
+from ..arrow import coded_texts, floats, from_numpy, texts
 from ..core.arrays import Array
-from ..core.contract import Summary
-from ..options import DEFAULT_METRICS, Options
+from ..core.summary import Summary
+from ..options import Options
+from .declarations import METRICS
 from .intervals import NO_WIDTH, ROUNDING, TOO_FEW_ROWS, WEIGHTED, delong_error, normal_quantile
+from .schema import tested_metrics
 from .sheet import Sheet
 
-OTHER_ROWS = "the model and the baseline are not on the same rows"
+# A row for each model, with what only a pass over both its scores and the baseline's can tell.
+PAIRINGS = pa.schema(
+    [
+        *((name, pa.float64()) for name in ("positive_squares", "negative_squares")),
+        ("dominance", pa.string()),
+        ("crossings", pa.int64()),
+        ("crossing_fprs", pa.list_(pa.field("element", pa.float64()))),
+        ("notes", pa.string()),  # Why the two could not be paired.
+    ]
+)
 
 
-@dataclass(frozen=True)
-class Pairing:
-    """What only a pass over both models' rows can tell."""
-
-    problem: str | None = None
-    squares: list[float] | None = None
-    dominance: str | None = None
-    crossings: int | None = None
-    crossing_fprs: list[float] | None = None
-
-    @classmethod
-    def of(cls, summary: Summary, model: int) -> "Pairing":
-        found, squares = summary.dominance[model], summary.paired_squares
-        verdict = ("equal", "above", "below", "crosses")[found.above + 2 * found.below]
-        sums = None if squares is None else squares[model].tolist()
-        return cls(None, sums, verdict, found.crossings, found.crossing_fprs)
+def pairing_table(summary: Summary) -> pa.Table:
+    above, below, crossings, fprs = summary.dominance
+    sheet = Sheet(above.size, crossings=crossings)
+    sheet.add(dominance=coded_texts(["equal", "above", "below", "crosses"], above + 2 * below))
+    offsets = np.append(0, (listed := ~np.isnan(fprs)).sum(axis=1).cumsum()).astype(np.int32)
+    lists = from_numpy(offsets), from_numpy(fprs[listed]), PAIRINGS.field("crossing_fprs").type
+    sheet.add(crossing_fprs=pa.ListArray.from_arrays(*lists))
+    if summary.query.paired:
+        positives, negatives = summary.paired_squares.T
+        sheet.add(positive_squares=positives, negative_squares=negatives)
+    return sheet.table(PAIRINGS)
 
 
-@dataclass
-class Findings:
-    """One model's rows of the result tables, with what comparing it takes.
-
-    `tables` may also hold its bootstrap "replicates", and a digest of its "rows".
-    """
-
-    name: str
-    tables: dict[str, pa.Table] = field(default_factory=dict)
-    pairing: Pairing | None = None
-    error: str | None = None
-
-    @property
-    def origin(self) -> dict[str, Any]:
-        """The fields of its `Origin`, if it has files of its own."""
-        return json.loads(self.tables["origin"][0][0].as_py()) if "origin" in self.tables else {}
-
-    @property
-    def rows_digest(self) -> str | None:
-        return self.tables["rows"]["digest"][0].as_py() if "rows" in self.tables else None
+def unpaired(models: int, reason: str) -> pa.Table:
+    sheet = Sheet(models)
+    sheet.note(True, reason)
+    return sheet.table(PAIRINGS)
 
 
 def holm(p_values: Array) -> Array:
@@ -68,80 +55,75 @@ def holm(p_values: Array) -> Array:
     return adjusted
 
 
-def _p_value(difference: float, error: float) -> float:
-    if error < ROUNDING:
-        return float(abs(difference) < ROUNDING)
-    return math.erfc(abs(difference) / error / math.sqrt(2))
+class Contenders(NamedTuple):
+    """The models of a comparison, the baseline first."""
+
+    metrics: pa.Table
+    pairings: pa.Table  # Without the baseline.
+    is_testable: Array
+    replicates: pa.Table | None  # Of those that did not fail, which come first.
 
 
-def _standard_error(
-    model: Findings, baseline: Findings, metric: str, difference: float, options: Options
-) -> float | str:
-    """Or the reason why there is none."""
-    own: Mapping[str, Any] = model.tables["metrics"].to_pylist()[0]
-    if metric not in DEFAULT_METRICS:
+def _standard_errors(models: Contenders, metric: str, difference: Array, options: Options) -> Array:
+    if models.replicates is None:
+        names = "positive_squares", "negative_squares"
+        squares = np.stack([floats(models.pairings[name]) for name in names], axis=-1)
+        counts = (floats(models.metrics[name])[1:] for name in ("positives", "negatives"))
+        return delong_error(squares, difference, *counts)
+    replicates = floats(models.replicates[metric]).reshape(-1, options.bootstrap)
+    errors = np.full(difference.size, np.nan)
+    usable = np.flatnonzero(models.is_testable[1:] & ~np.isnan(difference))
+    errors[usable] = np.nanstd(replicates[1:][usable] - replicates[:1], axis=1, ddof=1)
+    return errors
+
+
+def _why_untested(metric: str, options: Options) -> str | None:
+    if not METRICS[metric].is_default:
         return f"there is no test for {metric}"
-    if not options.bootstrap and (options.weight or metric != "roc_auc"):
-        return WEIGHTED if options.weight else f"a test of {metric} needs `bootstrap`"
-    if not model.tables["testable"][0][0].as_py():
-        return TOO_FEW_ROWS
-    if options.bootstrap:
-        ours, theirs = (floats(m.tables["replicates"][metric]) for m in (model, baseline))
-        error = float(np.nanstd(ours - theirs, ddof=1))
-    else:
-        assert model.pairing
-        counts = (np.array(float(own[name])) for name in ("positives", "negatives"))
-        error = float(delong_error(np.array(model.pairing.squares), np.array(difference), *counts))
-    # Two models that rank alike do differ by exactly nothing, unless neither has an interval.
-    is_certain = abs(difference) < ROUNDING and own[f"{metric}_low"] is not None
-    return NO_WIDTH if error < ROUNDING and not is_certain else error
+    if options.bootstrap or (options.delong and metric == "roc_auc"):
+        return None
+    return WEIGHTED if options.weight else f"a test of {metric} needs `bootstrap`"
 
 
-def compare(
-    models: Sequence[Findings], baseline: Findings, options: Options, schema: pa.Schema
-) -> pa.Table:
-    """A row for each other model and each compared metric."""
-    tested = DEFAULT_METRICS if options.bootstrap else DEFAULT_METRICS[:1]
-    metrics = list(dict.fromkeys([*tested, options.rank_by]))
-    rows = [(model, metric) for model in models if model is not baseline for metric in metrics]
-    sheet = Sheet(len(rows))
-    difference, error, p_value = np.full((3, len(rows)), np.nan)
-    for row, (model, metric) in enumerate(rows):
-        if model.error or baseline.error:
-            sheet.note_row(row, f"the {'model' if model.error else 'baseline'} failed")
-        elif model.pairing and model.pairing.problem:
-            sheet.note_row(row, model.pairing.problem)
-        else:
-            ours, theirs = (floats(m.tables["metrics"][metric])[0] for m in (model, baseline))
-            difference[row] = float(ours) - float(theirs)
-            found = _standard_error(model, baseline, metric, difference[row], options)
-            if isinstance(found, str):
-                if found == NO_WIDTH and abs(difference[row]) < ROUNDING:
-                    p_value[row] = 1  # Equals cannot be told apart, whatever the error.
-                sheet.note_row(
-                    row, f"{metric} is undefined" if np.isnan(difference[row]) else found
-                )
-            else:
-                error[row], p_value[row] = found, _p_value(difference[row], found)
-    margin = normal_quantile(options.confidence) * error
-    adjusted = np.empty(len(rows))
-    for first in range(len(metrics)):
-        adjusted[first :: len(metrics)] = holm(p_value[first :: len(metrics)])
-    pairings = [model.pairing or Pairing() for model, _ in rows]
-    method = "bootstrap" if options.bootstrap else "delong"
+def _compare_by(models: Contenders, metric: str, options: Options, schema: pa.Schema) -> pa.Table:
+    """A row for each model but the baseline."""
+    values, names = floats(models.metrics[metric]), models.metrics["model"]
+    problems = models.pairings["notes"].to_pylist()
+    is_paired = np.array([problem is None for problem in problems], bool)
+    difference = np.where(is_paired, values[1:] - values[0], np.nan)
+    is_defined, is_zero = ~np.isnan(difference), np.abs(difference) < ROUNDING
+    sheet = Sheet(difference.size, model=names[1:], metric=texts([metric], difference.size))
+    sheet.add(baseline=texts([names[0].as_py()], difference.size), difference=difference)
     sheet.add(
-        model=[model.name for model, _ in rows],
-        baseline=[baseline.name] * len(rows),
-        metric=[metric for _, metric in rows],
-        difference=difference,
-        difference_low=difference - margin,
-        difference_high=difference + margin,
-        standard_error=error,
-        p_value=p_value,
-        p_adjusted=adjusted,
-        method=[None if np.isnan(p) else method for p in p_value],
-        dominance=[pairing.dominance for pairing in pairings],
-        crossings=[pairing.crossings for pairing in pairings],
-        crossing_fprs=[pairing.crossing_fprs for pairing in pairings],
+        **{name: models.pairings[name] for name in ("dominance", "crossings", "crossing_fprs")}
     )
+    sheet.note_each(problems)
+    sheet.note(is_paired & ~is_defined, f"{metric} is undefined")
+    if reason := _why_untested(metric, options):
+        sheet.note(is_defined, reason)
+        return sheet.table(schema)
+
+    sheet.note(is_defined & ~models.is_testable[1:], TOO_FEW_ROWS)
+    error = _standard_errors(models, metric, difference, options)
+    error[~(is_defined & models.is_testable[1:])] = np.nan
+    has_no_width = error < ROUNDING
+    z = np.abs(difference) / np.where(has_no_width, np.nan, error)
+    # Equals cannot be told apart, whatever the error.
+    p_value = np.where(has_no_width & is_zero, 1, [*map(math.erfc, z / math.sqrt(2))])
+    # Two models that rank alike do differ by exactly nothing, unless neither has an interval.
+    has_no_width &= ~is_zero | np.isnan(floats(models.metrics[f"{metric}_low"])[1:])
+    error[has_no_width] = np.nan
+    sheet.note(has_no_width, NO_WIDTH)
+    margin = normal_quantile(options.confidence) * error
+    sheet.add(difference_low=difference - margin, difference_high=difference + margin)
+    sheet.add(standard_error=error, p_value=p_value, p_adjusted=holm(p_value))
+    method = "bootstrap" if options.bootstrap else "delong"
+    sheet.add(method=coded_texts([method, None], np.isnan(p_value).astype(int)))
     return sheet.table(schema)
+
+
+def compare(models: Contenders, options: Options, schema: pa.Schema) -> pa.Table:
+    """A row for each model but the baseline, and within it for each compared metric."""
+    metrics = dict.fromkeys([*tested_metrics(options.bootstrap), options.rank_by])
+    table = pa.concat_tables([_compare_by(models, name, options, schema) for name in metrics])
+    return table.take(from_numpy(np.arange(len(table)).reshape(len(metrics), -1).T.ravel()))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..arrow import from_numpy, nullable, texts
+from ..arrow import floats, from_numpy, nullable, texts
 from ..core.arrays import Array
-from ..core.contract import Summary
 from ..core.keys import KeyCodec
-from .intervals import class_totals
+from ..core.summary import Summary
+from .sheet import ModelRows
 
 
 def _thinned(summary: Summary) -> tuple[list[Array], Array]:
@@ -37,19 +37,41 @@ def _whole(summary: Summary) -> tuple[list[Array], Array]:
 
 
 def curve_table(
-    summary: Summary, names: Sequence[str], codec: KeyCodec, schema: pa.Schema
-) -> tuple[pa.Table, Array]:
-    """Each model's origin, then its points by descending threshold; and each model's rows."""
+    summary: Summary, names: Sequence[str], codec: KeyCodec, is_weighted: bool
+) -> ModelRows:
+    """Each model's origin, then its points by descending threshold."""
     (keys, tp, fp), counts = _whole(summary) if summary.curves else _thinned(summary)
     thresholds, origins = (
         codec.decode(keys).astype(np.float64, copy=False),
         counts.cumsum() - counts,
     )
     thresholds[origins], tp[origins], fp[origins] = np.nan, 0, 0
-    positives, negatives = (np.repeat(total, counts) for total in class_totals(summary))
+    return _with_rates(names, counts, nullable(thresholds), tp, fp, is_weighted)
+
+
+def _with_rates(
+    names: Sequence[str],
+    counts: Array,
+    thresholds: pa.Array,
+    tp: Array,
+    fp: Array,
+    is_weighted: bool,
+) -> ModelRows:
+    positives, negatives = (np.repeat(total[counts.cumsum() - 1], counts) for total in (tp, fp))
     with np.errstate(invalid="ignore"):
-        rates = fp / negatives, tp / positives, tp / (tp + fp)
-    whole = pa.types.is_integer(schema.field("tp").type)
-    tallies = (from_numpy(count.astype(np.int64) if whole else count) for count in (tp, fp))
-    columns = [texts(names, counts), nullable(thresholds), *tallies, *map(nullable, rates)]
-    return pa.Table.from_arrays(columns, schema=schema), counts
+        rates = {"fpr": fp / negatives, "recall": tp / positives, "precision": tp / (tp + fp)}
+    tp, fp = (count if is_weighted else count.astype(np.int64) for count in (tp, fp))
+    columns = {"model": texts(names, counts), "threshold": thresholds}
+    columns |= {"tp": from_numpy(tp), "fp": from_numpy(fp)}
+    return ModelRows(pa.table(columns | {n: nullable(rate) for n, rate in rates.items()}), counts)
+
+
+def compacted(curves: ModelRows) -> ModelRows:
+    """Without the columns that `expanded` can derive, which are more than half."""
+    return curves._replace(table=curves.table.select(["threshold", "tp", "fp"]))
+
+
+def expanded(curves: ModelRows, names: Sequence[str]) -> ModelRows:
+    thresholds, tp, fp = curves.table.columns
+    is_weighted = pa.types.is_floating(tp.type)
+    return _with_rates(names, curves.counts, thresholds, floats(tp), floats(fp), is_weighted)

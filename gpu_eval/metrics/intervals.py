@@ -1,48 +1,30 @@
-"""Areas under the curves, and their intervals."""
+"""Confidence intervals, by DeLong's method or the bootstrap."""
 
 import warnings
 from statistics import NormalDist
 
 import numpy as np
 
+from ..arrow import coded_texts
 from ..core.arrays import Array
-from ..core.contract import Sum, Summary
-from ..options import DEFAULT_METRICS, Options
+from ..core.query import Sum
+from ..core.summary import Summary
+from ..options import Options
+from .declarations import METRICS, default_metrics
+from .schema import interval_columns, tested_metrics
 from .sheet import Sheet
 
-_NEED_BOTH_CLASSES = ("roc_auc", "partial_auc", "partial_auc_raw", "ks")
-_PR_AREAS = ("average_precision", "pr_auc", "pr_auc_trapezoid")
-INTERVALS = ("roc_auc_se", *(f"{m}_{end}" for m in DEFAULT_METRICS for end in ("low", "high")))
+DELONG_SUMS = (Sum.POSITIVE_SQUARES, Sum.NEGATIVE_SQUARES)
 TOO_FEW_ROWS = "an interval needs two rows of each class"
 NO_WIDTH = "every row fares alike, so an interval would have no width; it takes more varied rows"
 ROUNDING = 1e-14  # Differences and errors below it are noise between equal rankings.
 WEIGHTED = "DeLong's method does not hold with weights, so ask for `bootstrap`"
 
 
-def class_totals(summary: Summary) -> tuple[Array, Array]:
-    last = summary.ends[:, 1]
-    return last["tp"], last["fp"]
-
-
-def areas(sums: Array, positives: Array, negatives: Array) -> Array:
-    """The default metrics along the last axis; NaN where a class that they need is empty."""
-    pairs = 2 * positives * negatives
+def replicate_values(summary: Summary) -> dict[str, Array]:
+    """Each default metric as (segments, replicates); NaN where a class that it needs is empty."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        roc_auc = (pairs - sums[..., Sum.MISORDERED]) / pairs
-        precisions = [sums[..., term] / positives for term in (Sum.PRECISION, Sum.PR_AREA)]
-    return np.stack([roc_auc, *precisions], axis=-1).clip(0, 1)
-
-
-def standardised_area(area: Array, max_fpr: float) -> Array:
-    """McClish's scale for a partial ROC area: the diagonal's is 0.5, and the most possible is 1."""
-    diagonal = max_fpr**2 / 2
-    return (1 + (area - diagonal) / (max_fpr - diagonal)) / 2
-
-
-def replicate_areas(summary: Summary) -> Array:
-    """(segments, replicates, default metrics)."""
-    assert summary.replicates is not None
-    return areas(summary.replicates, summary.replicates[..., -2], summary.replicates[..., -1])
+        return {name: METRICS[name].value(summary.replicates) for name in default_metrics()}
 
 
 def normal_quantile(confidence: float) -> float:
@@ -62,55 +44,46 @@ def delong_error(squares: Array, mean: Array, positives: Array, negatives: Array
     return np.sqrt(variance)
 
 
-def add_ranking_metrics(sheet: Sheet, summary: Summary, sizes: Array, options: Options) -> None:
-    """`sizes` holds each segment's rows by class, without those of zero weight."""
-    sums, (positives, negatives) = summary.sums, class_totals(summary)
-    sheet.add(**dict(zip(DEFAULT_METRICS, areas(sums, positives, negatives).T, strict=True)))
-    sheet.add(positive_weight=positives, negative_weight=negatives)
-    first, last = summary.ends["key"].T
-    sheet.add(constant=(first == last) & sizes.any(axis=1))
+def _add_bootstrap(sheet: Sheet, summary: Summary, enough_rows: Array, confidence: float) -> None:
+    replicates, tail = replicate_values(summary), (1 - confidence) / 2
+    with warnings.catch_warnings(action="ignore"):  # Some segments have no usable replicate.
+        for name, values in replicates.items():
+            quantile = np.nanquantile if np.isnan(values).any() else np.quantile
+            low, high = quantile(values, [tail, 1 - tail], axis=1)
+            sheet.add(**{f"{name}_low": low, f"{name}_high": high})
+        sheet.add(roc_auc_se=np.nanstd(replicates["roc_auc"], axis=1, ddof=1))
+    unlucky = np.isnan(sheet["roc_auc_se"]) & enough_rows
+    sheet.undefine(unlucky, interval_columns(), "too few replicates drew both classes")
+
+
+def _add_delong(sheet: Sheet, summary: Summary, confidence: float) -> None:
+    positives, negatives = summary.positives, summary.negatives
     with np.errstate(invalid="ignore", divide="ignore"):
-        sheet.add(pr_auc_trapezoid=sums[:, Sum.TRAPEZOID] / positives)
-        if options.max_fpr:
-            raw = sums[:, Sum.PARTIAL_AREA] / (positives * negatives)
-            sheet.add(partial_auc_raw=raw, partial_auc=standardised_area(raw, options.max_fpr))
-        if "ks" in options.metrics:
-            sheet.add(ks=np.maximum(summary.best["value"][:, -1], 0) / (positives * negatives))
-    sheet.undefine(positives == 0, _NEED_BOTH_CLASSES + _PR_AREAS, "no positive rows")
-    sheet.undefine(negatives == 0, _NEED_BOTH_CLASSES, "no negative rows")
-    _add_intervals(sheet, summary, sizes, options)
+        misordered = summary.sum(Sum.MISORDERED) / (2 * positives * negatives)
+    squares = np.stack([*map(summary.sum, DELONG_SUMS)], axis=-1)
+    error = delong_error(squares, misordered, positives, negatives)
+    margin = normal_quantile(confidence) * error
+    low, high = ((sheet["roc_auc"] + side).clip(0, 1) for side in (-margin, margin))
+    sheet.add(roc_auc_se=error, roc_auc_low=low, roc_auc_high=high)
 
 
-def _add_intervals(sheet: Sheet, summary: Summary, sizes: Array, options: Options) -> None:
+def add_intervals(sheet: Sheet, summary: Summary, sizes: Array, options: Options) -> None:
+    """`sizes` holds each segment's rows by class, without those of zero weight."""
+    enough_rows, columns = sizes.min(axis=1) >= 2, interval_columns()
     if options.bootstrap:
-        replicates, tail = replicate_areas(summary), (1 - options.confidence) / 2
-        with warnings.catch_warnings(action="ignore"):  # Some segments have no usable replicate.
-            quantile = np.nanquantile if np.isnan(replicates).any() else np.quantile
-            low, high = quantile(replicates, [tail, 1 - tail], axis=1)
-            sheet.add(roc_auc_se=np.nanstd(replicates[..., 0], axis=1, ddof=1))
-        for column, metric in enumerate(DEFAULT_METRICS):
-            sheet.add(**{f"{metric}_low": low[:, column], f"{metric}_high": high[:, column]})
-        unlucky = np.isnan(sheet["roc_auc_se"]) & (sizes.min(axis=1) >= 2)
-        sheet.undefine(unlucky, INTERVALS, "too few replicates drew both classes")
+        _add_bootstrap(sheet, summary, enough_rows, options.confidence)
     elif options.delong:
-        positives, negatives = class_totals(summary)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            misordered = summary.sums[:, Sum.MISORDERED] / (2 * positives * negatives)
-        squares = summary.sums[:, [Sum.POSITIVE_SQUARES, Sum.NEGATIVE_SQUARES]]
-        error = delong_error(squares, misordered, positives, negatives)
-        margin = normal_quantile(options.confidence) * error
-        low, high = ((sheet["roc_auc"] + side).clip(0, 1) for side in (-margin, margin))
-        sheet.add(roc_auc_se=error, roc_auc_low=low, roc_auc_high=high)
+        _add_delong(sheet, summary, options.confidence)
     else:
-        sheet.note(True, WEIGHTED)
-        return
-    sheet.undefine(sizes.min(axis=1) < 2, INTERVALS, TOO_FEW_ROWS)
-    sheet.add(testable=~np.isnan(sheet["roc_auc_low"]))
-    pointlike, left = np.zeros((2, len(sizes)), bool)
-    for metric in DEFAULT_METRICS if options.bootstrap else DEFAULT_METRICS[:1]:
+        return sheet.note(True, WEIGHTED)
+    sheet.undefine(~enough_rows, columns, TOO_FEW_ROWS)
+    sheet.add(is_testable=~np.isnan(sheet["roc_auc_low"]))
+    has_no_width, has_interval = np.zeros((2, len(sizes)), bool)
+    for metric in tested_metrics(options.bootstrap):
         narrow = sheet[f"{metric}_high"] - sheet[f"{metric}_low"] < ROUNDING
-        sheet.undefine(narrow, [name for name in INTERVALS if name.startswith(metric)], None)
-        pointlike, left = pointlike | narrow, left | ~np.isnan(sheet[f"{metric}_low"])
-    sheet.note(pointlike, NO_WIDTH)
+        sheet.undefine(narrow, [name for name in columns if name.startswith(metric)], None)
+        has_no_width |= narrow
+        has_interval |= ~np.isnan(sheet[f"{metric}_low"])
+    sheet.note(has_no_width, NO_WIDTH)
     method = "bootstrap" if options.bootstrap else "delong"
-    sheet.add(interval_method=[method if has_one else None for has_one in left])
+    sheet.add(interval_method=coded_texts([None, method], has_interval.astype(int)))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ..arrow import coded_texts
 from ..core.arrays import Array
-from ..core.contract import POINT, Summary
 from ..core.curves import WEIGHT_ROUNDING
 from ..core.keys import KeyCodec
+from ..core.summary import POINT, Summary
 from ..rules import BOUNDED, THRESHOLD, TOP, Rule, parse_rule
 from ..text import number
-from .intervals import class_totals
 from .questions import Cutoffs, rounding_note
 from .schema import COUNTS
 from .sheet import Sheet
@@ -93,7 +93,7 @@ class Choice:
             notes[:] = [*map(rounding_note, scores.tolist())]
         if rule.kind == "min_cost":
             notes[points["value"] < 0] = "flagging no row at all would cost less"
-        positives, negatives = class_totals(summary)
+        positives, negatives = summary.positives, summary.negatives
         unmet = points["value"] < 0 if rule.kind in BOUNDED else np.isneginf(points["value"])
         for where, reason in (
             (unmet, "no threshold meets the rule"),
@@ -112,14 +112,16 @@ def operating_points(choice: Choice, points: Array, summary: Summary, beta: floa
 
     sheet = Sheet(points.size)
     thresholds, notes = spread(choice.thresholds), spread(choice.notes)
-    positives, negatives = (np.repeat(total, rules) for total in class_totals(summary))
+    positives, negatives = (
+        np.repeat(total, rules) for total in (summary.positives, summary.negatives)
+    )
     tp, fp = (
         np.where(np.isnan(thresholds), np.nan, points[name].ravel() * spread(choice.reachable))
         for name in ("tp", "fp")
     )
-    sheet.add(rule=choice.rules * len(points), threshold=thresholds)
-    for row in np.flatnonzero(notes).tolist():
-        sheet.note_row(row, notes[row])
+    sheet.add(rule=coded_texts(choice.rules, np.tile(np.arange(rules), len(points))))
+    sheet.add(threshold=thresholds)
+    sheet.note_each(notes)
     _add_rates(sheet, tp, fp, (negatives - fp).clip(0), (positives - tp).clip(0), beta)
     return sheet
 

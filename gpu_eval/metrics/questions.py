@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.contract import Goal, Objective, Query
 from ..core.curves import WEIGHT_ROUNDING
 from ..core.keys import KeyCodec
+from ..core.query import Goal, Objective, Query, Sum
 from ..options import Options
 from ..rules import THRESHOLD, TOP, Rule
+from .declarations import needs_of
+from .intervals import DELONG_SUMS
 
 _BOUNDS = {
     "fpr<=": (Goal.FPR_AT_MOST, +1),
@@ -61,26 +63,34 @@ def exact_threshold(row: Mapping[str, Any]) -> float | None:
 
 
 class Cutoffs:
-    """Given thresholds as keys: a row for each model, a column for each threshold."""
+    """Given thresholds as keys. Arrays are (models, thresholds)."""
 
-    def __init__(self, thresholds: Sequence[Sequence[float | None]], codec: KeyCodec) -> None:
+    def __init__(
+        self, thresholds: Sequence[Sequence[float | None]], models: int, codec: KeyCodec
+    ) -> None:
+        """`thresholds` has a row for each model, or one for all."""
         flat = [threshold for row in thresholds for threshold in row]
         found = {t: None if t is None else codec.cutoff(t) for t in set(flat)}
-        shape = len(thresholds), len(thresholds[0])
-        self.thresholds = np.array([np.nan if t is None else t for t in flat], float).reshape(shape)
-        self.keys = np.array([found[t] or 0 for t in flat], np.uint64).reshape(shape)
-        self.notes = np.array([rounding_note(t) for t in flat], object).reshape(shape)
+
+        def by_model(values: list[Any], dtype: Any) -> Array:
+            given = np.array(values, dtype).reshape(len(thresholds), len(thresholds[0]))
+            return np.repeat(given, models // len(thresholds), axis=0)
+
+        self.thresholds = by_model([np.nan if t is None else t for t in flat], float)
+        self.keys = by_model([found[t] or 0 for t in flat], np.uint64)
+        self.notes = by_model([*map(rounding_note, flat)], object)
         # False where the threshold is above all that the scores' type can hold.
-        self.reachable = np.array([found[t] is not None for t in flat], bool).reshape(shape)
+        self.reachable = by_model([found[t] is not None for t in flat], bool)
 
 
 def slice_query(options: Options, cutoffs: Array) -> Query:
-    """What every segment is asked. The class gap, for KS, is always the last objective."""
-    optional = options.max_fpr or "pr_auc_trapezoid" in options.metrics
+    """What every segment is asked: whatever its metrics say that they need."""
+    needs = [*needs_of(options.all_metrics), *(DELONG_SUMS if options.delong else ())]
     return Query(
-        objectives=(Objective(Goal.CLASS_GAP),) if "ks" in options.metrics else (),
+        sums=frozenset(need for need in needs if isinstance(need, Sum)),
+        max_fpr=options.max_fpr or 1.0,
+        objectives=tuple(Objective(need) for need in needs if isinstance(need, Goal)),
         cutoffs=cutoffs,
-        max_fpr=(options.max_fpr or 1.0) if optional else None,
         calibration=options.calibration,
         logits=options.logits,
         replicates=options.bootstrap,

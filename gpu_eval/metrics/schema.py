@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from ..options import DEFAULT_METRICS, Options
+from ..options import Options
+from .declarations import default_metrics
 
 TABLES = (
     "metrics",
@@ -25,6 +26,15 @@ DIFFERENCES = ("difference", "difference_low", "difference_high", "p_value", "p_
 Fields = list[tuple[str, pa.DataType]]
 
 
+def tested_metrics(bootstrap: int) -> list[str]:
+    """Those that get intervals and tests."""
+    return default_metrics() if bootstrap else ["roc_auc"]
+
+
+def interval_columns() -> list[str]:
+    return ["roc_auc_se", *(f"{m}_{end}" for m in default_metrics() for end in ("low", "high"))]
+
+
 def _fields(type: pa.DataType, names: Iterable[str]) -> Fields:
     return [(name, type) for name in names]
 
@@ -40,10 +50,15 @@ def _real(*names: str) -> Fields:
 def _metric_fields(options: Options) -> Fields:
     fields = _text("model") + _fields(pa.int64(), ("rows", "positives", "negatives"))
     fields += _real("positive_weight", "negative_weight") if options.weight else []
-    fields += _real(*DEFAULT_METRICS, *options.metrics)
-    for metric in DEFAULT_METRICS if options.bootstrap else DEFAULT_METRICS[:1]:
+    fields += _real(*options.all_metrics)
+    for metric in tested_metrics(options.bootstrap):
         fields += _real(f"{metric}_low", f"{metric}_high")
     return [*fields, *_real("roc_auc_se"), *_text("interval_method"), ("constant", pa.bool_())]
+
+
+def model_schema(options: Options) -> pa.Schema:
+    """`metrics` before the models are ranked, which adds columns."""
+    return pa.schema(_metric_fields(options) + _text("error", "notes"))
 
 
 def schemas(options: Options, by: pa.Schema | None) -> dict[str, pa.Schema]:

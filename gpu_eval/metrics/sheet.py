@@ -1,21 +1,24 @@
-"""A table under construction, which keeps the reason for every null."""
+"""Result tables under construction, and finished ones that know which rows are whose."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..arrow import from_numpy, nullable, texts
+from ..arrow import coded_texts, from_numpy, nullable, texts
 from ..core.arrays import Array
+
+FEW_MODELS = LONG_STRETCH = 64
 
 
 class Sheet:
-    """Float columns hold NaN where they are undefined."""
+    """A table being filled in, with a note for every null. Until the end, NaN stands for null."""
 
-    def __init__(self, rows: int) -> None:
-        self.columns: dict[str, Any] = {}
-        self._notes: list[str | None] = [None] * rows
+    def __init__(self, rows: int, /, **columns: Any) -> None:
+        self.columns = columns
+        self._notes: list[str | None] = [None]  # The distinct ones...
+        self._codes = np.zeros(rows, np.intp)  # ...and which of them each row has.
 
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
@@ -24,12 +27,22 @@ class Sheet:
         self.columns.update(columns)
 
     def note(self, where: Array | bool, text: str | None) -> None:
-        for row in np.flatnonzero(np.broadcast_to(where, len(self._notes))).tolist():
-            self.note_row(row, text)
+        """Append to the notes of those rows."""
+        if text and np.any(where):
+            rows = np.broadcast_to(where, self._codes.shape)
+            earlier, self._codes[rows] = np.unique(self._codes[rows], return_inverse=True)
+            self._codes[rows] += len(self._notes)
+            self._notes += [
+                "; ".join(filter(None, (self._notes[c], text))) for c in earlier.tolist()
+            ]
 
-    def note_row(self, row: int, text: str | None) -> None:
-        earlier = self._notes[row]
-        self._notes[row] = f"{earlier}; {text}" if earlier and text else earlier or text
+    def note_each(self, notes: Sequence[str | None] | Array) -> None:
+        """Append its own note, if it has one, to each row."""
+        if any(notes):
+            pairs = [*zip(self._codes.tolist(), notes, strict=True)]
+            codes = {pair: code for code, pair in enumerate(dict.fromkeys(pairs))}
+            self._notes = ["; ".join(filter(None, (self._notes[c], n))) or None for c, n in codes]
+            self._codes = np.array([*map(codes.__getitem__, pairs)])
 
     def undefine(self, where: Array | bool, names: Sequence[str], reason: str | None) -> None:
         names = [name for name in names if name in self.columns]
@@ -40,8 +53,8 @@ class Sheet:
 
     def table(self, schema: pa.Schema) -> pa.Table:
         """The columns that `schema` names; those never added are null."""
-        columns = {**self.columns, "notes": self._notes}
-        arrays = [_column(columns.get(f.name), f.type, len(self._notes)) for f in schema]
+        columns = {**self.columns, "notes": coded_texts(self._notes, self._codes)}
+        arrays = [_column(columns.get(f.name), f.type, self._codes.size) for f in schema]
         return pa.Table.from_arrays(arrays, schema=schema)
 
 
@@ -51,10 +64,40 @@ def _column(values: Any, type: pa.DataType, rows: int) -> pa.Array:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if pa.types.is_string(type):
-        return texts(values) if any(v is not None for v in values) else pa.nulls(rows, type)
-    if not isinstance(values, np.ndarray):
-        return pa.array(values, type)
+        return texts(values)
     if pa.types.is_integer(type) and values.dtype.kind == "f":
         valid = ~np.isnan(values)
         return from_numpy(np.where(valid, values, 0).astype(np.int64), valid)
     return nullable(values) if values.dtype.kind == "f" else from_numpy(values)
+
+
+class ModelRows(NamedTuple):
+    """A table whose rows come model by model, and how many of them each model has."""
+
+    table: pa.Table
+    counts: Array
+
+    @classmethod
+    def evenly(cls, table: pa.Table, models: int) -> "ModelRows":
+        return cls(table, np.full(models, len(table) // models))
+
+    @classmethod
+    def join(cls, parts: Sequence["ModelRows"]) -> "ModelRows":
+        tables, counts = zip(*parts, strict=True)
+        return cls(pa.concat_tables(tables), np.concatenate(counts))
+
+    @property
+    def starts(self) -> Array:
+        return self.counts.cumsum() - self.counts
+
+    def of_models(self, models: Array) -> "ModelRows":
+        """The rows of the models with these numbers, in that order."""
+        starts, counts = self.starts[models], self.counts[models]
+        if np.array_equal(models, np.arange(self.counts.size)):
+            return self
+        # Slices copy nothing, which suits curves, and spare a small run loading Arrow's kernels.
+        if models.size <= FEW_MODELS or counts.mean() >= LONG_STRETCH:
+            stretches = map(self.table.slice, starts.tolist(), counts.tolist())
+            return ModelRows(pa.concat_tables([*stretches] or [self.table[:0]]), counts)
+        rows = np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
+        return ModelRows(self.table.take(from_numpy(rows)), counts)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..errors import counted
-from ..options import DEFAULT_METRICS
+from ..metrics.declarations import default_metrics
 from ..results.result import Result
 from ..text import number, printable
 
@@ -44,7 +44,7 @@ def answer(result: Result) -> list[str]:
 
 def _how_to_test(result: Result) -> str:
     options = result.manifest["options"]
-    if options["rank_by"] not in DEFAULT_METRICS:
+    if options["rank_by"] not in default_metrics():
         return "--baseline best does that, with --rank-by roc_auc, average_precision or pr_auc"
     flags = ["--baseline best"] * (options["baseline"] != "best")
     if not options["bootstrap"] and (options["weight"] or options["rank_by"] != "roc_auc"):

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ..arrow import python_values
 from ..errors import counted
-from ..options import DEFAULT_METRICS
+from ..metrics.declarations import default_metrics
 from ..results.gates.gate import Verdict, tally
 from ..results.reading import what_was_read
 from ..results.result import Result
@@ -136,7 +136,7 @@ def _print_leaderboard(console: Console, result: Result, rows: Sequence[dict[str
     level = f"{options['confidence'] * 100:g}%"
     ranks = [f"{'= ' * bool(row.get('tied_with_best'))}{i + 1}" for i, row in enumerate(rows)]
     columns = []
-    for metric in dict.fromkeys([options["rank_by"], *DEFAULT_METRICS, *options["metrics"]]):
+    for metric in dict.fromkeys([options["rank_by"], *default_metrics(), *options["metrics"]]):
         columns += [_column(rows, metric), *_interval(rows, metric, level)]
     if len({row["rows"] for row in rows}) > 1:
         columns.append(_column(rows, "rows"))

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import counted
-from ..options import DEFAULT_METRICS
+from ..metrics.declarations import default_metrics
 from ..text import number, printable
 from .reading import what_was_read
 
@@ -16,7 +16,7 @@ SHOWN_MODELS = 20
 
 def _content(metrics: pa.Table, manifest: Mapping[str, Any]) -> tuple[str, list[list[str]], str]:
     options = manifest["options"]
-    names = [*DEFAULT_METRICS, *options["metrics"]]
+    names = [*default_metrics(), *options["metrics"]]
     rows = [["model", *names]] + [
         [printable(row["model"]), *("failed" if row["error"] else number(row[n]) for n in names)]
         for row in metrics.slice(0, SHOWN_MODELS).to_pylist()

@@ -1,6 +1,7 @@
 """A model's scores, lined up with the truth, and batches of them for a backend to read."""
 
 import functools
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -23,7 +24,10 @@ READ_COLUMNS = 256  # ...and columns, each of which takes buffers of its own.
 
 
 class MissingScores(Exception):
-    """Some model of a batch has a null or NaN score."""
+    """Some model of a batch has a null or NaN score. `models` numbers them, where that is known."""
+
+    def __init__(self, models: Sequence[int] = ()) -> None:
+        self.models = models
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,24 @@ class Origin:
     file_count: int
     doubts: Sequence[Message]
 
+    def as_json(self) -> str:
+        return json.dumps([self.column, self.file_count, self.doubts])
+
+    @classmethod
+    def from_json(cls, text: str) -> "Origin":
+        column, file_count, doubts = json.loads(text)
+        return cls(column, file_count, [Message(*doubt) for doubt in doubts])
+
 
 @dataclass(frozen=True, eq=False)
 class ScoreColumn:
+    """An open model: a column of a table whose rows line up with the truth's."""
+
     truth: Truth
     table: Table
     name: str
     dtype: str
-    note: str | None = None
+    dropped: str | None = None  # A note on the rows that were left out for it.
     origin: Origin | None = None
 
     def scores(self, chunk: Chunk) -> tuple[Chunk, Array | None]:
@@ -70,9 +84,9 @@ class ScoreColumn:
                 f"Column {quoted(self.name)} of {self.table.name} has {found}, "
                 f"the first in row {first or 0:,}. {remedy}"
             )
-        note = "; ".join(filter(None, (self.note, f"dropped {found}")))
-        truth, table = self.truth.select(keep, workspace), self.table.select(keep)
-        return replace(self, truth=truth, table=table, note=note)
+        dropped = "; ".join(filter(None, (self.dropped, f"dropped {found}")))
+        truth = replace(self.truth.select(keep, workspace), is_one_models=True)
+        return replace(self, truth=truth, table=self.table.select(keep), dropped=dropped)
 
 
 @dataclass(frozen=True)

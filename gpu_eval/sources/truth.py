@@ -39,6 +39,7 @@ class Truth:
     masks: tuple[RowValues, ...] = ()  # Applied in turn to the table that this was read from.
     weightless: Array | int = 0  # Rows of zero weight by slice and class: they count as rows.
     id_digest: str = ""
+    is_one_models: bool = False  # Rows were dropped from it for the sake of one model.
     classes: Classes = Classes()  # noqa: RUF009
 
     @classmethod
@@ -117,6 +118,11 @@ class Truth:
             for chunk in stored.chunks():
                 digest.update((np.packbits(chunk) if chunk.dtype == bool else chunk).data)
         return digest.hexdigest()
+
+    @property
+    def own_digest(self) -> str | None:
+        """The digest, if the rows may differ from other models' though their counts do not."""
+        return self.digest if self.is_one_models or self.id_digest else None
 
     def row_numbers(self) -> Array | None:
         """Each row's place in its table, unless that is just its place here."""

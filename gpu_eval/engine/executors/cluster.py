@@ -10,17 +10,13 @@ from functools import partial
 from typing import Any
 
 from ...errors import InputError, RunError
-from ...metrics.comparisons import Findings
-from ...options import Options
-from ...sources.dataset import Dataset
+from ...results.batch import BatchResults
 from ...sources.files.locations import is_path
-from ...sources.workspace import Workspace
-from ..evaluator import Task
-from ..thresholds import CarriedThresholds
+from ..job import Job, Task
 from .calls import pack, unpack
-from .remote import Job, Process, Report, Share, run_task
+from .local import POLL_SECONDS
+from .remote import Order, Process, Report, Share, run_task
 from .schedulers import Dask, Pool
-from .threads import POLL_SECONDS
 
 TASK_SCORES = 1 << 24  # Enough to dwarf a task's overhead, and little to lose with a worker.
 LEAST_TASKS = 64
@@ -42,19 +38,17 @@ def _absolute(data: Any) -> Any:
     return data if "://" in str(data) else os.path.abspath(os.path.expanduser(data))
 
 
-class ClusterWorkers:
-    def __init__(
-        self,
-        data: Any,
-        dataset: Dataset,
-        options: Options,
-        carried: CarriedThresholds | None,
-        workspace: Workspace,
-    ) -> None:
+class ClusterExecutor:
+    """An `Executor` whose workers are other processes, behind `scheduler`."""
+
+    def __init__(self, data: Any, job: Job) -> None:
+        dataset, options, workspace = job.dataset, job.options, job.workspace
         models = None if options.models is None else _absolute(dataset.model_inputs)
         remote = replace(options, models=models, scheduler=None, thresholds_from=None, out=None)
         on_dask = not isinstance(options.scheduler, Executor)
-        self._job = Job(secrets.token_hex(8), _absolute(data), remote, carried, on_dask)
+        self._order = Order(
+            secrets.token_hex(8), _absolute(data), remote, job.given_thresholds, on_dask
+        )
         self._scheduler = Dask(options.scheduler) if on_dask else Pool(options.scheduler)
         self._running: dict[Future[Any], Task] = {}
         self._holders: set[Process] = set()  # Those that have the job open.
@@ -73,11 +67,13 @@ class ClusterWorkers:
             limit = max((limit - self._workspace.memory.reserved) // sharers, 1)
         share = Share(Process.current().host, limit, max(threads // sharers, 1))
         everyone = sharers == size
-        self._job = replace(self._job, token=secrets.token_hex(8), share=share, keep_open=everyone)
+        self._order = replace(
+            self._order, token=secrets.token_hex(8), share=share, keep_open=everyone
+        )
         # With a share for everyone, a queue keeps them from waiting for the next task.
         self._sharers, self._at_once = sharers, 2 * size if everyone else sharers
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[list[Findings]]:
+    def execute(self, tasks: Sequence[Task]) -> Iterator[BatchResults]:
         left = yield from self._attempt(tasks, self._at_once)
         while left and self._sharers > 1 and (size := self._scheduler.size):
             self._end_job()
@@ -86,60 +82,61 @@ class ClusterWorkers:
         # Dask blames a death on all that the worker held, so each suspect gets a trial of its own.
         suspects = [replace(task, models=(name,)) for task in left for name in task.models]
         for task in (yield from self._attempt(suspects, 1)):
-            yield [Findings(name, error=DIED) for name in task.models]
+            yield BatchResults(errors=dict.fromkeys(task.models, DIED))
 
     def _attempt(
         self, tasks: Sequence[Task], at_once: int
-    ) -> Generator[list[Findings], None, list[Task]]:
-        """Yield findings, and return what is left for lack of memory or because workers died."""
+    ) -> Generator[BatchResults, None, list[Task]]:
+        """Yield results, and return what is left for lack of memory or because workers died."""
         waiting, running = deque(tasks), self._running
         left: list[Task] = []
         while waiting or running:
             while waiting and len(running) < (at_once or len(tasks)):
                 task = waiting.popleft()
                 running[self._submit(task)] = task
-            findings: list[Findings] = []
+            outcomes = []
             for future in wait(running, POLL_SECONDS, FIRST_COMPLETED).done:
                 task = running.pop(future)
-                outcome = {found.name: found for found in self._outcome(future)}
-                findings += outcome.values()
-                if models := tuple(name for name in task.models if name not in outcome):
+                outcomes.append(self._outcome(future))
+                finished = outcomes[-1].finished
+                if models := tuple(name for name in task.models if name not in finished):
                     left.append(replace(task, models=models))
             if left and self._sharers > 1:  # The rest would hardly fare better.
                 left += waiting
                 waiting.clear()
-            yield findings
+            yield BatchResults.join(outcomes)
         return left
 
     def _submit(self, task: Task) -> Future[Any]:
-        call = pack(partial(run_task, self._job, task))
+        call = pack(partial(run_task, self._order, task))
         try:
             return self._scheduler.executor.submit(*call)
         except RuntimeError as error:  # Broken, or shut down.
             raise RunError(f"The cluster could not take a task: {error!r}") from error
 
-    def _outcome(self, future: Future[Any]) -> list[Findings]:
-        """A task's findings, without those of models that deserve another try."""
+    def _outcome(self, future: Future[Any]) -> BatchResults:
+        """A task's results, without those of models that deserve another try."""
         try:
             report: Report = unpack(future.result())
         except self._scheduler.lost:  # Dask has already tried the task on other workers.
-            return []
+            return BatchResults()
         except (InputError, RunError) as error:
             if self._wants_larger_share(str(error)):
-                return []
+                return BatchResults()
             raise
         except Exception as error:
             raise RunError(f"The cluster could not finish a task: {error!r}") from error
-        if self._job.keep_open:
+        if self._order.keep_open:
             self._holders.add(report.process)
         self._workspace.warnings.extend(report.warnings)
         if report.described not in self._described:
             self._described.append(report.described)
-        return [found for found in report.findings if not self._wants_larger_share(found.error)]
+        errors = {n: e for n, e in report.results.errors.items() if not self._wants_larger_share(e)}
+        return replace(report.results, errors=errors)
 
-    def _wants_larger_share(self, error: str | None) -> bool:
+    def _wants_larger_share(self, error: str) -> bool:
         # Every refusal that more memory would mend names the option.
-        return self._sharers > 1 and "`memory_limit`" in (error or "")
+        return self._sharers > 1 and "`memory_limit`" in error
 
     def describe(self) -> dict[str, Any]:
         idle = {"backend": self._backend, "backend_reason": "no model needed evaluating"}
@@ -148,7 +145,7 @@ class ClusterWorkers:
 
     def _end_job(self) -> None:
         started = [future for future in self._running if not future.cancel()]
-        self._scheduler.end_job(self._job.token, self._holders, started)
+        self._scheduler.end_job(self._order.token, self._holders, started)
         self._running.clear()
         self._holders.clear()
 

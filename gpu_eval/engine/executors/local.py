@@ -1,113 +1,101 @@
-"""The seam between a run and whatever carries out its tasks, and the workers of this machine."""
+"""Workers in this process: a thread for each core or GPU, drawing tasks from one queue."""
 
-import os
-import tempfile
+import queue
+import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from contextlib import suppress
+from typing import Any
 
-from ...errors import InputError
-from ...metrics.comparisons import Findings
-from ...options import Options
-from ...sources.dataset import Dataset
-from ...sources.workspace import Workspace
+from ...results.batch import BatchResults
 from ..backends import choose_backend
-from ..evaluator import Evaluator, Task
-from ..memory import machine, plan
-from ..progress import Progress
+from ..evaluator import Evaluator
+from ..job import Job, Task
+from ..memory import plan
+from ..progress import Progress, Stopped
+from ..recovery import work_through
 from ..summarising import SharedRows, Summariser
-from ..thresholds import CarriedThresholds
-from .threads import run_tasks
+
+POLL_SECONDS = 0.2  # How often the caller hears from `execute`, and can be interrupted.
 
 
-class Workers(Protocol):
-    @property
-    def batch_models(self) -> int:
-        """How many models a task should hold."""
+class LocalExecutor:
+    """An `Executor` whose workers each have a backend and a share of the memory."""
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[list[Findings]]:
-        """Yield findings in any order, and an empty list now and then while waiting."""
-
-    def describe(self) -> dict[str, Any]:
-        """For the manifest."""
-
-    def close(self) -> None: ...
-
-
-def make_workspace(options: Options) -> Workspace:
-    limit = options.memory_limit or machine.default_memory_limit()
-    threads = plan.usable_threads(options.threads or machine.usable_cores(), limit)
-    if options.scratch:
-        try:
-            os.makedirs(options.scratch, exist_ok=True)
-            tempfile.TemporaryFile(dir=options.scratch).close()
-        except OSError as error:
-            raise InputError(
-                f"Cannot use {options.scratch} as `scratch`: {error.strerror}."
-            ) from None
-    return Workspace(limit, options.scratch, threads)
-
-
-@dataclass
-class LocalWorkers:
-    dataset: Dataset
-    options: Options
-    carried: CarriedThresholds | None
-    workspace: Workspace
-    progress: Progress
-    models: int  # How many there are to work on.
-    own_device: int | None = None  # A GPU that a cluster has set aside for this process.
-
-    def __post_init__(self) -> None:
-        dataset, options, limit = self.dataset, self.options, self.workspace.memory.limit
-        threads = self.workspace.threads.size
+    def __init__(
+        self, job: Job, progress: Progress, models: int, own_device: int | None = None
+    ) -> None:
+        """`models` are still to do. `own_device` is a GPU that a cluster set aside for us."""
+        self._workspace, self._progress = job.workspace, progress
+        dataset, options = job.dataset, job.options
+        limit, threads = job.workspace.memory.limit, job.workspace.threads.size
         # By the whole job, so that a resumed run uses the same arithmetic as the first.
         work = dataset.rows * len(dataset.models) * (1 + options.bootstrap)
-        self._choice = choice = choose_backend(
-            options.backend, options.devices, work, dataset.device, threads, limit, self.own_device
+        choice = choose_backend(
+            options.backend, options.devices, work, dataset.device, threads, limit, own_device
         )
         footprint = choice.footprint(max(dataset.score_width, 2), plan.is_ordered(options))
-        devices = len(choice.devices)
-        self._plan = plan.make_plan(
-            options, dataset, self.models, footprint, devices, threads, limit
+        share = plan.make_plan(
+            options, dataset, models, footprint, len(choice.devices), threads, limit
         )
-        rows, by_name = SharedRows(options.bootstrap > 0), {m.name: m for m in dataset.models}
+        self._described = choice.describe() | {"threads": threads, "memory_limit": limit}
+        self.batch_models, rows = share.batch_models, SharedRows(options.bootstrap > 0)
+        backends = (choice.create(worker, share.threads) for worker in range(share.workers))
         self._evaluators = [
-            Evaluator(
-                Summariser(
-                    choice.create(worker, self._plan.threads),
-                    options,
-                    self._plan,
-                    rows,
-                    self.progress,
-                ),
-                by_name,
-                options,
-                self.carried,
-                self.workspace,
-            )
-            for worker in range(self._plan.workers)
+            Evaluator(job, Summariser(b, options, share, rows, progress)) for b in backends
         ]
 
-    @property
-    def batch_models(self) -> int:
-        return self._plan.batch_models
+    def execute(self, tasks: Sequence[Task]) -> Iterator[BatchResults]:
+        waiting: queue.SimpleQueue[Task] = queue.SimpleQueue()
+        outbox: queue.SimpleQueue[BatchResults | BaseException | None] = queue.SimpleQueue()
+        for task in tasks:
+            waiting.put(task)
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[list[Findings]]:
-        return run_tasks(self._evaluators, tasks, self.progress)
+        def draw() -> Iterator[Task]:
+            with suppress(queue.Empty):
+                while not self._progress.stop.is_set():
+                    yield waiting.get_nowait()
+
+        def work(evaluator: Evaluator) -> None:
+            try:
+                with evaluator.busy, suppress(Stopped):
+                    for results in work_through(evaluator, draw()):
+                        outbox.put(results)
+            except BaseException as error:
+                outbox.put(error)
+            outbox.put(None)
+
+        # Never daemons: Python aborts if one frees an Arrow object while the interpreter shuts
+        # down. An interrupt still need not wait for a long sort, since it skips the joins below.
+        busy = self._evaluators[: len(tasks)]
+        threads = [threading.Thread(target=work, args=[each], daemon=False) for each in busy]
+        for thread in threads:
+            thread.start()
+        working, failure = len(threads), None
+        while working:
+            try:
+                message = outbox.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                message = BatchResults()
+            if isinstance(message, BaseException):
+                failure = failure or message
+                self._progress.stop.set()
+            elif message is None:
+                working -= 1
+            else:
+                yield message
+        for thread in threads:
+            thread.join()
+        if failure:
+            raise failure
 
     def describe(self) -> dict[str, Any]:
-        resources = {
-            "threads": self.workspace.threads.size,
-            "memory_limit": self.workspace.memory.limit,
-        }
-        return self._choice.describe() | resources
+        return self._described
 
     def close(self) -> None:
-        self.progress.stop.set()
+        self._progress.stop.set()
         for evaluator in self._evaluators:
             # An interrupted worker stops at its next chunk, and the collector frees its own.
             if evaluator.busy.acquire(blocking=False):
                 evaluator.summariser.backend.close()
         self._evaluators.clear()
-        self.workspace.open_files.close()
+        self._workspace.open_files.close()

@@ -9,19 +9,20 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ...messages import Message
-from ...metrics.comparisons import Findings
 from ...options import Options
-from ...sources.layouts.opening import open_dataset
-from ..evaluator import Task
+from ...results.batch import BatchResults
+from ..job import Job, Task
 from ..memory import machine
 from ..progress import Progress, Stopped
-from ..thresholds import CarriedThresholds
-from .local import LocalWorkers, make_workspace
+from ..thresholds import GivenThresholds
+from .local import LocalExecutor
 
 IDLE_SECONDS = 10  # Then a job closes itself, in case word of the run's end cannot get here.
 
 
 class Process(NamedTuple):
+    """Which worker this is."""
+
     host: str
     pid: int
 
@@ -39,18 +40,22 @@ class Share(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)  # No repr: a URI may hold credentials.
-class Job:
+class Order:
+    """All that a worker needs to open a job for itself."""
+
     token: str
     data: Any
     options: Options
-    carried: CarriedThresholds | None
+    given_thresholds: GivenThresholds | None
     on_dask: bool
     share: Share | None = None
     keep_open: bool = True  # False if there are fewer shares than workers.
 
 
 class Report(NamedTuple):
-    findings: list[Findings]
+    """What a worker sends back for a task."""
+
+    results: BatchResults
     described: dict[str, Any]
     warnings: list[Message]
     process: Process
@@ -58,7 +63,10 @@ class Report(NamedTuple):
 
 @dataclass
 class _OpenJob:
-    workers: LocalWorkers
+    """A job that this process holds open, and the timer that would close it."""
+
+    job: Job
+    executor: LocalExecutor
     idle: threading.Timer | None = None
 
 
@@ -67,27 +75,27 @@ _ended: deque[str] = deque(maxlen=100)  # So that a late task does not open its 
 _one_task_at_a_time = threading.Lock()
 
 
-def run_task(job: Job, task: Task) -> Report:
+def run_task(order: Order, task: Task) -> Report:
     """Evaluate a task with all of this worker's cores and its GPU."""
     with _one_task_at_a_time:
-        if job.token in _ended:
+        if order.token in _ended:
             raise Stopped
-        held = _open_jobs.get(job.token) or _open(job)
+        held = _open_jobs.get(order.token) or _open(order)
         if held.idle:
             held.idle.cancel()
-        workers, keep = held.workers, False
+        keep = False
         try:
-            findings = [found for batch in workers.run([task]) for found in batch]
-            described, warnings = workers.describe(), workers.workspace.warnings.all()
-            keep = job.keep_open and job.token not in _ended
-            return Report(findings, described, warnings, Process.current())
+            results = BatchResults.join(held.executor.execute([task]))
+            described, warnings = held.executor.describe(), held.job.workspace.warnings.all()
+            keep = order.keep_open and order.token not in _ended
+            return Report(results, described, warnings, Process.current())
         finally:
             if keep:
-                held.idle = threading.Timer(IDLE_SECONDS, _close_if_idle, [job.token])
+                held.idle = threading.Timer(IDLE_SECONDS, _close_if_idle, [order.token])
                 held.idle.daemon = True
                 held.idle.start()
             else:
-                _close(job.token)
+                _close(order.token)
 
 
 def end_job(token: str, linger: float = 0) -> Process:
@@ -99,20 +107,20 @@ def end_job(token: str, linger: float = 0) -> Process:
     return Process.current()
 
 
-def _open(job: Job) -> _OpenJob:
+def _open(order: Order) -> _OpenJob:
     for token in list(_open_jobs):
         _close(token)
-    options, own_device = job.options, None
-    if job.on_dask:
+    options, own_device = order.options, None
+    if order.on_dask:
         options = _within_dask_worker(options)
         if options.backend == "cuda" or "," in os.environ.get("CUDA_VISIBLE_DEVICES", ""):
             own_device = 0  # dask-cuda puts each worker's GPU first.
-    elif job.share and job.share.host == Process.current().host:
-        options = replace(options, memory_limit=job.share.memory_limit, threads=job.share.threads)
-    workspace = make_workspace(options)
-    dataset = open_dataset(job.data, options, workspace)
-    workers = LocalWorkers(dataset, options, job.carried, workspace, Progress(), 1, own_device)
-    held = _open_jobs[job.token] = _OpenJob(workers)
+    elif order.share and order.share.host == Process.current().host:
+        options = replace(
+            options, memory_limit=order.share.memory_limit, threads=order.share.threads
+        )
+    job = Job.open(order.data, options, order.given_thresholds)
+    held = _open_jobs[order.token] = _OpenJob(job, LocalExecutor(job, Progress(), 1, own_device))
     return held
 
 
@@ -120,7 +128,7 @@ def _close(token: str) -> None:
     if held := _open_jobs.pop(token, None):
         if held.idle:
             held.idle.cancel()
-        held.workers.close()
+        held.executor.close()
 
 
 def _close_if_idle(token: str) -> None:

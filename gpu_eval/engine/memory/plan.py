@@ -15,7 +15,7 @@ START_UP_SLACK = 48_000_000  # Of the 300 MB beyond the limit: for threads, and 
 THREAD_MEMORY = 48_000_000  # Below this much each, more threads only mean shorter blocks on disk.
 MOST_BLOCKS = 1024  # Beyond this many sorted blocks, merging takes longer than sorting.
 LEAST_CAPACITY = 1024
-MODEL_BYTES = 16_000  # The objects that describe one model and hold its results.
+MODEL_BYTES = 4000  # What describes one model, and prints it.
 REPLICATE_BYTES = 128  # For each slice: its sums, its areas, and the copies that quantiles take.
 
 
@@ -69,14 +69,15 @@ def result_bytes(options: Options, dataset: Dataset) -> float:
     segment = dataset.slice_bytes * (1 + len(options.at))
     segment += 200 + 8 * len(options.metrics) + 160 * max(len(options.at), 1)
     segments = 1 + dataset.slice_count * bool(options.by)
-    return (
-        MODEL_BYTES + 60 * points + 2 * segments * segment + 24 * options.bootstrap
-    )  # Gathering copies them.
+    copied = 2 * segments * segment  # Ranking the models copies their rows.
+    return MODEL_BYTES + 60 * points + copied + 24 * options.bootstrap
 
 
 @dataclass(frozen=True)
 class Plan:
-    workers: int  # Workers, each with a backend of its own, drawing models from one queue.
+    """How a job's memory and threads are divided."""
+
+    workers: int  # Each with a backend of its own, drawing models from one queue.
     threads: int  # For each worker.
     worker_bytes: int
     sharing: int  # How many workers share one copy of the rows.

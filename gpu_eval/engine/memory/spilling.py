@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.arrays import Array, on_host
-from ...core.contract import Backend, HostScores, PlacedChunk, Query, Summary, Window
+from ...core.contract import Backend, HostScores, PlacedChunk
 from ...core.keys import codec_for
+from ...core.query import Query, Window
 from ...core.rows import Rows
+from ...core.summary import Summary
 from ...sources.chunks import CHUNK_ROWS
 from ...sources.columns import MissingScores, ScoreBatch
 from ...sources.scratch import ScratchFile
-from .merging import add_range, put_segments
+from .merging import add_calibration, add_range, put_segments
 from .sorted_blocks import SortedBlock
 
 MOST_SAMPLES = 1 << 21
@@ -23,6 +25,8 @@ Span = tuple[SortedBlock, int, int]
 
 @dataclass
 class Spill:
+    """The summarising of one column through scratch files."""
+
     backend: Backend
     batch: ScoreBatch  # Of one column.
     query: Query
@@ -77,7 +81,6 @@ class Spill:
         query = Query(
             calibration=self.query.calibration,
             logits=self.query.logits,
-            sweep=False,
             sorted_rows=True,
         )
         for start, scores in self._stretches():
@@ -86,13 +89,8 @@ class Spill:
             found = self.backend.start(rows, HostScores([scores], self.batch.dtype), query)()
             if found.holds_nan(self._codec).any():
                 raise MissingScores
-            if found.calibration is not None:
-                earlier = self._total.calibration
-                with np.errstate(invalid="ignore"):  # Infinite scores are no probabilities.
-                    self._total.calibration = found.calibration + (
-                        0 if earlier is None else earlier
-                    )
-            assert found.sorted_keys is not None
+            if query.calibration:
+                add_calibration(self._total, found, is_first=not start)
             yield SortedBlock.write(
                 file, found.sorted_keys, found.sorted_weights, rows.offsets, self._spacing
             )
@@ -139,7 +137,7 @@ class Spill:
                 tied = np.array([self._weigh(side) for side in classes], float)
                 rows = Rows(np.array([True, False])[tied > 0], tied[tied > 0])
                 keys = np.full(len(rows), key, self._codec.key)
-            above = self._total.ends[segment, 1]
+            above = self._total.last[segment]
             window = Window((above["tp"], above["fp"]), (totals[0], totals[1]))
             add_range(self._total, segment, self._sweep(keys, rows, window))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...options import DEFAULT_METRICS, LOWER_IS_BETTER
+from ...metrics.declarations import METRICS, default_metrics
 from ...results.result import Result
 from ...text import printable
 from ..hints import prevalence
@@ -33,7 +33,7 @@ _COMPARISON = (
 
 def payload(result: Result) -> dict[str, Any]:
     options, baseline = result.manifest["options"], result.manifest["baseline"]
-    metrics = list(dict.fromkeys([options["rank_by"], *DEFAULT_METRICS, *options["metrics"]]))
+    metrics = list(dict.fromkeys([options["rank_by"], *default_metrics(), *options["metrics"]]))
     rows = result.metrics.to_pylist()
     evaluated = [row["model"] for row in rows if not row["error"]]
     detailed = [name for i, name in enumerate(evaluated) if i < DETAILED_MODELS or name == baseline]
@@ -46,7 +46,8 @@ def payload(result: Result) -> dict[str, Any]:
     return _strict(
         {
             "metrics": metrics,
-            "lowerIsBetter": LOWER_IS_BETTER,
+            "titles": {name: METRICS[name].title for name in metrics},
+            "lowerIsBetter": [name for name in metrics if METRICS[name].lower_is_better],
             "confidence": options["confidence"],
             "weighted": bool(options["weight"]),
             "logits": options["logits"],

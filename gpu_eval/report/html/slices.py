@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from ...arrow import floats, from_numpy, rows_of, to_numpy
 from ...core.arrays import Array
-from ...metrics.tabulation import goodness, slice_label
+from ...metrics.declarations import goodness
 from ...results.result import Result
-from ...text import printable
+from ...text import printable, slice_label
 
 LARGEST = WORST = 20
 DECIMALS = 5

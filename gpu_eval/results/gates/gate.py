@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from ...errors import InputError, counted, listing, quoted, suggestion
-from ...options import OPTIONAL_METRICS, Options
+from ...metrics.declarations import METRICS
+from ...options import Options
 from ...text import number, printable
 from ..measures import differences
 from ..preview import aligned
@@ -97,10 +98,10 @@ class Gate:
 
     def extend(self, options: Options) -> Options:
         """For a run that has not begun: add the metrics and rules needed, and refuse the rest."""
-        metrics = [w.column for w in self.requirements if w.column in OPTIONAL_METRICS]
+        metrics = [w.column for w in self.requirements if w.column in METRICS]
         rules = [w.at for w in self.requirements if w.at and options.thresholds_from is None]
         options = options.asking_also(metrics, rules)
-        settings = options.describing_results() | {"baseline": options.baseline}
+        settings = options.affecting_numbers() | {"baseline": options.baseline}
         for wanted in self.requirements:
             carried = options.thresholds_from is not None  # Its rules are not known yet.
             require_options(

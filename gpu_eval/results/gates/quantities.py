@@ -7,12 +7,15 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from ...arrow import rows_of
+from ...core.query import Sum
+from ...core.summary import Calibration
 from ...errors import InputError, listing, quoted
-from ...metrics.intervals import INTERVALS, NO_WIDTH, ROUNDING
+from ...metrics.declarations import default_metrics, metrics_needing, optional_metrics
+from ...metrics.intervals import NO_WIDTH, ROUNDING
 from ...metrics.operating_points import CARRIED, broken_bound
-from ...metrics.tabulation import slice_label
-from ...options import CALIBRATION_METRICS, DEFAULT_METRICS, OPTIONAL_METRICS
+from ...metrics.schema import interval_columns, tested_metrics
 from ...rules import parse_rule
+from ...text import slice_label
 from .requirements import Requirement
 
 BLOCK_ROWS = 2000  # As Python objects, rows take twenty times the room.
@@ -37,7 +40,7 @@ class Value(NamedTuple):
 
 def require_options(wanted: Requirement, options: Mapping[str, Any], rank_by: str) -> None:
     """Refuse a requirement that a run with these options cannot answer."""
-    tested = DEFAULT_METRICS if options["bootstrap"] else DEFAULT_METRICS[:1]
+    tested = tested_metrics(options["bootstrap"])
     metric, _, end = wanted.column.rpartition("_")
     remedy = None
     if wanted.slice_rows is not None and not options["by"]:
@@ -49,11 +52,13 @@ def require_options(wanted: Requirement, options: Mapping[str, Any], rank_by: st
         remedy = "`baseline`"
     elif wanted.compared and wanted.compared not in (*tested, rank_by):
         remedy = (
-            "`bootstrap`" if wanted.compared in DEFAULT_METRICS else f"`rank_by` {wanted.compared}"
+            "`bootstrap`"
+            if wanted.compared in default_metrics()
+            else f"`rank_by` {wanted.compared}"
         )
-    elif end in ("low", "high") and metric in DEFAULT_METRICS and metric not in tested:
+    elif end in ("low", "high") and metric in default_metrics() and metric not in tested:
         remedy = "`bootstrap`"
-    elif wanted.column in OPTIONAL_METRICS and wanted.column not in options["metrics"]:
+    elif wanted.column in optional_metrics() and wanted.column not in options["metrics"]:
         remedy = f"`metrics` {wanted.column}"
     if remedy:
         raise InputError(f"The requirement {quoted(wanted.text)} needs a run with {remedy}.")
@@ -90,7 +95,7 @@ def values_of(wanted: Requirement, result: Readable) -> dict[str, dict[str | Non
 
 
 def _value(row: Mapping[str, Any], column: str, is_carried: bool) -> Value:
-    if column in INTERVALS and row[column] is not None:
+    if column in interval_columns() and row[column] is not None:
         metric = column.rpartition("_")[0]
         if row[f"{metric}_high"] - row[f"{metric}_low"] < ROUNDING:  # The first release kept these.
             return Value(None, NO_WIDTH)
@@ -102,7 +107,7 @@ def options_that_define(wanted: Requirement) -> list[str]:
     """With another value of any of these, the quantity is another quantity."""
     rule, metric = wanted.at and wanted.at.kind, wanted.compared or wanted.column
     applies = {
-        "max_fpr": metric.startswith("partial_auc"),
+        "max_fpr": metric in metrics_needing(Sum.PARTIAL_AREA),
         "beta": metric == "f_beta" or rule == "max_f_beta",
         "costs": rule == "min_cost",
     }
@@ -114,7 +119,7 @@ def options_that_bear_on(wanted: Requirement) -> list[str]:
     applies = {
         **dict.fromkeys(("label", "positive", "scores", "weight", "where"), True),
         "thresholds_from": bool(wanted.at),
-        "logits": (wanted.compared or wanted.column) in CALIBRATION_METRICS,
+        "logits": (wanted.compared or wanted.column) in metrics_needing(Calibration),
         "confidence": wanted.column.endswith(("_low", "_high")),
         "baseline": bool(wanted.compared),
     }

@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, quoted, suggestion
-from ...metrics.intervals import INTERVALS
-from ...metrics.schema import COUNTS, DIFFERENCES, RATES
-from ...options import DEFAULT_METRICS, OPTIONAL_METRICS
+from ...metrics.declarations import METRICS, default_metrics
+from ...metrics.schema import COUNTS, DIFFERENCES, RATES, interval_columns
 from ...rules import Rule, parse_number, parse_rule
 
 MAX_LENGTH = 1000
-MODEL_COLUMNS = (*DEFAULT_METRICS, *OPTIONAL_METRICS, *INTERVALS, "rows", "positives", "negatives")
 POINT_COLUMNS = (*RATES, *COUNTS, "threshold")
 OPERATORS: dict[str, Callable[[float, float], bool]] = {
     ">=": operator.ge,
@@ -66,16 +64,17 @@ class Requirement:
 def _quantity(quantity: str, text: str) -> tuple[str, Rule | None, str | None]:
     name, at, rule = (part.strip() for part in quantity.partition("@"))
     metric, _, column = name.rpartition(".")
+    model_columns = (*METRICS, *interval_columns(), "rows", "positives", "negatives")
     if at and name in POINT_COLUMNS:
         return name, parse_rule(rule), None
-    if not at and name in MODEL_COLUMNS:
+    if not at and name in model_columns:
         return name, None, None
-    if not at and column in DIFFERENCES and metric in ("", *DEFAULT_METRICS, *OPTIONAL_METRICS):
+    if not at and column in DIFFERENCES and metric in ("", *METRICS):
         return column, None, metric or "roc_auc"
     if name in POINT_COLUMNS:
         raise InputError(f"In {quoted(text)}: say where, as in {name}@0.5 or {name}@max_f1.")
-    differences = [f"{metric}.{column}" for metric in DEFAULT_METRICS for column in DIFFERENCES]
-    known = POINT_COLUMNS if at else (*MODEL_COLUMNS, *differences)
+    differences = [f"{metric}.{column}" for metric in default_metrics() for column in DIFFERENCES]
+    known = POINT_COLUMNS if at else (*model_columns, *differences)
     raise InputError(
         f"In {quoted(text)}: {quoted(name)} is unknown here. {suggestion(name, known)}"
     )

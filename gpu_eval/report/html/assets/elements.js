@@ -4,22 +4,9 @@ const MISSING = "–";
 const MOST_TABLE_ROWS = 500;
 const SCALED_ROWS = 20; // Intervals are drawn to fit these, or the worst model would dwarf them.
 const MOST_NOTES = 5;
-const TITLES = {
-  roc_auc: "ROC-AUC",
-  average_precision: "Average precision",
-  pr_auc: "PR-AUC",
-  pr_auc_trapezoid: "PR-AUC, trapezoid",
-  partial_auc: "Partial AUC",
-  partial_auc_raw: "Partial AUC, raw",
-  ks: "KS",
-  log_loss: "Log loss",
-  brier: "Brier",
-  ece: "ECE",
-  calibration_ratio: "Calibration ratio",
-};
 
 const find = (selector) => document.querySelector(selector);
-const titleOf = (metric) => TITLES[metric] ?? metric;
+const titleOf = (metric) => report.titles[metric];
 const clamped = (share) => Math.min(Math.max(share, 0), 1);
 const isKnown = (value) => value != null && !Number.isNaN(value);
 

@@ -1,0 +1,102 @@
+"""What a backend is asked about a batch of scores."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arrays import Array
+from .rows import Rows
+
+
+class Sum(IntEnum):
+    """A sum over a segment's tie groups; `formulas.py` gives each one's term.
+
+    The sweep always takes those before TRAPEZOID together, and the rest only on request.
+    """
+
+    MISORDERED = 0
+    PRECISION = 1
+    PR_AREA = 2
+    POSITIVE_SQUARES = 3
+    NEGATIVE_SQUARES = 4
+    TRAPEZOID = 5
+    PARTIAL_AREA = 6
+
+
+BOOTSTRAP_SUMS = 3  # A replicate keeps only the first three.
+
+
+class Goal(IntEnum):
+    """A way to value a point of the curve. The comments name the parameters of its `Objective`."""
+
+    F_SCORE = 0  # a: beta squared
+    GAIN = 1  # a: worth of a true positive; b: cost of a false one
+    YOUDEN = 2
+    TOP_LEFT = 3
+    CLASS_GAP = 4
+    FPR_AT_MOST = 5  # a: the bound, as for the next two
+    PRECISION_AT_LEAST = 6
+    RECALL_AT_LEAST = 7
+
+
+class Objective(NamedTuple):
+    """Something to maximise over the thresholds; among equals, the highest threshold wins."""
+
+    goal: Goal
+    a: float = 0.0
+    b: float = 0.0
+
+
+class Window(NamedTuple):
+    """Places a range of keys within its column. Each pair is (positives, negatives)."""
+
+    above: tuple[float, float]
+    totals: tuple[float, float]
+
+
+class Baseline(NamedTuple):
+    """One model, held where the backend computes, for others on equal rows to be compared with."""
+
+    rises: Any  # `curves.Rises`
+    negatives: float  # Their total weight.
+    placements: Any  # See `pairing.py`; None unless the comparison is paired.
+
+
+def _nothing() -> Array:
+    return np.empty(0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query:
+    """Everything that is wanted of a batch. What is not asked for is not computed."""
+
+    sums: frozenset[Sum] = frozenset()
+    max_fpr: float = 1.0  # The bound of PARTIAL_AREA.
+    objectives: tuple[Objective, ...] = ()
+    # Each of the next four asks for points of the curve.
+    cutoffs: Array | None = None  # (models, n) uint64: the last point at or before each key.
+    budgets: Array = field(default_factory=_nothing)  # The last with tp + fp within each.
+    tp_levels: Array = field(default_factory=_nothing)  # The first to reach each; ascending.
+    fp_levels: Array = field(default_factory=_nothing)
+    whole_curve: bool = False
+    calibration: bool = False
+    logits: bool = False
+    replicates: int = 0
+    seed: int = 0
+    baseline: Baseline | None = None
+    paired: bool = False  # Add DeLong's paired sums to the comparison with it.
+    window: Window | None = None
+    sorted_rows: bool = False  # Return `Summary.sorted_keys` and their weights.
+
+    @property
+    def sum_count(self) -> int:
+        """How many of the sums the sweep takes; 0 if there need be no sweep."""
+        if not self.sums and not self.objectives:
+            return 0
+        return len(Sum) if max(self.sums, default=0) >= Sum.TRAPEZOID else int(Sum.TRAPEZOID)
+
+    def needs_order(self, rows: Rows) -> bool:
+        """Whether sorted keys must be traced back to their rows."""
+        return rows.weights is not None or self.paired or self.replicates > 0

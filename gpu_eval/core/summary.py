@@ -1,0 +1,140 @@
+"""What a backend answers: counts and sums, from which every reported number is derived.
+
+Counts travel as float64, which is exact up to 2^53 rows, so weighted and plain runs share every
+formula. Every array has a row for each segment, model by model.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Array
+from .keys import KeyCodec
+from .query import Goal, Query, Sum
+
+CALIBRATION_BINS = 15
+
+# A point of a curve. `value` is its objective, and minus infinity where there is no such point.
+POINT = np.dtype([("key", "u8"), ("tp", "f8"), ("fp", "f8"), ("value", "f8")])
+NO_POINT = (0, 0.0, 0.0, -np.inf)
+
+
+def as_points(keys: Array, tp: Array, fp: Array) -> Array:
+    points = np.zeros(keys.size, POINT)
+    points["key"], points["tp"], points["fp"] = keys, tp, fp
+    return points
+
+
+def exists(points: Array) -> Array:
+    """Which of the points were found."""
+    return points["value"] > -np.inf
+
+
+class Calibration(NamedTuple):
+    """Sums that judge scores as probabilities. The first four are (segments, bins)."""
+
+    rows: Array
+    weight: Array
+    predicted: Array  # The weighted probabilities.
+    observed: Array  # The positives' weight.
+    log_loss: Array
+    squared_error: Array
+
+    @classmethod
+    def of_parts(cls, sums: Array) -> "Calibration":
+        """From a row for each part: rows, weight and predicted by bin, then the two losses."""
+        by_class = sums.reshape(-1, 2, 3 * CALIBRATION_BINS + 2)
+        *by_bin, losses = np.split(by_class, CALIBRATION_BINS * np.arange(1, 4), axis=2)
+        with np.errstate(invalid="ignore"):  # Infinite scores are no probabilities.
+            rows, weight, predicted = (values.sum(axis=1) for values in by_bin)
+            return cls(rows, weight, predicted, by_bin[1][:, 0], *losses.sum(axis=1).T)
+
+
+class Replicates(NamedTuple):
+    """The bootstrap's sums and class totals, as (segments, replicates). Read like a `Summary`."""
+
+    sums: Array  # The first few, along a last axis.
+    positives: Array
+    negatives: Array
+
+    def sum(self, which: Sum) -> Array:
+        return self.sums[..., which]
+
+
+class Dominance(NamedTuple):
+    """How each model's ROC curve lies against the baseline's."""
+
+    above: Array  # Whether it is anywhere higher...
+    below: Array  # ...and anywhere lower.
+    crossings: Array
+    crossing_fprs: Array  # (models, LISTED_CROSSINGS), with NaN after the last.
+
+
+@dataclass
+class Summary:
+    """The answer to a query."""
+
+    query: Query
+    sums: Array
+    ends: Array  # The first and the last point.
+    best: Array  # A point for each objective.
+    cutoffs: Array
+    budgets: Array
+    levels: Array  # For `tp_levels`, then `fp_levels`.
+    curves: list[Array] = field(default_factory=list)  # Whole, as points.
+    calibration: Calibration = field(init=False)  # This and the next four exist if asked for.
+    replicates: Replicates = field(init=False)
+    dominance: Dominance = field(init=False)
+    paired_squares: Array = field(init=False)  # (segments, class)
+    sorted_keys: Array = field(init=False)  # Part by part; valid until the backend's next call.
+    sorted_weights: Array | None = None
+
+    @classmethod
+    def blank(cls, segments: int, query: Query) -> "Summary":
+        def points(count: int) -> Array:
+            found = np.zeros((segments, count), POINT)
+            found["value"] = -np.inf
+            return found
+
+        return cls(
+            query=query,
+            sums=np.zeros((segments, query.sum_count)),
+            ends=points(2),
+            best=points(len(query.objectives)),
+            cutoffs=points(0 if query.cutoffs is None else query.cutoffs.shape[1]),
+            budgets=points(query.budgets.size),
+            levels=points(query.tp_levels.size + query.fp_levels.size),
+        )
+
+    @property
+    def first(self) -> Array:
+        """The point at the highest score."""
+        return self.ends[:, 0]
+
+    @property
+    def last(self) -> Array:
+        """The point at the lowest score, where every row is flagged."""
+        return self.ends[:, 1]
+
+    @property
+    def positives(self) -> Array:
+        return self.last["tp"]
+
+    @property
+    def negatives(self) -> Array:
+        return self.last["fp"]
+
+    def sum(self, which: Sum) -> Array:
+        if which not in self.query.sums:
+            raise LookupError(f"{which!r} was not asked for. Add it to the metric's `needs`.")
+        return self.sums[:, which]
+
+    def best_for(self, goal: Goal) -> Array:
+        """The best point for a goal that takes no parameters."""
+        return self.best[:, [objective.goal for objective in self.query.objectives].index(goal)]
+
+    def holds_nan(self, codec: KeyCodec) -> Array:
+        """For each segment. NaNs sort to the ends, so the backend need not look for them."""
+        first, last = (np.isnan(codec.decode(self.ends["key"])) & exists(self.ends)).T
+        return first | last

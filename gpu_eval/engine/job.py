@@ -1,0 +1,56 @@
+"""A run's opened input, and the tasks that it is cut into."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import InputError
+from ..options import Options
+from ..sources.dataset import Dataset
+from ..sources.layouts.opening import open_dataset
+from ..sources.workspace import Workspace
+from .memory import machine, plan
+from .thresholds import GivenThresholds
+
+
+@dataclass(frozen=True)
+class Task:
+    """Some models for one worker to take on."""
+
+    models: tuple[str, ...]
+    evaluate: bool = True  # False if only the comparison is wanted.
+    baseline: str | None = None  # The model to pair them with.
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every stage of a run works from. Each process of a cluster opens its own."""
+
+    options: Options
+    given_thresholds: GivenThresholds | None
+    workspace: Workspace
+    dataset: Dataset
+
+    @classmethod
+    def open(cls, data: Any, options: Options, given_thresholds: GivenThresholds | None) -> "Job":
+        workspace = _make_workspace(options)
+        return cls(options, given_thresholds, workspace, open_dataset(data, options, workspace))
+
+    @property
+    def names(self) -> list[str]:
+        return [model.name for model in self.dataset.models]
+
+
+def _make_workspace(options: Options) -> Workspace:
+    limit = options.memory_limit or machine.default_memory_limit()
+    threads = plan.usable_threads(options.threads or machine.usable_cores(), limit)
+    if options.scratch:
+        try:
+            os.makedirs(options.scratch, exist_ok=True)
+            tempfile.TemporaryFile(dir=options.scratch).close()
+        except OSError as error:
+            raise InputError(
+                f"Cannot use {options.scratch} as `scratch`: {error.strerror}."
+            ) from None
+    return Workspace(limit, options.scratch, threads)

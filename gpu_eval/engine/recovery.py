@@ -1,0 +1,102 @@
+"""What surrounds `Evaluator.evaluate`: cutting tasks into batches, overlap, and trying again."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from ..errors import InputError
+from ..results.batch import BatchResults
+from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
+from .evaluator import Batch, Evaluator
+from .job import Task
+
+_RECOVERABLE = InputError, MissingScores, MemoryError
+
+
+def work_through(evaluator: Evaluator, tasks: Iterable[Task]) -> Iterator[BatchResults]:
+    """A device gets the next batch before we wait for the last, so that it is never idle."""
+    on_device: list[Batch] = []  # At most one, so that no more than two are ever in its memory.
+    for task in tasks:
+        batches, errors = _open(evaluator, task)
+        yield BatchResults(errors=errors)
+        for batch in batches:
+            due, on_device = on_device, []
+            (on_device if _start_early(evaluator, batch) else due).append(batch)
+            yield from _evaluate_each(evaluator, due)
+    yield from _evaluate_each(evaluator, on_device)
+
+
+def _open(evaluator: Evaluator, task: Task) -> tuple[list[Batch], dict[str, str]]:
+    """The task's batches, and the errors of the models that cannot be opened."""
+    alike: dict[object, dict[str, ScoreColumn]] = defaultdict(dict)
+    errors = {}
+    for name in task.models:
+        try:
+            column = evaluator.models[name].open()
+            alike[column.truth, column.dtype][name] = column
+        except InputError as error:
+            errors[name] = str(error)
+    groups = (Batch(list(group), list(group.values()), task) for group in alike.values())
+    return [batch for group in groups for batch in _fitted(evaluator, group)], errors
+
+
+def _part(batch: Batch, models: Sequence[int]) -> Batch:
+    return Batch([batch.names[m] for m in models], [batch.columns[m] for m in models], batch.task)
+
+
+def _fitted(evaluator: Evaluator, batch: Batch) -> list[Batch]:
+    """Cut to what fits in memory now."""
+    size, models = (
+        max(evaluator.summariser.models_that_fit(batch.columns[0]), 1),
+        range(len(batch.names)),
+    )
+    return [_part(batch, models[start : start + size]) for start in models[::size]]
+
+
+def _start_early(evaluator: Evaluator, batch: Batch) -> bool:
+    if evaluator.summariser.works_in_background(batch.columns[0]):
+        with suppress(*_RECOVERABLE):  # Evaluating it will meet the error again, if it lasts.
+            evaluator.summariser.start_early(ScoreBatch(batch.columns), evaluator.query(batch))
+            return True
+    return False
+
+
+def _evaluate_each(evaluator: Evaluator, batches: Iterable[Batch]) -> Iterator[BatchResults]:
+    """Keeps each failure to the model that caused it."""
+    for batch in batches:
+        try:
+            results = evaluator.evaluate(batch)
+        except _RECOVERABLE as error:
+            problem = error.with_traceback(None)  # Its frames hold the batch's memory.
+        else:
+            yield results
+            continue
+        try:
+            retries = _retries(evaluator, batch, problem)
+        except InputError as error:
+            yield BatchResults(errors={batch.names[0]: str(error)})
+        else:
+            yield from _evaluate_each(
+                evaluator, (b for r in retries for b in _fitted(evaluator, r))
+            )
+
+
+def _retries(evaluator: Evaluator, batch: Batch, problem: Exception) -> list[Batch]:
+    """What to try in the batch's place. Raises for a single model that is beyond help."""
+    models = range(len(batch.names))
+    if isinstance(problem, MemoryError):
+        evaluator.summariser.shrink(batch.columns)
+        return [batch]
+    if len(models) > 1:
+        if isinstance(problem, MissingScores) and problem.models:
+            parts = [[m for m in models if m not in problem.models], *([m] for m in problem.models)]
+        else:  # Halve until the model at fault stands alone.
+            parts = [[*models[: len(models) // 2]], [*models[len(models) // 2 :]]]
+        return [_part(batch, part) for part in parts if part]
+    if not isinstance(problem, MissingScores):
+        raise problem
+    (column,), job = batch.columns, evaluator.job
+    complete = column.without_missing(job.options.missing == "drop", job.workspace)
+    if complete is column:
+        raise InputError(f"{column.table.name} changed while it was read.")
+    return [Batch(batch.names, [complete], batch.task)]

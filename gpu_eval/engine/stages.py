@@ -1,0 +1,77 @@
+"""Handing out tasks until every model is evaluated, and paired with the baseline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..results.batch import BatchResults
+from ..results.leaderboard import ranking
+from ..results.resume import Fingerprints, ResumeCache
+from .executors import Executor
+from .job import Job, Task
+from .progress import Progress
+from .resuming import pair_fingerprints
+
+
+@dataclass
+class Stages:
+    """Collects a run's results, from the cache where it has them and else from an executor."""
+
+    job: Job
+    progress: Progress
+    cache: ResumeCache | None
+    fingerprints: Fingerprints
+    results: BatchResults = field(default_factory=BatchResults)
+    pairings: BatchResults = field(default_factory=BatchResults)
+
+    def reuse(self) -> None:
+        if self.cache:
+            self.results = BatchResults.join(self.cache.find(self.fingerprints))
+
+    def complete(self, executor: Executor, baseline: str | None) -> str | None:
+        """Returns the baseline's name. A named one is paired with in the same pass."""
+        if baseline is not None and baseline not in self.results.finished:
+            self._work(executor, "Evaluating the baseline", Task((baseline,)))
+        finished = self.results.finished
+        missing = tuple(name for name in self.job.names if name not in finished)
+        usable = None if baseline in self.results.errors else baseline
+        self._work(executor, "Evaluating", Task(missing, baseline=usable))
+        if self.job.options.baseline == "best":
+            baseline = usable = self._best()
+        if usable is not None:
+            if self.cache:
+                pairs = pair_fingerprints(self.fingerprints, usable)
+                unknown = {name: pairs[name] for name in self._unpaired(usable) if name in pairs}
+                self.pairings = BatchResults.join([self.pairings, *self.cache.find(unknown)])
+            task = Task(tuple(self._unpaired(usable)), evaluate=False, baseline=usable)
+            self._work(executor, "Comparing", task)
+        return baseline
+
+    def _best(self) -> str | None:
+        metric = self.job.options.rank_by
+        for best in ranking(self.results, metric)[:1].tolist():
+            if self.results["metrics"][metric][best].is_valid:
+                return self.results.names[best]
+        return None
+
+    def _unpaired(self, baseline: str) -> Sequence[str]:
+        paired = {baseline, *self.pairings.names}
+        return [name for name in self.results.names if name not in paired]
+
+    def _work(self, executor: Executor, stage: str, whole: Task) -> None:
+        names, size, baseline = whole.models, executor.batch_models, whole.baseline
+        tasks = [
+            Task(names[at : at + size], whole.evaluate, baseline)
+            for at in range(0, len(names), size)
+        ]
+        passes = 2 if whole.evaluate and self.job.options.by else 1
+        self.progress.begin(stage, len(names), len(names) * self.job.dataset.rows * passes)
+        pairs = {} if baseline is None else pair_fingerprints(self.fingerprints, baseline)
+        results, pairings = [self.results], [self.pairings]
+        for batch in executor.execute(tasks):
+            results.append(batch.only(kind for kind in batch.tables if kind != "pairings"))
+            pairings.append(batch.only(["pairings"]))
+            if self.cache:
+                self.cache.add(results[-1], self.fingerprints)
+                self.cache.add(pairings[-1], pairs)
+            self.progress.finish(len(batch.finished))
+        self.results, self.pairings = BatchResults.join(results), BatchResults.join(pairings)

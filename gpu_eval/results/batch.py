@@ -1,0 +1,54 @@
+"""The results of some models, as they travel from a worker to the leaderboard."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from ..core.arrays import Array
+from ..metrics.sheet import ModelRows
+
+
+@dataclass(frozen=True)
+class BatchResults:
+    """Whole tables for many models, never an object for each. Failed models have only an error."""
+
+    names: Sequence[str] = ()
+    tables: dict[str, ModelRows] = field(default_factory=dict)  # In the order of `names`.
+    errors: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def join(cls, parts: Iterable["BatchResults"]) -> "BatchResults":
+        """A model that failed in any part counts as failed."""
+        parts = list(parts)
+        errors = {name: error for part in parts for name, error in part.errors.items()}
+        parts = [part for part in parts if part.names]
+        names = [name for part in parts for name in part.names]
+        kinds = parts[0].tables if parts else ()
+        tables = {kind: ModelRows.join([part.tables[kind] for part in parts]) for kind in kinds}
+        return cls(names, tables, errors).without(errors)
+
+    def __getitem__(self, kind: str) -> pa.Table:
+        return self.tables[kind].table
+
+    @property
+    def finished(self) -> set[str]:
+        return {*self.names, *self.errors}
+
+    def of_models(self, models: Array) -> "BatchResults":
+        """Those with these numbers, in that order."""
+        tables = {kind: rows.of_models(models) for kind, rows in self.tables.items()}
+        return BatchResults([self.names[at] for at in models.tolist()], tables, self.errors)
+
+    def named(self, names: Sequence[str]) -> "BatchResults":
+        numbers = dict(zip(self.names, range(len(self.names)), strict=True))
+        return self.of_models(np.array([numbers[name] for name in names], int))
+
+    def without(self, names: Collection[str]) -> "BatchResults":
+        return self.named([name for name in self.names if name not in names]) if names else self
+
+    def only(self, kinds: Iterable[str]) -> "BatchResults":
+        """With those of the tables alone, and no models if it has none of them."""
+        tables = {kind: self.tables[kind] for kind in kinds if kind in self.tables}
+        return BatchResults(self.names if tables else (), tables, self.errors)

@@ -1,0 +1,112 @@
+"""All models' results as the tables of a `Result`, best model first."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrow import floats, from_numpy, rows_of
+from ..core.arrays import Array
+from ..metrics.comparisons import Contenders, compare, unpaired
+from ..metrics.declarations import goodness
+from ..metrics.schema import model_schema, schemas
+from ..metrics.sheet import ModelRows, Sheet
+from ..names import natural_key
+from ..options import Options
+from ..text import slice_label
+from .batch import BatchResults
+
+
+def ranking(results: BatchResults, metric: str) -> Array:
+    """The models' numbers: best first, equals by name, and those without a value last."""
+    if not results.names:
+        return np.empty(0, int)
+    badness = -goodness(floats(results["metrics"][metric]), metric)
+    order = np.arange(badness.size)
+    if np.unique(badness).size < badness.size:
+        order = np.array(
+            sorted(order.tolist(), key=lambda model: natural_key(results.names[model]))
+        )
+    return order[badness[order].argsort(kind="stable")]
+
+
+def result_tables(
+    ranked: BatchResults,
+    pairings: BatchResults,
+    baseline: str | None,
+    by: Sequence[str],
+    options: Options,
+) -> dict[str, pa.Table]:
+    """`by` names the slices' columns as the input does. Failed models come last, by name."""
+    sliced = ranked["slices"].schema if "slices" in ranked.tables else None
+    values = [(name, pa.null()) for name in options.by] if sliced is None else list(sliced)
+    schema = schemas(options, pa.schema(values[: len(by)]))
+    tables = {
+        name: ranked[name] if name in ranked.tables else Sheet(0).table(schema[name])
+        for name in schema
+    }
+    failed = sorted(ranked.errors, key=natural_key)
+    failures = Sheet(len(failed), model=failed, error=[ranked.errors[name] for name in failed])
+    failures.note(True, "the model failed")
+    evaluated = [ranked["metrics"]] if ranked.names else []
+    metrics = pa.concat_tables([*evaluated, failures.table(model_schema(options))])
+
+    sheet = Sheet(len(metrics), **dict(zip(metrics.column_names, metrics.columns, strict=True)))
+    sheet.note_each(metrics["notes"].to_pylist())
+    if sliced is not None:
+        _add_worst_slice(sheet, ranked.tables["slices"], by, options.rank_by, len(failed))
+    if baseline is not None:
+        models = _contenders(metrics, ranked, pairings, baseline)
+        tables["comparisons"] = compare(models, options, schema["comparisons"])
+        if options.baseline == "best":
+            _add_ties(sheet, tables["comparisons"], len(failed), options)
+    tables["metrics"] = sheet.table(schema["metrics"])
+    # Curves can be huge, so they are never copied.
+    return {name: t if name == "curves" else t.combine_chunks() for name, t in tables.items()}
+
+
+def _contenders(
+    metrics: pa.Table, ranked: BatchResults, pairings: BatchResults, baseline: str
+) -> Contenders:
+    place, count = metrics["model"].to_pylist().index(baseline), len(ranked.names)
+    order = np.append(place, np.delete(np.arange(len(metrics)), place))
+    others = [name for name in ranked.names if name != baseline]
+    is_testable, replicates = np.zeros(len(metrics), bool), None
+    if baseline in ranked.errors or not others:
+        paired = unpaired(len(others), "the baseline failed")
+    else:
+        paired = pairings.named(others)["pairings"]
+        is_testable[:count] = floats(ranked["details"]["is_testable"]) == 1
+        if "replicates" in ranked.tables:
+            replicates = ranked.tables["replicates"].of_models(order[:count]).table
+    paired = pa.concat_tables([paired, unpaired(order.size - 1 - len(others), "the model failed")])
+    return Contenders(metrics.take(from_numpy(order)), paired, is_testable[order], replicates)
+
+
+def _add_worst_slice(
+    sheet: Sheet, slices: ModelRows, by: Sequence[str], metric: str, failed: int
+) -> None:
+    values = floats(slices.table[metric])
+    # NaN sorts last, so each model's stretch of this order starts with its worst slice.
+    models = np.repeat(np.arange(slices.counts.size), slices.counts)
+    worst = np.lexsort((goodness(values, metric), models))[slices.starts]
+    named = slices.table.select(range(len(by))).rename_columns(by).take(from_numpy(worst))
+    has_none = np.isnan(values[worst])
+    labels = np.where(has_none, np.array(None), [*map(slice_label, rows_of(named))])
+    sheet.add(worst_slice=[*labels, *[None] * failed])
+    sheet.add(worst_slice_value=np.append(values[worst], [np.nan] * failed))
+    sheet.note(np.pad(has_none, (0, failed)), f"no slice has a {metric}")
+
+
+def _add_ties(sheet: Sheet, comparisons: pa.Table, failed: int, options: Options) -> None:
+    """Marks the models that the Holm-adjusted test cannot tell from the best, which is first."""
+    tests = comparisons.filter(
+        from_numpy(np.array(comparisons["metric"].to_pylist()) == options.rank_by)
+    )
+    p_values = np.append(1, floats(tests["p_adjusted"]))
+    is_tested = ~np.isnan(p_values)
+    is_tested[0] = is_tested[1:].any() or not len(tests)  # Alone, its mark would claim a win.
+    sheet.add(tied_with_best=from_numpy(p_values >= 1 - options.confidence, is_tested))
+    reasons = [None, *(f"not tested against the best: {n}" for n in tests["notes"].to_pylist())]
+    is_explained = is_tested | (np.arange(is_tested.size) >= is_tested.size - failed)
+    sheet.note_each(np.where(is_explained, np.array(None), np.array(reasons, object)))

@@ -61,12 +61,12 @@ class CpuBackend:
             found = [replicate_sums(s, rows, query, self._tools) for s in batch.segments()]
             summary.replicates = Replicates(*map(np.array, zip(*found, strict=True)))
         if baseline := query.baseline:
-            pairing.compare(batch, baseline, summary, rows.weights is not None, self._tools)
+            pairing.compare(batch, rows, baseline, summary, self._tools)
         return lambda: summary
 
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:
-        batch = self._sort(rows, scores, Query(whole_curve=True, paired=paired))
-        return pairing.baseline_of(batch, paired, self._tools)
+        batch = self._sort(rows, scores, Query(sorted_rows=True, paired=paired))
+        return pairing.baseline_of(batch, rows, paired, self._tools)
 
     def close(self) -> None:
         self._tools.close()
@@ -74,7 +74,8 @@ class CpuBackend:
     def _sort(self, rows: Rows, scores: Scores, query: Query) -> SortedBatch:
         """By the cheapest exact way. The answer is valid until the next call reuses its buffers."""
         tools, ordered = self._tools, query.needs_order(rows)
-        needs_rows = ordered or query.calibration or query.sorted_rows or rows.slices is not None
+        needs_rows = ordered or query.calibration or query.sorted_rows or bool(query.baseline)
+        needs_rows = needs_rows or rows.slices is not None
         long = scores.models == 1 and len(rows) >= SHORTCUT_ROWS
         loops = tools.compiled if long and not needs_rows else None
         pieces = tallied(rows, scores, tools, loops) if loops else scores.pieces()

@@ -93,6 +93,14 @@ def locate(haystack: Array, needles: Array) -> tuple[Array, Array]:
     return before, through
 
 
+@_loop()
+def locate_rows(keys: Array, before: Array, through: Array) -> None:
+    """As `standings.find_standings`."""
+    split = before.shape[1]
+    for model in range(len(keys)):
+        before[model], through[model] = locate(keys[model, split:], keys[model, :split])
+
+
 @_loop(inline="always")
 def _count(cumulative: Array, above: float, at: Array, out: Array) -> None:
     if cumulative.size:
@@ -218,16 +226,6 @@ def gather(values: Array, order: Array) -> Array:
         _prefetch(values, order[min(i + PREFETCH_DISTANCE, order.size - 1)])
         taken[i] = values[index(order[i])]
     return taken
-
-
-@_loop()
-def squared_differences(before: Array, through: Array, baseline: Array, order: Array) -> float:
-    """The sum of `(before + through - baseline.take(order)) ** 2`."""
-    theirs, squares = gather(baseline, order), np.empty(order.size)
-    for i in range(order.size):
-        difference = float(before[i] + through[i]) - float(theirs[i])
-        squares[i] = difference * difference
-    return _add(squares)
 
 
 @_loop()

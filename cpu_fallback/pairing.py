@@ -1,76 +1,87 @@
-"""DeLong's paired test: how each row's standing among the other class differs between models."""
+"""Models against a baseline: whose curve is higher, and the sums of DeLong's paired test.
 
-from collections.abc import Callable
+A row's placement is the other class's rows above it, doubled, plus those tied with it.
+"""
 
 import numpy as np
 
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.curves import Rises, dominance
-from gpu_eval.core.parts import Segment
 from gpu_eval.core.query import Baseline
-from gpu_eval.core.summary import Summary
-from gpu_eval.core.threads import blocks
+from gpu_eval.core.rows import Rows
+from gpu_eval.core.summary import Dominance, Summary
+from gpu_eval.core.threads import BLOCK, blocks
 
+from .groups import groups_of_long, groups_of_short
 from .sorted_batch import SortedBatch
 from .toolkit import Toolkit
 
 
-def _rises(batch: SortedBatch, tools: Toolkit) -> Rises:
-    return Rises(*map(np.concatenate, zip(*map(Rises.of, batch.segments()), strict=True)))
+def _rises(batch: SortedBatch, rows: Rows, models: slice, tools: Toolkit) -> Rises:
+    keys = batch.keys.reshape(len(batch), -1)[models, : rows.offsets[1]]
+    if len(keys) == 1 and not batch.standings:
+        groups = groups_of_long(batch.segment(models.start), slice(0, keys.size), tools)
+    else:
+        groups = groups_of_short(batch, np.arange(len(batch))[models])
+    if groups.keys.size == keys.size:
+        return Rises(*(counts.reshape(keys.shape) for counts in groups.counts))
+    is_first = np.ones(keys.shape, bool)
+    is_first[:, 1:] = keys[:, 1:] != keys[:, :-1]
+    sizes = np.diff(np.flatnonzero(is_first), append=keys.size)
+    return Rises(*(np.repeat(counts, sizes).reshape(keys.shape) for counts in groups.counts))
 
 
-def baseline_of(batch: SortedBatch, paired: bool, tools: Toolkit) -> Baseline:
-    placed = placements(batch.segment(0), tools) if paired else None
-    return Baseline(_rises(batch, tools), float(batch.totals[1, 0]), placed)
+def _placements(rises: Rises, rows: Rows) -> tuple[Array, Array]:
+    """Of the sorted positives and of the sorted negatives, each as (models, rows). Unweighted."""
+    models, positives = rises.tp.shape
+    # Down the negatives, placements rise by one where a positive's ties begin, and where they end.
+    steps = np.zeros((models, 2 * positives + 2), np.uint32)
+    steps[:, 1:-1:2], steps[:, 2:-1:2], steps[:, -1] = rises.fp0, rises.fp, len(rows) - positives
+    of_positives = steps[:, 1:-1:2] + steps[:, 2:-1:2]
+    if (steps[:, 1:] < steps[:, :-1]).any():  # Tied positives repeat their pair of steps.
+        steps.sort(axis=1)
+    heights = np.tile(np.arange(2 * positives + 1, dtype=np.uint32), models)
+    return of_positives, np.repeat(heights, np.diff(steps).ravel()).reshape(models, -1)
+
+
+def _orders(batch: SortedBatch, rows: Rows, models: slice) -> list[Array]:
+    assert batch.order is not None
+    return np.split(batch.order.reshape(len(batch), -1)[models], rows.offsets[1:2], axis=1)
+
+
+def baseline_of(batch: SortedBatch, rows: Rows, paired: bool, tools: Toolkit) -> Baseline:
+    rises, placed = _rises(batch, rows, slice(0, 1), tools), None
+    if paired:
+        placed = np.empty(len(rows), np.uint32)  # In arranged order.
+        for order, own in zip(
+            _orders(batch, rows, slice(0, 1)), _placements(rises, rows), strict=True
+        ):
+            placed[order[0]] = own[0]
+    return Baseline(rises, float(batch.totals[1, 0]), placed)
+
+
+def _squared_differences(own: Array, order: Array, baseline: Array, tools: Toolkit) -> Array:
+    def add_up(block: slice) -> Array:
+        if tools.compiled and len(own) == 1:
+            theirs = tools.compiled.gather(baseline, order[0, block])
+        else:
+            theirs = baseline.take(order[:, block], mode="clip")
+        difference = np.subtract(own[:, block], theirs, dtype=np.float64)
+        return np.einsum("ij,ij->i", difference, difference)
+
+    return np.sum(tools.threads.map(add_up, blocks(own.shape[1])), axis=0)
 
 
 def compare(
-    batch: SortedBatch, baseline: Baseline, summary: Summary, is_weighted: bool, tools: Toolkit
+    batch: SortedBatch, rows: Rows, baseline: Baseline, summary: Summary, tools: Toolkit
 ) -> None:
-    summary.dominance = dominance(
-        _rises(batch, tools), baseline.rises, baseline.negatives, is_weighted
-    )
-    if summary.query.paired:
-        summary.paired_squares = np.array(
-            [paired_squares(s, baseline.placements, tools) for s in batch.segments()]
-        )
-
-
-def _each_block(
-    segment: Segment, tools: Toolkit, use: Callable[[Array, Array, Array], float]
-) -> list[float]:
-    """Call `use(rows, before, through)`, and add its results up by class.
-
-    A row's placement is `before + through`: the other class's rows above it, doubled, plus ties.
-    """
-
-    def visit(task: tuple[int, slice]) -> float:
-        side, block = task
-        part = segment[side]
-        assert part.order is not None
-        before, through = tools.locate(segment[1 - side].keys, part.keys[block])
-        return use(part.order[block], before, through)
-
-    tasks = [[(side, block) for block in blocks(segment[side].keys.size)] for side in (0, 1)]
-    return [sum(tools.threads.map(visit, side)) for side in tasks]
-
-
-def placements(segment: Segment, tools: Toolkit) -> Array:
-    """Every row's placement, in arranged order."""
-    placed = np.empty(sum(part.keys.size for part in segment), np.uint32)
-
-    def store(rows: Array, before: Array, through: Array) -> float:
-        placed[rows] = (before + through).astype(np.uint32)
-        return 0
-
-    _each_block(segment, tools, store)
-    return placed
-
-
-def paired_squares(segment: Segment, baseline: Array, tools: Toolkit) -> list[float]:
-    def squares(rows: Array, before: Array, through: Array) -> float:
-        if tools.compiled:
-            return tools.compiled.squared_differences(before, through, baseline, rows)
-        return float(np.square(before + through - baseline.take(rows), dtype=np.float64).sum())
-
-    return _each_block(segment, tools, squares)
+    """Fill in the summary's dominance, and its paired squares if they were asked for."""
+    found, summary.paired_squares = [], np.zeros((len(batch), 2))
+    for models in blocks(len(batch), max(min(BLOCK // rows.offsets[1], 8 * BLOCK // len(rows)), 1)):
+        rises = _rises(batch, rows, models, tools)
+        found.append(dominance(rises, baseline.rises, baseline.negatives, rows.weights is not None))
+        if summary.query.paired:
+            sides = zip(_placements(rises, rows), _orders(batch, rows, models), strict=True)
+            squares = [_squared_differences(*side, baseline.placements, tools) for side in sides]
+            summary.paired_squares[models] = np.transpose(squares)
+    summary.dominance = Dominance(*map(np.concatenate, zip(*found, strict=True)))

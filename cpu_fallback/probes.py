@@ -57,15 +57,34 @@ def _reach(batch: SortedBatch, side: int, levels: Array, out: Array) -> None:
         return
     start, stop = batch.span(side, batch.column)
     found = (levels > batch.above(side)) & (levels <= batch.count(side, batch.column, stop))
-    wanted = np.broadcast_to(levels - batch.above(side), found.shape)
+    wanted = levels - batch.above(side)
     if batch.cumulative is None:
         own = start + np.ceil(wanted).astype(np.int64)
     else:
         shift = 2 * batch.column + side
-        own = bisect(batch.cumulative, start + shift, stop + shift, wanted, False) - shift
+        each = np.broadcast_to(wanted, found.shape)
+        own = bisect(batch.cumulative, start + shift, stop - start, each, False) - shift
     own = own.clip(start, stop)
     keys = batch.keys.take(own - 1)
-    tied = np.nonzero(found & (own < stop) & (batch.keys.take(own, mode="clip") == keys))
-    own[tied] = bisect(batch.keys, own[tied], stop[tied[0], 0], keys[tied], through=True)
-    other = batch.through(1 - side, keys)
+    if batch.standings and batch.cumulative is None:
+        other = _other_class(batch.standings, side, own[0] - start[0])
+        other = other + batch.span(1 - side, batch.column)[0]
+    else:
+        other = batch.through(1 - side, keys)
+    tied = np.flatnonzero(found & (own < stop) & (batch.keys.take(own, mode="clip") == keys))
+    rest = stop.take(tied // levels.size) - own.take(tied)
+    own.put(tied, bisect(batch.keys, own.take(tied), rest, keys.take(tied), through=True))
     batch.fill(out, keys, [other, own] if side else [own, other], found)
+
+
+def _other_class(standings: tuple[Array, Array], side: int, counts: Array) -> Array:
+    """For each model, the other class's rows at or above this class's first `counts` rows."""
+    before, through = standings
+    if side == 0:
+        return through.take(counts - 1, axis=1)
+    # A positive counts from the first level that has more negatives than stand before it.
+    steps = np.diff(counts, prepend=0, append=counts[-1] + 1)
+    first_levels = np.repeat(np.arange(counts.size + 1), steps).take(before, mode="clip")
+    first_levels += (counts.size + 1) * np.arange(len(before))[:, None]
+    new = np.bincount(first_levels.ravel(), minlength=len(before) * (counts.size + 1))
+    return new.reshape(len(before), -1)[:, :-1].cumsum(axis=1)

@@ -12,27 +12,30 @@ from gpu_eval.core.query import Window
 FEW_SEGMENTS = 8  # Up to this many are searched one by one; more, all together by bisection.
 
 
-def bisect(values: Array, start: Array, stop: Array, needles: Array, through: bool) -> Array:
-    """`searchsorted` of each needle in its own `values[start:stop]`. The arguments broadcast.
+def bisect(values: Array, start: Array, sizes: Array | int, needles: Array, through: bool) -> Array:
+    """`searchsorted` of each needle in its own `values[start : start + size]`, as an index of all.
 
     A few long NumPy calls, unlike a call for each segment, leave the GIL to other threads.
     """
-    last = np.broadcast_to(start - 1, needles.shape).copy()  # Of those before the needle.
-    before, limit = np.less_equal if through else np.less, stop - 1
-    trial, step = np.empty_like(last), 1 << int(np.max(stop - start, initial=0)).bit_length()
-    while step := step // 2:
-        np.minimum(np.add(last, step, out=trial), limit, out=trial)
-        advance = before(values.take(trial), needles)
-        trial -= last
-        trial *= advance
-        last += trial
-    last += 1
-    return last
+    found, size = np.broadcast_to(start, needles.shape).copy(), int(np.max(sizes, initial=0))
+    stop = start + sizes if np.any(sizes < size) else None
+    while size:  # Each answer is at most `size` beyond `found`.
+        half = np.min_scalar_type(-size).type((size + 1) // 2)
+        middle = values[half - 1 :].take(found, mode="clip")
+        advance = middle <= needles if through else middle < needles
+        if stop is not None:
+            advance &= found + half <= stop
+        found += advance * half
+        size -= int(half)
+    return found
 
 
 @dataclass(frozen=True)
 class SortedBatch:
-    """Indexes count through the whole batch. A `side` is 0 for positives, 1 for negatives."""
+    """Every segment's keys, sorted part by part.
+
+    Indexes count through the whole batch. A `side` is 0 for positives, 1 for negatives.
+    """
 
     keys: Array
     bounds: Array  # Where each part starts, then where the last one ends.
@@ -40,6 +43,8 @@ class SortedBatch:
     cumulative: Array | None = None
     order: Array | None = None
     window: Window | None = None
+    # For short unsliced models: the negatives before each positive, and those before or on it.
+    standings: tuple[Array, Array] | None = None
 
     @classmethod
     def of_counted(cls, *parts: tuple[Array, Array]) -> "SortedBatch":
@@ -82,10 +87,10 @@ class SortedBatch:
     def through(self, side: int, keys: Array) -> Array:
         """For (segments, points) keys, the index after the last of the class at or before each."""
         start, stop = self.span(side, self.column)
-        if len(self) > FEW_SEGMENTS:
-            return bisect(self.keys, start, stop, keys, through=True)
-        rows = zip(start.ravel().tolist(), stop.ravel().tolist(), keys, strict=True)
-        return start + np.array([self.keys[a:b].searchsorted(row, "right") for a, b, row in rows])
+        if len(self) <= FEW_SEGMENTS:
+            rows = zip(start.ravel().tolist(), stop.ravel().tolist(), keys, strict=True)
+            return start + np.array([self.keys[a:b].searchsorted(k, "right") for a, b, k in rows])
+        return bisect(self.keys, start, stop - start, keys, through=True)
 
     def fill(self, points: Array, keys: Array, indexes: list[Array], found: Array) -> None:
         """Write (segments, points) of the curve, given each class's `through` of their keys."""

@@ -9,8 +9,10 @@ from gpu_eval.core.rows import Rows
 from gpu_eval.core.threads import blocks
 
 from .sorted_batch import SortedBatch
+from .standings import STRIDE, find_standings
 from .toolkit import Toolkit
 
+SHORT_COLUMN = 1 << 16  # Rows. Columns up to this long are searched and swept many at a time.
 SHARED_SORT_ROWS = 1 << 20  # Below this, threads cost more than they save.
 
 
@@ -19,12 +21,17 @@ def sort_batch(rows: Rows, keys: Array, ordered: bool, tools: Toolkit) -> Sorted
     parts = [slice(*bounds) for bounds in pairwise(rows.offsets.tolist())]
     starts = np.arange(0, keys.size, len(rows))[:, None] + rows.offsets[:-1]
     bounds = np.append(starts, keys.size)
+    order = cumulative = standings = None
     if not ordered:
         _sort_parts(keys, parts, tools)
-        return SortedBatch(keys.ravel(), bounds)
-    order, weights = _sort_with_order(keys, parts, tools), rows.arranged_weights
-    cumulative = None if weights is None else _accumulate(weights, order, parts, tools).ravel()
-    return SortedBatch(keys.ravel(), bounds, cumulative, order.ravel())
+    else:
+        order = _sort_with_order(keys, parts, tools).ravel()
+        if (weights := rows.arranged_weights) is not None:
+            cumulative = _accumulate(weights, order.reshape(keys.shape), parts, tools).ravel()
+    positives = int(rows.offsets[1])
+    if len(parts) == 2 and len(rows) <= SHORT_COLUMN and 0 < positives <= len(rows) - STRIDE:
+        standings = find_standings(keys, positives, tools)
+    return SortedBatch(keys.ravel(), bounds, cumulative, order, standings=standings)
 
 
 def _sort_parts(keys: Array, parts: list[slice], tools: Toolkit) -> None:

@@ -12,20 +12,13 @@ from gpu_eval.core.query import Goal, Objective, Query, Sum
 from gpu_eval.core.summary import POINT, Summary, exists
 from gpu_eval.core.threads import blocks
 
-from .locating import tie_groups
-from .sorted_batch import SortedBatch, bisect
+from .groups import Groups, groups_of_long, groups_of_short
+from .sorted_batch import SortedBatch
 from .toolkit import Toolkit
 
 SWEEP_BLOCK = 1 << 16  # Positives at a time: some ten float64 temporaries must stay in the cache.
 SPANS = 32  # Fewer and longer ones would leave little for the objectives to skip.
-SHORT_PART = 1 << 11  # Segments with no more positives than this are swept many at a time.
-
-
-class _Groups(NamedTuple):
-    keys: Array
-    counts: tuple[Array, ...]  # tp0, fp0, tp, fp
-    totals: tuple[Array | float, ...]  # Of the two classes, for each group or for all.
-    starts: Array  # Each segment's first group.
+SHORT_PART = 1 << 11  # Slices with no more positives than this are swept many at a time.
 
 
 class _Span(NamedTuple):
@@ -40,17 +33,18 @@ def sweep(batch: SortedBatch, query: Query, summary: Summary, tools: Toolkit) ->
     """Fill in the summary's sums and best points. Its ends must be there already."""
     _start_from_top_points(batch, query, summary)
     positives = np.diff(batch.bounds)[::2]
-    short = np.flatnonzero((positives > 0) & (positives <= SHORT_PART))
+    is_short = (positives <= SHORT_PART) | bool(batch.standings)
+    short = np.flatnonzero(is_short & (positives > 0))
     bundles = np.split(short, np.flatnonzero(np.diff(positives[short].cumsum() // SWEEP_BLOCK)) + 1)
     tasks: list[tuple[Array, _Span | None]] = [(bundle, None) for bundle in bundles if bundle.size]
-    for index in np.flatnonzero(positives > SHORT_PART).tolist():
+    for index in np.flatnonzero(~is_short).tolist():
         tasks += [(np.array([index]), span) for span in _spans(batch.segment(index), query)]
 
     def visit(task: tuple[Array, _Span | None]) -> tuple[Array, dict[int, Array]]:
         segments, span = task
         if span:
             return _sweep_span(span, query, tools)
-        groups = _groups_of_short(batch, segments)
+        groups = groups_of_short(batch, segments)
         return _sums(groups, query), {i: _best(groups, o) for i, o in enumerate(query.objectives)}
 
     # In order, so that sums do not depend on the threads, and the highest threshold wins a tie.
@@ -93,39 +87,15 @@ def _sweep_span(span: _Span, query: Query, tools: Toolkit) -> tuple[Array, dict[
         sums[0, : Sum.TRAPEZOID] = loops.sums(segment, rows.start, rows.stop)
         if query.sum_count == Sum.TRAPEZOID and not any(span.objectives):
             return sums, {}
-        keys, counts = loops.tie_groups(segment, rows.start, rows.stop)
-    else:
-        indexes = tie_groups(segment, rows.start, rows.stop)
-        keys = segment.positives.keys.take(indexes[0])
-        counts = tuple(part.count(index) for part, index in zip(segment * 2, indexes, strict=True))
-    if not keys.size:  # All within a tie that ends later.
+    groups = groups_of_long(segment, rows, tools)
+    if not groups.keys.size:  # All within a tie that ends later.
         return sums, {}
-    groups = _Groups(keys, counts, tuple(part.total for part in segment), np.zeros(1, np.intp))
     wanted = (column for column, promising in enumerate(span.objectives) if promising)
     best = {column: _best(groups, query.objectives[column]) for column in wanted}
     return sums + _sums(groups, query, optional_only=bool(loops)), best
 
 
-def _groups_of_short(batch: SortedBatch, segments: Array) -> _Groups:
-    start, stop = batch.span(0, segments)
-    ends = (stop - start).cumsum()
-    rows = np.arange(ends[-1]) + np.repeat(stop - ends, stop - start)
-    keys = batch.keys.take(rows)
-    is_last = np.append(keys[1:] != keys[:-1], True)
-    is_last[ends - 1] = True
-    last = np.flatnonzero(is_last)
-    starts = np.append(0, last.searchsorted(ends))
-    owner, keys = np.repeat(segments, np.diff(starts)), keys.take(last)
-    tp0, tp = rows.take(np.append(0, last[:-1] + 1)), rows.take(last) + 1
-    low, high = batch.span(1, owner)
-    fp0 = bisect(batch.keys, low, high, keys, through=False)
-    fp, tied = fp0.copy(), np.flatnonzero(batch.keys.take(fp0, mode="clip") == keys)
-    fp[tied] = bisect(batch.keys, fp0[tied], high[tied], keys[tied], through=True)
-    counts = tuple(batch.count(i % 2, owner, index) for i, index in enumerate((tp0, fp0, tp, fp)))
-    return _Groups(keys, counts, tuple(batch.totals.take(owner, axis=1)), starts[:-1])
-
-
-def _sums(groups: _Groups, query: Query, optional_only: bool = False) -> Array:
+def _sums(groups: Groups, query: Query, optional_only: bool = False) -> Array:
     (tp0, fp0, tp, fp), (positives, negatives) = groups.counts, groups.totals
     sums = np.zeros((groups.starts.size, query.sum_count))
     terms: list[Array] = []
@@ -141,7 +111,7 @@ def _sums(groups: _Groups, query: Query, optional_only: bool = False) -> Array:
     return sums
 
 
-def _best(groups: _Groups, objective: Objective) -> Array:
+def _best(groups: Groups, objective: Objective) -> Array:
     """For each segment, the first of its best points."""
     worth = formulas.objective(*objective, groups.counts, *groups.totals)
     if groups.starts.size == 1:

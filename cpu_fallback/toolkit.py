@@ -8,15 +8,12 @@ import numpy as np
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.threads import ThreadPool
 
-from .locating import locate
-
 
 class Toolkit:
     """A backend's threads, its buffers, and Numba's loops where those are to be used."""
 
     def __init__(self, threads: int, compiled: ModuleType | None = None) -> None:
         self.threads, self.compiled = ThreadPool(threads), compiled
-        self.locate = compiled.locate if compiled else locate
         self._buffers: dict[str, Array] = {}
 
     def buffer(self, name: str, size: int, dtype: Any) -> Array:

@@ -13,6 +13,8 @@ import pyarrow as pa
 
 from .core.arrays import Array
 
+_DTYPES = {pa.from_numpy_dtype(code).id: np.dtype(np.dtype(code).name) for code in "?bhiqBHIQefd"}
+
 
 def _bits(buffer: pa.Buffer, offset: int, length: int) -> Array:
     packed = np.frombuffer(buffer, np.uint8)[offset // 8 :]
@@ -25,14 +27,11 @@ def _bitmap(flags: Array) -> pa.Buffer:
 
 def numpy_dtype(type: pa.DataType) -> np.dtype[Any]:
     """Of a boolean, integer or floating type."""
-    if pa.types.is_boolean(type):
-        return np.dtype(bool)
-    kind = "f" if pa.types.is_floating(type) else "i" if pa.types.is_signed_integer(type) else "u"
-    return np.dtype(f"{kind}{type.byte_width}")
+    return _DTYPES[type.id]
 
 
 def is_plain_number(type: pa.DataType) -> bool:
-    return pa.types.is_floating(type) or pa.types.is_integer(type) or pa.types.is_boolean(type)
+    return type.id in _DTYPES
 
 
 def to_numpy(array: pa.Array) -> Array:

@@ -1,5 +1,6 @@
 """Users' names: finding them, and ordering them as people do."""
 
+import functools
 import re
 from collections.abc import Collection
 
@@ -13,6 +14,7 @@ def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
     return [numbers[i] if i % 2 else (0, part) for i, part in enumerate(parts)], name
 
 
+@functools.lru_cache(1 << 17)
 def words_of(name: str) -> tuple[str, ...]:
     """The words in a name, in lower case: "true" and "label" in trueLabel_2."""
     return tuple(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*", name))

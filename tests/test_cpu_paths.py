@@ -22,6 +22,7 @@ def both_ways(monkeypatch, data, **options):
     monkeypatch.setattr("cpu_fallback.sorting.SHARED_SORT_ROWS", 100)
     monkeypatch.setattr("cpu_fallback.sweep.SWEEP_BLOCK", 1000)
     monkeypatch.setattr("cpu_fallback.sweep.SHORT_PART", 10)
+    monkeypatch.setattr("cpu_fallback.sorting.SHORT_COLUMN", 10)
     monkeypatch.setattr("cpu_fallback.loading.BLOCK", 777)
     found = gpu_eval.evaluate(data, backend="cpu", **options)
     assert found.manifest["numba"] and not expected.manifest["numba"]
@@ -39,6 +40,7 @@ def both_ways(monkeypatch, data, **options):
         {"baseline": "b", "threads": 5},
         {"baseline": "a", "threads": 1},
         {"bootstrap": 3, "weight": "w"},
+        {"bootstrap": 3, "baseline": "best"},
     ],
     ids=str,
 )

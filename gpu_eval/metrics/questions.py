@@ -1,5 +1,6 @@
 """What to ask a backend so that the options can be answered."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -122,6 +123,7 @@ def model_query(options: Options, cutoffs: Array, sizes: Array, totals: Array) -
     return replace(query, tp_levels=tp_levels, fp_levels=fp_levels)
 
 
+@functools.lru_cache(8)
 def _levels(count: int, rows: int, total: float, weighted: bool) -> Array:
     """Even steps bound the thinned curve's error; geometric ones keep its low corner."""
     if not count or not rows:

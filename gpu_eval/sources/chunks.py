@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrow import from_numpy
+from ..arrow import from_numpy, is_plain_number
 from ..core.arrays import Array, is_on_device, on_host
 
 Chunk = Any
@@ -30,6 +30,8 @@ def at_home(chunk: Chunk) -> AbstractContextManager[Any]:
 
 def plain_type(type: pa.DataType) -> pa.DataType:
     """What the values are, whatever their encoding."""
+    if is_plain_number(type):
+        return type
     if isinstance(type, pa.BaseExtensionType):
         return plain_type(type.storage_type)
     if pa.types.is_dictionary(type) or pa.types.is_run_end_encoded(type):

@@ -47,7 +47,7 @@ class Origin:
         return cls(column, file_count, [Message(*doubt) for doubt in doubts])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ScoreColumn:
     """An open model: a column of a table whose rows line up with the truth's."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import InputError
 from .columns import ScoreColumn
@@ -14,8 +14,7 @@ from .table import Table
 from .workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(NamedTuple):
     """One column of scores to evaluate, not yet opened."""
 
     name: str

@@ -1,5 +1,7 @@
 """Which columns can be scores, and their chunks as plain arrays of numbers."""
 
+import functools
+
 import numpy as np
 import pyarrow as pa
 
@@ -11,6 +13,7 @@ from .table import Column, Table, is_spark_vector
 
 EXACT_DIGITS = 15  # float64 keeps apart any two decimals of this many digits.
 PAIR_TOLERANCE = 0.02  # Two half-precision or rounded probabilities still add up this closely.
+_name_of = functools.cache(str)  # NumPy takes microseconds to name a type.
 
 
 def is_list(type: pa.DataType) -> bool:
@@ -32,7 +35,7 @@ def stored_dtype(column: Column) -> str | None:
     if column.is_bfloat16:
         return "bfloat16"
     if is_plain_number(type):
-        return numpy_dtype(type).name
+        return _name_of(numpy_dtype(type))
     if pa.types.is_decimal(type) and type.scale == 0 and type.precision <= 18:
         return "int64"
     return "float64" if pa.types.is_decimal(type) or is_spark_vector(type) else None
@@ -87,7 +90,7 @@ def as_scores(chunk: Chunk, dtype: str, entry: int = 1) -> tuple[Chunk, Array | 
     """The chunk's scores as `dtype`, and which are null, if any are. `entry` picks from pairs."""
     nulls = None
     if isinstance(chunk, pa.Array):
-        chunk, nulls = _numbers(as_arrow(chunk), entry)
+        chunk, nulls = _numbers(chunk if is_plain_number(chunk.type) else as_arrow(chunk), entry)
     if dtype == "bfloat16" or chunk.dtype == dtype:
         return chunk, nulls
     wider = chunk.astype(dtype)

@@ -19,7 +19,7 @@ PIECE_ROWS = 1 << 20  # A task for one reader thread.
 UUID_BYTES = pa.binary(16)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Column:
     """A column, or a field of a struct, in which case its name is its path joined by dots."""
 

@@ -29,9 +29,12 @@ def model_fingerprints(job: Job) -> Fingerprints:
                 files := model.source().identity(job.workspace) if model.source else []
             ) is not None:
                 thresholds = given and [given.rules, given.of(model.name)]
-                fingerprints[model.name] = _digest(shared, model.name, files, thresholds)
+                own = _digest(files, thresholds) if files or thresholds else ""
+                fingerprints[model.name] = shared + own + model.name
     return fingerprints
 
 
 def pair_fingerprints(models: Fingerprints, baseline: str) -> Fingerprints:
-    return {name: own + models[baseline] for name, own in models.items() if baseline in models}
+    return {
+        name: _digest(own, models[baseline]) for name, own in models.items() if baseline in models
+    }

@@ -84,15 +84,15 @@ def as_csv(table: pa.Table) -> Iterator[str]:
 
 def cell_text(column: str, value: object) -> str:
     """For people. A threshold keeps every digit, because they will pass it back in."""
+    if isinstance(value, float) and column != "threshold":
+        return number(value, 6 if column in ("value", "bound") else 4)
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list):
         return ", ".join(map(number, value))
     if column == "threshold" and value is not None:
         return repr(value)
-    if isinstance(value, int | float) or value is None:
-        return number(value, 6 if column in ("value", "bound") else 4)
-    return printable(value)
+    return number(value) if isinstance(value, int | None) else printable(value)
 
 
 def markdown_text(text: str) -> str:

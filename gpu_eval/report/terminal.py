@@ -1,7 +1,7 @@
 """Results in a terminal. All text goes in as `Text`, so that no name is taken for markup."""
 
+import functools
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 from typing import Any
 
 import pyarrow as pa
@@ -47,13 +47,21 @@ class _Column:
     """A column's title and cells, as text."""
 
     def __init__(self, title: str, cells: list[str], is_text: bool = False) -> None:
-        self.title, self.cells, self.is_text = title, cells, is_text
-        self.widest = max(map(_width, [title, *cells]))
+        self._cells, self._is_text = [title, *cells], is_text
+        self._widths = [*map(len if "".join(self._cells).isascii() else cell_len, self._cells)]
+        self.widest = max(self._widths)
         self.width = min(self.widest, WIDEST_TEXT) if is_text else self.widest
 
-
-def _width(text: str) -> int:
-    return len(text) if text.isascii() else cell_len(text)
+    def fitted(self, console: Console, width: int) -> list[str]:
+        """The title and the cells, each padded or wrapped to that width."""
+        sized = zip(self._cells, self._widths, strict=True)
+        if not self._is_text:
+            return [" " * (width - own) + cell for cell, own in sized]
+        wrap = functools.partial(Text.wrap, console=console, width=width, justify="left")
+        return [
+            cell + " " * (width - own) if own <= width else "\n".join(map(str, wrap(Text(cell))))
+            for cell, own in sized
+        ]
 
 
 def _column_of(name: str, values: Sequence[Any]) -> _Column:
@@ -75,39 +83,26 @@ def _print_columns(console: Console, keys: Sequence[_Column], others: Sequence[_
             panels.append([])
         panels[-1].append(column)
     for panel in panels:
-        columns, widths = [*keys, *panel], []
-        spare = max(room - sum(column.width + GAP for column in panel), 0)
+        columns, spare = [*keys, *panel], max(room - sum(each.width + GAP for each in panel), 0)
+        cells = []
         for column in columns:
-            widths.append(column.width + (extra := min(spare, column.widest - column.width)))
-            spare -= extra
-        for line in _lines(console, [column.title for column in columns], columns, widths):
-            console.out(line, style="bold", highlight=False)
-        rule = "-" if console.options.ascii_only else "─"
-        console.file.write(rule * (sum(widths) + GAP * (len(widths) - 1)) + "\n")
-        # Written directly: rich's own tables take a millisecond and 10 kB for each row.
-        for cells in zip(*(column.cells for column in columns), strict=True):
-            console.file.writelines(f"{line}\n" for line in _lines(console, cells, columns, widths))
-        console.print()
+            spare -= (extra := min(spare, column.widest - column.width))
+            cells.append(column.fitted(console, column.width + extra))
+        # Joined here: rich's own tables take a millisecond and 10 kB for each row.
+        title, *rows = map(_joined, zip(*cells, strict=True))
+        console.out(title.rstrip(), style="bold", highlight=False)
+        rule = ("-" if console.options.ascii_only else "─") * cell_len(title.partition("\n")[0])
+        console.file.write("".join(f"{line.rstrip()}\n" for line in (rule, *rows, "")))
 
 
-def _lines(
-    console: Console, cells: Sequence[str], columns: Sequence[_Column], widths: Sequence[int]
-) -> Iterator[str]:
-    """One row of a table: a single line, unless some text has to wrap."""
-    wrapped = [
-        [cell]
-        if _width(cell) <= width
-        else [t.plain.rstrip() for t in Text(cell).wrap(console, width)]
-        for cell, width in zip(cells, widths, strict=True)
-    ]
-    for parts in zip_longest(*wrapped, fillvalue=""):
-        padded = (
-            part + " " * (width - _width(part))
-            if c.is_text
-            else " " * (width - _width(part)) + part
-            for part, c, width in zip(parts, columns, widths, strict=True)
-        )
-        yield (" " * GAP).join(padded).rstrip()
+def _joined(cells: Sequence[str]) -> str:
+    """One row of a table: a single line, unless some text has wrapped."""
+    if "\n" not in (line := (" " * GAP).join(cells)):
+        return line
+    wrapped = [cell.split("\n") for cell in cells]
+    height = max(map(len, wrapped))
+    padded = (lines + [" " * cell_len(lines[0])] * (height - len(lines)) for lines in wrapped)
+    return "\n".join(map(_joined, zip(*padded, strict=True)))
 
 
 def _say(console: Console, line: str, style: str = "") -> None:

@@ -136,8 +136,7 @@ def write(folder: Path, manifest: dict[str, Any], tables: dict[str, pa.Table]) -
             generation.mkdir()
             for name, table in tables.items():
                 with (generation / f"{name}.parquet").open("xb") as file:
-                    labels = [field.name for field in table.schema if field.type == pa.string()]
-                    pq.write_table(table, file, use_dictionary=labels, write_page_checksum=True)
+                    pq.write_table(table, file, write_page_checksum=True, **_encoding(name, table))
                     file.flush()
                     os.fsync(file.fileno())
             _sync_folder(generation)
@@ -146,6 +145,15 @@ def write(folder: Path, manifest: dict[str, Any], tables: dict[str, pa.Table]) -
             _sync_folder(folder)
     finally:
         _remove_unused(folder)
+
+
+def _encoding(name: str, table: pa.Table) -> dict[str, Any]:
+    texts = {"use_dictionary": [field.name for field in table.schema if field.type == pa.string()]}
+    if name != "curves":
+        return texts
+    # Compressing millions of points takes longer than finding them, and saves only a quarter.
+    steps = {f.name: "DELTA_BINARY_PACKED" for f in table.schema if f.type == pa.int64()}
+    return texts | {"compression": "none", "column_encoding": steps, "write_statistics": ["model"]}
 
 
 def _sync_folder(folder: Path) -> None:

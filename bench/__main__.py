@@ -10,7 +10,7 @@ from bench import chart, features, rivals, scale, speed
 from bench.measure import print_machine
 from bench.shapes import Shape
 
-PARTS = ("speed", "ratios", "features", "ids", "scale")
+PARTS = ("speed", "ratios", "features", "many", "ids", "scale")
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("--only", action="append", choices=PARTS, help="(default: every part)")
@@ -39,6 +39,8 @@ with tempfile.TemporaryDirectory() as name:
         speed.other_ratios(folder, 100_000_000 // divisor)
     if "features" in parts:
         features.feature_costs(folder, sized(Shape()))
+    for share in (0.05, 0.2) if "many" in parts else ():
+        features.many_models(folder, sized(Shape(models=2000, rows=20_000, share=share)))
     if "ids" in parts:
         features.alignment_costs(folder, sized(Shape(models=8)))
     if "scale" in parts:

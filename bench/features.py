@@ -1,6 +1,10 @@
 """What each feature costs over the plain run."""
 
+import io
+import os
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -49,6 +53,38 @@ def feature_costs(folder: Path, shape: Shape) -> None:
     print_header(str(shape), "Time", "× plain")
     for name, time in times.items():
         print_row(name, time, f"{time / times['plain']:.2f}")
+
+
+def many_models(folder: Path, shape: Shape) -> None:
+    """What thousands of short columns cost, part by part."""
+    path = shape.write(folder)
+
+    def run(**options: object) -> gpu_eval.Result:
+        return gpu_eval.evaluate(path, backend="cpu", **options)
+
+    def compiled() -> None:
+        with mock.patch.dict(os.environ, GPU_EVAL_NUMBA="1"):
+            run()
+
+    def save_and_print() -> None:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            status = main(["run", str(path), "--backend=cpu", f"--out={folder / 'out'}", "--fresh"])
+        require(status == 0, "the command failed")
+
+    times = race(
+        {
+            "the floor": lambda: rivals.floor(str(path), shape.names),
+            "plain": run,
+            "without curves": lambda: run(curve_points=0),
+            "with Numba forced": compiled,
+            "paired tests, against the best": lambda: run(baseline="best"),
+            "saved and printed": save_and_print,
+        },
+        rounds=15,
+    )
+    print_header(str(shape), "Time", "× floor", "× plain")
+    for name, time in times.items():
+        print_row(name, time, *(f"{time / times[base]:.2f}" for base in ("the floor", "plain")))
 
 
 def alignment_costs(folder: Path, shape: Shape) -> None:

@@ -21,7 +21,7 @@ from gpu_eval.core.contract import HostScores
 from gpu_eval.core.query import Sum
 from gpu_eval.core.rows import Rows
 from gpu_eval.cuda import availability, sorting, sweep, upload
-from gpu_eval.cuda.batch import Batch, DeviceRows
+from gpu_eval.cuda.batch import DeviceBatch, DeviceRows
 from gpu_eval.metrics.questions import model_query
 from gpu_eval.options import Options
 
@@ -88,7 +88,7 @@ def stages(
     with closing(upload.Uploader(0, THREADS)) as uploader:
         unsorted, _ = uploader.load(device_rows, scores)
         uploader.stream.synchronize()
-    batch = Batch(device_rows, "float32", unsorted.copy())
+    batch = DeviceBatch(device_rows, "float32", unsorted.copy())
     sizes, options = np.diff(rows.offsets), Options.validate(**gpu_eval.evaluate.__kwdefaults__)
     query = model_query(options, np.zeros((shape.models, 1), np.uint64), sizes, sizes)
     pinned, staging = cupyx.empty_pinned(shape.rows, np.float32), cupy.empty(shape.rows, np.float32)

@@ -24,6 +24,7 @@ SHAPES = [
     Shape(scores="bfloat16 values"),
     Shape(scores="100 values"),
     Shape(models=2000, rows=20_000),
+    Shape(models=2000, rows=20_000, share=0.2),
     Shape(models=1, rows=1000),
 ]
 PEER_SCORES = 10_000_000  # For each thread. Peers are timed on this many, and scaled up.

@@ -30,7 +30,7 @@ THREAD_BYTES = 12 << 20  # Decoded pages and block temporaries.
 
 
 class CpuBackend:
-    """Keeps `contract.Backend`. With `compiled`, the tightest loops run through Numba."""
+    """The `Backend` on the host. With `compiled`, the tightest loops run through Numba."""
 
     def __init__(self, threads: int = 1, compiled: bool = False) -> None:
         loops = importlib.import_module(f"{__package__}.compiled") if compiled else None

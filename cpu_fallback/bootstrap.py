@@ -15,6 +15,8 @@ from .toolkit import Toolkit
 
 
 class _Resampler:
+    """One part's weights under each replicate."""
+
     def __init__(self, part: Part, rows: Rows, seed: int, tools: Toolkit) -> None:
         assert part.order is not None
         weights = rows.arranged_weights

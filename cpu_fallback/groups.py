@@ -16,9 +16,16 @@ class Groups(NamedTuple):
     """The tie groups of one or more segments, end to end."""
 
     keys: Array
-    counts: tuple[Array, ...]  # tp0, fp0, tp, fp
+    tp0: Array  # This and the next count the rows above the group...
+    fp0: Array
+    tp: Array  # ...and these two those at or above it.
+    fp: Array
     totals: tuple[Array | float, ...]  # Of the two classes, for each group or for all.
     starts: Array  # Each segment's first group.
+
+    @property
+    def counts(self) -> tuple[Array, ...]:
+        return self.tp0, self.fp0, self.tp, self.fp
 
 
 def groups_of_long(segment: Segment, rows: slice, tools: Toolkit) -> Groups:
@@ -29,7 +36,10 @@ def groups_of_long(segment: Segment, rows: slice, tools: Toolkit) -> Groups:
         indexes = tie_groups(segment, rows.start, rows.stop)
         keys = segment.positives.keys.take(indexes[0])
         counts = tuple(part.count(index) for part, index in zip(segment * 2, indexes, strict=True))
-    return Groups(keys, counts, tuple(part.total for part in segment), np.zeros(1, np.intp))
+    tp0, fp0, tp, fp = counts
+    return Groups(
+        keys, tp0, fp0, tp, fp, tuple(part.total for part in segment), np.zeros(1, np.intp)
+    )
 
 
 def groups_of_short(batch: SortedBatch, segments: Array) -> Groups:
@@ -66,4 +76,4 @@ def groups_of_short(batch: SortedBatch, segments: Array) -> Groups:
     tp0 = np.append(0, tp[:-1])
     tp0[starts[:-1]] = batch.above(0)
     totals = (t[0] if (t == t[0]).all() else by_group(t) for t in batch.totals[:, segments])
-    return Groups(keys, (tp0, fp0, tp, fp), tuple(totals), starts[:-1])
+    return Groups(keys, tp0, fp0, tp, fp, tuple(totals), starts[:-1])

@@ -1,11 +1,8 @@
 """Points of the curves that a search finds, with no sweep."""
 
-from bisect import bisect_right
-
 import numpy as np
 
 from gpu_eval.core.arrays import Array
-from gpu_eval.core.parts import Segment
 from gpu_eval.core.query import Query
 from gpu_eval.core.summary import NO_POINT, POINT, Summary
 
@@ -24,8 +21,8 @@ def probe(batch: SortedBatch, query: Query, summary: Summary) -> None:
         cutoffs[:, 2:] = np.repeat(query.cutoffs, len(batch) // len(query.cutoffs), axis=0)
     points = _at_or_before(batch, cutoffs)
     summary.ends[:], summary.cutoffs[:] = points[:, :2], points[:, 2:]
-    for index in range(len(batch) if query.budgets.size else 0):
-        summary.budgets[index] = [_within(batch.segment(index), b) for b in query.budgets]
+    if query.budgets.size:
+        summary.budgets[:] = _within(batch, query.budgets)
     split = query.tp_levels.size
     _reach(batch, 0, query.tp_levels, summary.levels[:, :split])
     _reach(batch, 1, query.fp_levels, summary.levels[:, split:])
@@ -42,14 +39,16 @@ def _at_or_before(batch: SortedBatch, cutoffs: Array) -> Array:
     return points
 
 
-def _within(segment: Segment, budget: float) -> tuple[object, ...]:
-    def exceeds(key: Array) -> bool:
-        return bool(sum(part.count_through(key) for part in segment) > budget)
-
-    reach = [(part.keys, bisect_right(part.keys, False, key=exceeds)) for part in segment]
-    if not (within := [keys[count - 1] for keys, count in reach if count]):
-        return NO_POINT
-    return max(within), *(part.count_through(max(within)) for part in segment), 0
+def _within(batch: SortedBatch, budgets: Array) -> Array:
+    """The last points that flag no more than each budget, found bit by bit of their keys."""
+    cutoffs = np.zeros((len(batch), budgets.size), batch.keys.dtype)
+    for bit in reversed(range(8 * cutoffs.itemsize)):
+        trial = cutoffs | 1 << bit
+        flagged = sum(batch.count(s, batch.column, batch.through(s, trial)) for s in (0, 1))
+        cutoffs = np.where(flagged <= budgets, trial, cutoffs)
+    points = _at_or_before(batch, cutoffs)
+    points[points["tp"] + points["fp"] > budgets] = NO_POINT  # Even key 0 flags too many.
+    return points
 
 
 def _reach(batch: SortedBatch, side: int, levels: Array, out: Array) -> None:

@@ -9,7 +9,7 @@ from gpu_eval.core import formulas
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.parts import Segment
 from gpu_eval.core.query import Goal, Objective, Query, Sum
-from gpu_eval.core.summary import POINT, Summary, exists
+from gpu_eval.core.summary import Summary, as_points, exists
 from gpu_eval.core.threads import blocks
 
 from .groups import Groups, groups_of_long, groups_of_short
@@ -120,9 +120,6 @@ def _best(groups: Groups, objective: Objective) -> Array:
         most = np.maximum.reduceat(worth, groups.starts)
         ties = np.flatnonzero(worth == np.repeat(most, np.diff(groups.starts, append=worth.size)))
         at = ties[ties.searchsorted(groups.starts)]
-    points = np.empty(at.size, POINT)
-    for name, values in zip(
-        POINT.names or (), (groups.keys, *groups.counts[2:], worth), strict=True
-    ):
-        points[name] = values[at]
+    points = as_points(groups.keys[at], groups.tp[at], groups.fp[at])
+    points["value"] = worth[at]
     return points

@@ -20,10 +20,12 @@ SLOT_BITS = 16  # Half may fill: room for every float16 or bfloat16 in [0, 1].
 
 
 class _TooMany(Exception):
-    pass
+    """The column has more distinct scores than a table holds."""
 
 
 class _Table:
+    """One thread's hash table of scores, with their counts by class."""
+
     def __init__(self, codec: KeyCodec) -> None:
         self.slots = np.zeros(1 << SLOT_BITS, f"u{codec.stored.itemsize}")  # Scores' bits.
         self.counts = np.zeros((1 << SLOT_BITS, 2), np.uint32)

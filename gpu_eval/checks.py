@@ -1,98 +1,106 @@
-"""Checks of options' values. Each takes an option's name and value, and gives the clean value."""
+"""The kinds of value that options take: how each is checked, and how it is written as a flag."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 from .errors import InputError, quoted, suggestion
 from .rules import parse_number
-
-T = TypeVar("T")
+from .sizes import parse_size
 
 MAX_CURVE_POINTS = 1_000_000
+
+
+class Kind(NamedTuple):
+    """A kind of value. `check` takes an option's name and its value, and gives the clean value."""
+
+    placeholder: str | None  # What --help calls it; None for a switch.
+    check: Callable[[str, Any], Any] = lambda name, value: value
+    parse: Callable[[str], Any] = str  # From the flag's text.
+    is_list: bool = False  # The flag may be repeated.
 
 
 def _refuse(name: str, value: object, expected: str) -> InputError:
     return InputError(f"`{name}` must be {expected}, not {quoted(value)}.")
 
 
-def optional(check: Callable[[str, Any], T]) -> Callable[[str, Any], T | None]:
-    return lambda name, value: None if value is None else check(name, value)
+def optional(kind: Kind) -> Kind:
+    return kind._replace(check=lambda name, v: None if v is None else kind.check(name, v))
 
 
-def each(check: Callable[[str, Any], T]) -> Callable[[str, Any], tuple[T, ...]]:
-    """For options that take one value or a list of them."""
+def each(kind: Kind) -> Kind:
+    """None, one value or a list of them, as a tuple."""
 
-    def checked(name: str, value: Any) -> tuple[T, ...]:
+    def check(name: str, value: Any) -> tuple[Any, ...]:
         many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
         values = () if value is None else value if many else [value]
-        return tuple(dict.fromkeys(check(name, item) for item in values))
+        return tuple(dict.fromkeys(kind.check(name, item) for item in values))
 
-    return checked
-
-
-def text(name: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise _refuse(name, value, "text")
-    return str(value)
+    return kind._replace(check=check, is_list=True)
 
 
-def path(name: str, value: object) -> str:
-    if not isinstance(value, str | os.PathLike) or "://" in str(value) or not str(value):
-        raise InputError(f"`{name}` must be the path of a local folder.")
-    return os.path.expanduser(os.fspath(value))
+def text(placeholder: str) -> Kind:
+    def check(name: str, value: object) -> str:
+        if not isinstance(value, str):
+            raise _refuse(name, value, "text")
+        return str(value)
+
+    return Kind(placeholder, check)
 
 
-def flag(name: str, value: object) -> bool:
-    if value not in (True, False):
-        raise _refuse(name, value, "True or False")
-    return bool(value)
-
-
-def one_of(*choices: str) -> Callable[[str, Any], str]:
-    def checked(name: str, value: object) -> str:
+def one_of(*choices: str) -> Kind:
+    def check(name: str, value: object) -> str:
         if not isinstance(value, str) or value not in choices:
             advice = suggestion(str(value), choices) if len(choices) > 3 else ""
             message = f"`{name}` must be one of {', '.join(choices)}, not {quoted(value)}."
             raise InputError(f"{message} {advice if advice.startswith('Did') else ''}".strip())
         return value
 
-    return checked
+    return Kind("|".join(choices), check)
 
 
-def whole(least: int, most: int) -> Callable[[str, Any], int]:
-    def checked(name: str, value: Any) -> int:
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Integral)
-            or not least <= int(value) <= most
-        ):
+def whole(least: int, most: int) -> Kind:
+    def check(name: str, value: Any) -> int:
+        is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+        if not is_whole or not least <= int(value) <= most:
             raise _refuse(name, value, f"a whole number from {least} to {most:,}")
         return int(value)
 
-    return checked
+    return Kind("N", check, int)
 
 
-def real(expected: str, accept: Callable[[float], bool]) -> Callable[[str, Any], float]:
-    def checked(name: str, value: Any) -> float:
-        if isinstance(value, bool) or not isinstance(value, Real) or not accept(value):  # type: ignore[arg-type]
+def real(placeholder: str, expected: str, accept: Callable[[Any], bool]) -> Kind:
+    def check(name: str, value: Any) -> float:
+        if isinstance(value, bool) or not isinstance(value, Real) or not accept(value):
             raise _refuse(name, value, expected)
         return float(value)
 
-    return checked
+    return Kind(placeholder, check, float)
 
 
-def curve_points(name: str, value: Any) -> int | str:
+def _path(name: str, value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or "://" in str(value) or not str(value):
+        raise InputError(f"`{name}` must be the path of a local folder.")
+    return os.path.expanduser(os.fspath(value))
+
+
+def _flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise _refuse(name, value, "True or False")
+    return bool(value)
+
+
+def _curve_points(name: str, value: Any) -> int | str:
     if value == "all" or value == 0:
         return value if value == "all" else 0
     try:
-        return whole(3, MAX_CURVE_POINTS)(name, value)
+        return whole(3, MAX_CURVE_POINTS).check(name, value)
     except InputError:
         raise _refuse(name, value, f'0, "all", or from 3 to {MAX_CURVE_POINTS:,}') from None
 
 
-def costs(name: str, value: Any) -> tuple[float, float]:
+def _costs(name: str, value: Any) -> tuple[float, float]:
     """A pair, a mapping with the keys fp and fn, or either written as text: "1,5", "fp=1,fn=5"."""
     items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
     if isinstance(value, Mapping):
@@ -103,3 +111,16 @@ def costs(name: str, value: Any) -> tuple[float, float]:
     if keys not in (["", ""], ["fp", "fn"], ["fn", "fp"]) or len(valid) != 2 or not any(valid):
         raise _refuse(name, value, "the costs of a false positive and a false negative, like 1,5")
     return (valid[1], valid[0]) if keys[0] == "fn" else (valid[0], valid[1])
+
+
+def _numbers(words: str) -> list[int]:
+    return [*map(int, words.split(","))]
+
+
+SWITCH = Kind(None, _flag)
+COLUMN, COLUMNS = optional(text("COLUMN")), each(text("COLUMN"))
+FOLDER = optional(Kind("FOLDER", _path))
+SIZE = optional(Kind("SIZE", lambda name, size: parse_size(size)))
+COSTS = optional(Kind("FP,FN", _costs, is_list=True))
+CURVE_POINTS = Kind("N|all", _curve_points, lambda word: int(word) if word.isdecimal() else word)
+DEVICES = each(whole(0, 1023))._replace(parse=_numbers)

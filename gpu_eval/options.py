@@ -3,199 +3,107 @@
 Their defaults and their documentation are those of `gpu_eval.evaluate`.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import checks
-from .checks import each, one_of, optional, real, whole
+from .checks import COLUMN, COLUMNS, Kind, each, one_of, optional, real, text, whole
 from .core.query import Sum
 from .core.summary import Calibration
 from .errors import InputError
 from .metrics.declarations import METRICS, default_metrics, metrics_needing, optional_metrics
 from .rules import THRESHOLD, Rule, parse_rule
-from .sizes import parse_size
 
 DEFAULT_MAX_FPR = 0.1
 MAX_RULES = 1000
 MAX_REPLICATES = 1_000_000
-ROWS, POINTS = "columns and rows", "metrics and thresholds"  # The sections of --help.
-UNCERTAINTY, RESOURCES = "uncertainty", "resources"
 
 
-@dataclass(frozen=True)
-class Option:
-    """How one option is checked, and how the command offers it."""
+class Option(NamedTuple):
+    """One option of `evaluate`, which is also a flag of the command."""
 
-    section: str
-    placeholder: str | None  # What --help calls its value; None for a switch.
+    kind: Kind
     help: str
-    check: Callable[[str, Any], Any]
-    is_list: bool = False  # Its flag may be repeated.
-    parse: Callable[[str], Any] = str  # From the flag's text.
     # False only if each model's own numbers stay the same, so that resuming may reuse them.
     affects_numbers: bool = True
 
 
-def option(*declaration: Any, **traits: Any) -> Any:
-    return field(metadata={"option": Option(*declaration, **traits)})
+def option(kind: Kind, help: str) -> Any:
+    return field(metadata={"option": Option(kind, help)})
 
 
-def _resource(*declaration: Any, **traits: Any) -> Any:
-    return option(RESOURCES, *declaration, affects_numbers=False, **traits)
+def setting(kind: Kind, help: str) -> Any:
+    """An option that does not affect a model's numbers, and so is not in its fingerprint."""
+    return field(metadata={"option": Option(kind, help, affects_numbers=False)})
 
 
-def _as_given(name: str, value: Any) -> Any:
-    return value
+def _ranking_metric(name: str, value: Any) -> Any:
+    return one_of(*(each.name for each in METRICS.values() if each.can_rank)).check(name, value)
 
 
-def _ranking_metric(name: str, value: Any) -> str:
-    return one_of(*(each.name for each in METRICS.values() if each.can_rank))(name, value)
+def _replicates(name: str, count: Any) -> Any:
+    return whole(2, MAX_REPLICATES).check(name, count) if count else 0
 
 
-def _number_or_word(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
-
-
-def _numbers(text: str) -> list[int]:
-    return [int(part) for part in text.split(",")]
-
-
-_NAME, _NAMES, _FOLDER = optional(checks.text), each(checks.text), optional(checks.path)
+# The option that opens each section of --help.
+SECTIONS = {"label": "columns and rows", "at": "metrics and thresholds"}
+SECTIONS |= {"baseline": "uncertainty", "backend": "resources"}
 
 
 @dataclass(frozen=True)
 class Options:
-    """The checked options of a run."""
+    """The checked options of a run. Each model's own files and thresholds are fingerprinted too."""
 
-    label: str | None = option(
-        ROWS, "COLUMN", "the labels (default: the one called label, y, target...)", _NAME
-    )
-    positive: Any = option(
-        ROWS, "VALUE", "the positive label, unless 0/1, -1/1 or boolean", _as_given
-    )
+    label: str | None = option(COLUMN, "the labels (default: the one called label, y, target...)")
+    positive: Any = option(Kind("VALUE"), "the positive label, unless 0/1, -1/1 or boolean")
     scores: tuple[str, ...] = option(
-        ROWS, "PATTERN", "score columns (default: all of non-integer numbers)", _NAMES, is_list=True
+        each(text("PATTERN")), "score columns (default: all of non-integer numbers)"
     )
-    # Each model's own files are in its fingerprint instead.
-    models: Any = option(
-        ROWS,
-        "GLOB",
-        "one file or folder for each model, or NAME=PATH",
-        _as_given,
-        is_list=True,
-        affects_numbers=False,
+    models: Any = setting(
+        Kind("GLOB", is_list=True), "one file or folder for each model, or NAME=PATH"
     )
-    id: tuple[str, ...] = option(
-        ROWS, "COLUMN", "matches those models' rows with the labels'", _NAMES, is_list=True
-    )
-    duplicates: str = option(
-        ROWS, "error|first", "what to do with a repeated id", one_of("error", "first")
-    )
-    model_column: str | None = option(
-        ROWS, "COLUMN", "in a long table, the column or Hive key naming the model", _NAME
-    )
-    where: str | None = option(
-        ROWS, "FILTER", "keep only some rows, as in 'split == \"test\"'", _NAME
-    )
-    weight: str | None = option(ROWS, "COLUMN", "sampling weights", _NAME)
-    by: tuple[str, ...] = option(
-        ROWS, "COLUMN", "report each slice too; several columns are crossed", _NAMES, is_list=True
-    )
-    logits: bool = option(ROWS, None, "the scores are logits", checks.flag)
-    missing: str = option(
-        ROWS, "error|drop", "what to do with a NaN or null score", one_of("error", "drop")
-    )
+    id: tuple[str, ...] = option(COLUMNS, "matches those models' rows with the labels'")
+    duplicates: str = option(one_of("error", "first"), "what to do with a repeated id")
+    model_column: str | None = option(COLUMN, "a long table's column or Hive key of model names")
+    where: str | None = option(optional(text("FILTER")), "keep only some rows, as in 'fold == 1'")
+    weight: str | None = option(COLUMN, "sampling weights")
+    by: tuple[str, ...] = option(COLUMNS, "report each slice too; several columns are crossed")
+    logits: bool = option(checks.SWITCH, "the scores are logits")
+    missing: str = option(one_of("error", "drop"), "what to do with a NaN or null score")
     at: tuple[Rule, ...] = option(
-        POINTS,
-        "RULE",
+        Kind("RULE", is_list=True),
         "a threshold, max_f1, max_f_beta, youden, top_left, min_cost, fpr<=X, precision>=X, "
         "recall>=X or top=K (default: 0.5, or 0 for logits, and max_f1)",
-        _as_given,
-        is_list=True,
     )
     beta: float = option(
-        POINTS,
-        "B",
-        "the weight of recall in F-beta",
-        real("a positive number", lambda beta: 0 < beta < 1e50),
-        parse=float,
+        real("B", "a positive number", lambda b: 0 < b < 1e50), "the weight of recall in F-beta"
     )
-    costs: tuple[float, float] | None = option(
-        POINTS,
-        "FP,FN",
-        "of a false positive and a false negative, for min_cost",
-        optional(checks.costs),
-        is_list=True,
-    )
-    # Each model's own thresholds are in its fingerprint instead.
-    thresholds_from: Any = option(
-        POINTS, "RESULTS", "apply the thresholds of saved results", _as_given, affects_numbers=False
-    )
-    metrics: tuple[str, ...] = option(
-        POINTS, "NAME", "also {metrics}; or calibration, or all", _NAMES, is_list=True
-    )
+    costs: tuple[float, float] | None = option(checks.COSTS, "of a false positive and negative")
+    thresholds_from: Any = setting(Kind("RESULTS"), "apply the thresholds of saved results")
+    metrics: tuple[str, ...] = option(each(text("NAME")), "also {metrics}; or calibration, or all")
     max_fpr: float | None = option(
-        POINTS,
-        "X",
+        optional(real("X", "above 0 and at most 1", lambda bound: 0 < bound <= 1)),
         "the bound of the partial AUC (default: 0.1)",
-        optional(real("above 0 and at most 1", lambda bound: 0 < bound <= 1)),
-        parse=float,
     )
-    rank_by: str = option(
-        POINTS,
-        "METRIC",
-        "orders the leaderboard and defines the best",
-        _ranking_metric,
-        affects_numbers=False,
+    rank_by: str = setting(Kind("METRIC", _ranking_metric), "defines the best model")
+    curve_points: int | str = option(checks.CURVE_POINTS, "the most points in a curve")
+    baseline: str | None = setting(
+        optional(text("MODEL|best")), "test the others against this model"
     )
-    curve_points: int | str = option(
-        POINTS, "N|all", "the most points in a curve", checks.curve_points, parse=_number_or_word
-    )
-    baseline: str | None = option(
-        UNCERTAINTY,
-        "MODEL|best",
-        "test the others against this model",
-        _NAME,
-        affects_numbers=False,
-    )
-    bootstrap: int = option(
-        UNCERTAINTY,
-        "N",
-        "use N bootstrap replicates in place of DeLong's method",
-        lambda name, count: whole(2, MAX_REPLICATES)(name, count) if count else 0,
-        parse=int,
-    )
-    seed: int = option(UNCERTAINTY, "N", "the bootstrap's seed", whole(0, 2**64 - 1), parse=int)
+    bootstrap: int = option(Kind("N", _replicates, int), "use N replicates, not DeLong's method")
+    seed: int = option(whole(0, 2**64 - 1), "the bootstrap's seed")
     confidence: float = option(
-        UNCERTAINTY,
-        "LEVEL",
-        "of intervals",
-        real("between 0 and 1, like 0.95", lambda level: 0 < level < 1),
-        parse=float,
+        real("LEVEL", "between 0 and 1, like 0.95", lambda level: 0 < level < 1), "of intervals"
     )
-    backend: str = _resource(
-        "auto|cuda|cpu", "auto takes a GPU for large jobs", one_of("auto", "cuda", "cpu")
-    )
-    devices: tuple[int, ...] = _resource(
-        "N", "GPUs to use (default: all)", each(whole(0, 1023)), is_list=True, parse=_numbers
-    )
-    threads: int | None = _resource(
-        "N", "(default: one for each core)", optional(whole(1, 1024)), parse=int
-    )
-    scheduler: Any = _resource("ADDRESS", "run on this Dask cluster", _as_given)
-    memory_limit: int | None = _resource(
-        "SIZE",
-        "such as 4GB (default: 3/4 of what is available)",
-        optional(lambda _, size: parse_size(size)),
-    )
-    scratch: str | None = _resource(
-        "FOLDER", "for what does not fit (default: the temporary folder)", _FOLDER
-    )
-    out: str | None = _resource(
-        "FOLDER", "save results here, and resume from what it holds", _FOLDER
-    )
-    fresh: bool = _resource(None, "evaluate every model, whatever --out holds", checks.flag)
+    backend: str = setting(one_of("auto", "cuda", "cpu"), "auto takes a GPU for large jobs")
+    devices: tuple[int, ...] = setting(checks.DEVICES, "GPUs to use (default: all)")
+    threads: int | None = setting(optional(whole(1, 1024)), "(default: one for each core)")
+    scheduler: Any = setting(Kind("ADDRESS"), "run on this Dask cluster")
+    memory_limit: int | None = setting(checks.SIZE, "such as 4GB (default: 3/4 of what is free)")
+    scratch: str | None = setting(checks.FOLDER, "for spilling (default: the temporary folder)")
+    out: str | None = setting(checks.FOLDER, "save results here, and resume from what it holds")
+    fresh: bool = setting(checks.SWITCH, "evaluate every model, whatever --out holds")
 
     @classmethod
     def declared(cls) -> dict[str, Option]:
@@ -203,7 +111,7 @@ class Options:
 
     @classmethod
     def validate(cls, **given: Any) -> "Options":
-        values = {name: each.check(name, given[name]) for name, each in cls.declared().items()}
+        values = {name: o.kind.check(name, given[name]) for name, o in cls.declared().items()}
         values["at"] = _rules(given["at"], values)
         values["metrics"], values["max_fpr"] = _metrics(values)
         if values["models"] is not None and values["model_column"]:
@@ -270,7 +178,7 @@ def _rules(at: Any, values: dict[str, Any]) -> tuple[Rule, ...]:
     if at is None:
         default = Rule(THRESHOLD, 0 if values["logits"] else 0.5), Rule("max_f1")
         return (*default, Rule("min_cost")) if values["costs"] else default
-    rules = each(lambda _, rule: parse_rule(rule))("at", at)
+    rules = each(Kind("RULE", lambda _, rule: parse_rule(rule))).check("at", at)
     if len(rules) > MAX_RULES:
         raise InputError(f"`at` takes up to {MAX_RULES:,} rules. For more, use whole curves.")
     if Rule("min_cost") in rules and not values["costs"]:
@@ -283,7 +191,7 @@ def _rules(at: Any, values: dict[str, Any]) -> tuple[Rule, ...]:
 def _metrics(values: dict[str, Any]) -> tuple[tuple[str, ...], float | None]:
     """The optional metrics that are wanted, in their fixed order, and `max_fpr` if one needs it."""
     groups = {"all": optional_metrics(), "calibration": metrics_needing(Calibration)}
-    check = one_of(*METRICS, *groups)
+    check = one_of(*METRICS, *groups).check
     names = [
         check("metrics", name.strip()) for item in values["metrics"] for name in item.split(",")
     ]

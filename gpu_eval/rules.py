@@ -15,6 +15,8 @@ MAX_RULE_LENGTH = 200
 
 @dataclass(frozen=True)
 class Rule:
+    """A way to choose an operating point: a threshold, or something to search for."""
+
     kind: str  # THRESHOLD, TOP, or one of NAMED or BOUNDED.
     value: float = 0  # An int where one was given, since scores may be integers beyond 2^53.
 

@@ -24,3 +24,8 @@ def format_size(size: float) -> str:
     if size >= 1e10:
         return f"{math.ceil(size / 1e9)}GB"
     return f"{math.ceil(size / 1e6)}MB" if size >= 1e6 else f"{math.ceil(size)}B"
+
+
+def too_little_memory(limit: int, least: float, subject: str, remedy: str = "") -> InputError:
+    needs = f"{subject} needs a `memory_limit` of at least {format_size(least)}"
+    return InputError(f"{needs}, but it is {format_size(limit)}.{remedy}")

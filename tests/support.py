@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import strategies as st
 
 from gpu_eval.metrics.schema import TABLES
 
@@ -44,6 +45,14 @@ def sample(rows=600, models=3, seed=0, share=0.3, digits=2):
         logits = random.normal(size=rows) + y * (0.5 + 0.4 * (index % 8)) - 0.7
         data[f"m{index}"] = np.round(1 / (1 + np.exp(-logits)), digits).astype(np.float32)
     return data
+
+
+@st.composite
+def problems(draw):
+    """Labels of both classes, and scores with ties."""
+    rows = draw(st.lists(st.tuples(st.booleans(), st.integers(-6, 6)), max_size=40))
+    rows += [(True, draw(st.integers(-6, 6))), (False, draw(st.integers(-6, 6)))]
+    return np.array([y for y, _ in rows]), np.array([s / 4 for _, s in rows])
 
 
 def write(path, data, **options):

@@ -76,6 +76,12 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`([\w/]+/\w+\.(?:py|cuh))`", (ROOT / "docs/architecture.md").read_text())
+    missing = [p for p in paths if not ((ROOT / p).exists() or (ROOT / "gpu_eval" / p).exists())]
+    assert paths and not missing
+
+
 def test_documented_columns_exist():
     result = gpu_eval.evaluate(sample())
     rows = re.findall(

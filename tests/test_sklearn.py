@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as theirs
-from test_metrics import problems
+from support import problems
 
 import gpu_eval
 from gpu_eval import sklearn as ours

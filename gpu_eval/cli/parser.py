@@ -1,7 +1,6 @@
 """The commands and their flags. Each keyword of `evaluate` is a flag of `run`."""
 
 import argparse
-import functools
 import re
 import sys
 from typing import Any
@@ -10,7 +9,7 @@ from .._version import __version__
 from ..api import evaluate
 from ..metrics.declarations import optional_metrics
 from ..metrics.schema import TABLES
-from ..options import Options
+from ..options import SECTIONS, Options
 
 FORMATS = ("table", "json", "csv", "markdown")
 
@@ -90,18 +89,18 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "data", nargs="+", help="Parquet, Arrow or CSV files, folders, globs or URIs of one table"
     )
-    section = functools.cache(parser.add_argument_group)
     for name, option in Options.declared().items():
-        default = (evaluate.__kwdefaults__ or {})[name]
+        if name in SECTIONS:
+            section = parser.add_argument_group(SECTIONS[name])
+        default, kind = (evaluate.__kwdefaults__ or {})[name], option.kind
         help = option.help.format(metrics=", ".join(optional_metrics()))
         help += "" if default is None or default is False else f" (default: {default})"
         settings: dict[str, Any] = {"action": "store_true"}
-        if option.placeholder:
-            usual = "append" if option.is_list else _Single
+        if kind.placeholder:
+            usual = "append" if kind.is_list else _Single
             action = {"where": _AllOf, "devices": "extend"}.get(name, usual)
-            settings = {"action": action, "metavar": option.placeholder, "type": option.parse}
-        flag = f"--{name.replace('_', '-')}"
-        section(option.section).add_argument(flag, default=default, help=help, **settings)
+            settings = {"action": action, "metavar": kind.placeholder, "type": kind.parse}
+        section.add_argument(f"--{name.replace('_', '-')}", default=default, help=help, **settings)
     # So that `--at -1e-3` and `--at -inf` are values, not unknown flags.
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
 

@@ -69,7 +69,7 @@ class Footprint(NamedTuple):
 
 
 class Backend(Protocol):
-    """Does all work that grows with the rows. One thread at a time may use an instance."""
+    """What does all work that grows with the rows. One thread at a time may use an instance."""
 
     def footprint(self, key_bytes: int, ordered: bool) -> Footprint:
         """`ordered` is as `Query.needs_order`."""

@@ -10,6 +10,8 @@ from .arrays import Array
 
 @dataclass(slots=True)
 class Part:
+    """One class of one segment, sorted."""
+
     keys: Array
     cumulative: Array | None = None  # The weight before each key, then of all; None if each is 1.
     order: Array | None = None  # Each key's place among the arranged rows, where that is needed.
@@ -26,5 +28,7 @@ class Part:
 
 
 class Segment(NamedTuple):
+    """One model on one slice of the rows, sorted."""
+
     positives: Part
     negatives: Part

@@ -50,7 +50,7 @@ class Objective(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Places a range of keys within its column. Each pair is (positives, negatives)."""
+    """Where a range of keys lies in its column. Each pair is (positives, negatives)."""
 
     above: tuple[float, float]
     totals: tuple[float, float]

@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows are arranged part by part: slice 0's positives, its negatives, slice 1's positives..."""
+    """Each row's class, weight and slice.
+
+    They are arranged part by part: slice 0's positives, its negatives, slice 1's positives...
+    """
 
     positive: NDArray[np.bool_]
     weights: NDArray[np.float64] | None = None  # All above zero.

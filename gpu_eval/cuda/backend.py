@@ -15,7 +15,7 @@ from ..core.query import Baseline, Query, Window
 from ..core.rows import Rows
 from ..core.summary import POINT, Calibration, Dominance, Replicates, Summary, as_points
 from . import sweep, upload
-from .batch import Batch, DeviceRows
+from .batch import DeviceBatch, DeviceRows
 from .launch import DeviceArray, download
 from .sorting import sort_parts
 from .weights import replicate_sums, running_weights
@@ -42,7 +42,7 @@ def footprint(device: int, readers: int, key_bytes: int, ordered: bool) -> Footp
 
 
 class CudaBackend:
-    """Keeps `core.contract.Backend`."""
+    """The `Backend` on one GPU."""
 
     def __init__(self, device: int, readers: int) -> None:
         self._device, self._readers = device, readers
@@ -111,7 +111,7 @@ class CudaBackend:
 
     def _sort(
         self, rows: Rows, scores: Scores, ordered: bool, window: Window | None
-    ) -> tuple[Batch, list[object]]:
+    ) -> tuple[DeviceBatch, list[object]]:
         """Also returns what the copy stream allocated: it must outlive the compute stream's use."""
         if rows not in self._device_rows:
             with self._uploader.stream:
@@ -119,13 +119,13 @@ class CudaBackend:
         device_rows = self._device_rows[rows]
         keys, resident = self._uploader.load(device_rows, scores)
         self._compute.wait_event(self._uploader.stream.record())
-        batch = Batch(device_rows, scores.dtype, keys, window)
+        batch = DeviceBatch(device_rows, scores.dtype, keys, window)
         sort_parts(batch, ordered)
         if rows.weights is not None:
             batch.running = running_weights(batch)
         return batch, [rows, device_rows, keys, resident]
 
-    def _reduce(self, batch: Batch, query: Query) -> dict[str, DeviceArray]:
+    def _reduce(self, batch: DeviceBatch, query: Query) -> dict[str, DeviceArray]:
         results = {"probes": sweep.probe(batch, query)}
         if query.sorted_rows:
             results["sorted_keys"] = batch.keys
@@ -141,7 +141,7 @@ class CudaBackend:
             results["paired_squares"] = sweep.paired_squares(batch, query.baseline.placements)
         return results
 
-    def _add_whole_curves(self, batch: Batch, query: Query, summary: Summary) -> None:
+    def _add_whole_curves(self, batch: DeviceBatch, query: Query, summary: Summary) -> None:
         """Their lengths depend on the data, so these two make the host wait."""
         for segment in _segments(batch) if query.whole_curve else ():
             summary.curves.append(as_points(*map(cupy.asnumpy, curves.whole_curve(segment))))
@@ -156,7 +156,7 @@ class CudaBackend:
             summary.dominance = Dominance(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _segments(batch: Batch) -> Iterator[Segment]:
+def _segments(batch: DeviceBatch) -> Iterator[Segment]:
     """The models of an unsliced batch, as `cpu_fallback.curves` takes them."""
     rows, split = len(batch.device_rows.host), int(batch.device_rows.host.offsets[1])
     above = batch.window.above if batch.window else (0, 0)

@@ -25,6 +25,8 @@ BATCH = np.dtype(
 
 @dataclass(frozen=True)
 class Tiling:
+    """How a model's parts are cut into tiles, each the work of one block of threads."""
+
     firsts: DeviceArray  # Each part's first tile within a model, then their number.
     per_model: int
 
@@ -77,7 +79,9 @@ def _label_words(positive: Array) -> Array:
 
 
 @dataclass
-class Batch:
+class DeviceBatch:
+    """A batch's keys on a device, and what the kernels need to find their way in them."""
+
     device_rows: DeviceRows
     dtype: str
     keys: DeviceArray  # Flat: model by model, part by part.

@@ -5,7 +5,7 @@ from itertools import pairwise
 import cupy
 import numpy as np
 
-from .batch import Batch
+from .batch import DeviceBatch
 from .launch import DeviceArray, blocks_for
 
 # A sort costs a few launches however short. Below this mean length, packing all parts into one
@@ -13,7 +13,7 @@ from .launch import DeviceArray, blocks_for
 LONG_PART = 1 << 17
 
 
-def sort_parts(batch: Batch, ordered: bool) -> None:
+def sort_parts(batch: DeviceBatch, ordered: bool) -> None:
     """Sort `batch.keys` part by part; if `ordered`, also set `batch.order`."""
     size, grid = batch.keys.size, (blocks_for(batch.keys.size),)
     long = batch.segments == 1 or size >= LONG_PART * 2 * batch.segments
@@ -40,7 +40,7 @@ def sort_parts(batch: Batch, ordered: bool) -> None:
         batch.keys, batch.order = keys, order
 
 
-def _sort_each(batch: Batch, values: DeviceArray) -> None:
+def _sort_each(batch: DeviceBatch, values: DeviceArray) -> None:
     parts = [(a, b) for a, b in pairwise(batch.device_rows.host.offsets.tolist()) if b - a > 1]
     # Largest first, so that the pool's first scratch block serves every later sort.
     for start, stop in sorted(parts, key=lambda part: part[0] - part[1]):

@@ -5,7 +5,7 @@ import numpy as np
 
 from ..core.query import Query
 from ..core.summary import CALIBRATION_BINS, POINT
-from .batch import Batch
+from .batch import DeviceBatch
 from .launch import DeviceArray, blocks_for, upload
 
 
@@ -15,7 +15,7 @@ def _points(segments: int, each: int) -> DeviceArray:
 
 
 def sweep(
-    batch: Batch, query: Query, width: int, replicates: int = 1
+    batch: DeviceBatch, query: Query, width: int, replicates: int = 1
 ) -> tuple[DeviceArray, DeviceArray]:
     """The first `width` sums by (replicate, segment), and each segment's best points."""
     tiling, count = batch.device_rows.positive_tiles, len(query.objectives)
@@ -30,7 +30,7 @@ def sweep(
     return batch.add_tiles(tiling, by_tile), best
 
 
-def probe(batch: Batch, query: Query) -> DeviceArray:
+def probe(batch: DeviceBatch, query: Query) -> DeviceArray:
     """Each segment's ends, cutoffs, budgets and levels, side by side."""
     cutoffs = np.empty((0, 0), np.uint64) if query.cutoffs is None else query.cutoffs
     targets = query.budgets, query.tp_levels, query.fp_levels
@@ -42,7 +42,7 @@ def probe(batch: Batch, query: Query) -> DeviceArray:
     return points
 
 
-def calibration_sums(batch: Batch, logits: bool) -> DeviceArray:
+def calibration_sums(batch: DeviceBatch, logits: bool) -> DeviceArray:
     tiling = batch.device_rows.all_tiles
     tiles = batch.models * tiling.per_model
     by_tile = cupy.zeros((1, tiles, 3 * CALIBRATION_BINS + 2))
@@ -50,14 +50,14 @@ def calibration_sums(batch: Batch, logits: bool) -> DeviceArray:
     return batch.add_tiles(tiling, by_tile)
 
 
-def placements(batch: Batch) -> DeviceArray:
+def placements(batch: DeviceBatch) -> DeviceArray:
     """Of a batch of one model, in arranged order."""
     tiling, placed = batch.device_rows.all_tiles, cupy.empty(batch.keys.size, np.uint32)
     batch.launch("pair_rows", (tiling.per_model,), tiling.firsts, None, placed, None)
     return placed
 
 
-def paired_squares(batch: Batch, baseline: DeviceArray) -> DeviceArray:
+def paired_squares(batch: DeviceBatch, baseline: DeviceArray) -> DeviceArray:
     tiling = batch.device_rows.all_tiles
     tiles = batch.models * tiling.per_model
     by_tile = cupy.empty((1, tiles, 1))

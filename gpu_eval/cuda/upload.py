@@ -28,6 +28,8 @@ Fragment = tuple[int, int, int, int, int, int]
 
 
 class _Slot:
+    """A pinned buffer of the ring, and the scores that it holds."""
+
     def __init__(self) -> None:
         self.bytes = cupyx.empty_pinned(SLOT_BYTES, np.uint8)
         self.copied = cupy.cuda.Event(block=True, disable_timing=True)
@@ -36,7 +38,7 @@ class _Slot:
 
 
 class Uploader:
-    """Owns the copy stream. Keys are placed on it too, so one staging buffer serves every slot."""
+    """The copy stream and its buffers. Keys are placed on it too, so one staging buffer will do."""
 
     def __init__(self, device: int, readers: int) -> None:
         self.stream = cupy.cuda.Stream(non_blocking=True)

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.draws import poisson_table
 from ..core.query import BOOTSTRAP_SUMS, Query
 from ..core.threads import blocks
-from .batch import Batch
+from .batch import DeviceBatch
 from .launch import MAX_GRID_Y, DeviceArray, address, blocks_for, upload
 from .sweep import sweep
 
@@ -19,7 +19,7 @@ WEIGHING = np.dtype([(name, "u8") for name in ("weights", "numbers", "poisson", 
 
 
 def running_weights(
-    batch: Batch, replicates: int = 1, draw: tuple[int, ...] = (0, 0, 0, 0)
+    batch: DeviceBatch, replicates: int = 1, draw: tuple[int, ...] = (0, 0, 0, 0)
 ) -> DeviceArray:
     """`draw` holds the fields of WEIGHING after the first."""
     tiling = batch.device_rows.all_tiles
@@ -32,7 +32,7 @@ def running_weights(
     return running
 
 
-def replicate_sums(batch: Batch, query: Query) -> tuple[DeviceArray, DeviceArray]:
+def replicate_sums(batch: DeviceBatch, query: Query) -> tuple[DeviceArray, DeviceArray]:
     """Each (replicate, segment)'s sums, and its two class totals."""
     poisson = upload(poisson_table())
     sums = cupy.empty((query.replicates, batch.segments, BOOTSTRAP_SUMS))

@@ -18,6 +18,8 @@ NUMBA_MEMORY = 512_000_000
 
 @dataclass(frozen=True)
 class BackendChoice:
+    """The backend that a job will use, and why."""
+
     name: str
     reason: str
     devices: tuple[int, ...] = ()
@@ -87,9 +89,8 @@ def choose_backend(
     reason = "the job is large enough for a GPU"
     if preferred:
         reason = "the worker has a GPU of its own" if holder is None else "the scores are on a GPU"
-    return BackendChoice(
-        "cuda", "; ".join(["as asked" if insisted else reason, *unusable]), devices
-    )
+    reasons = ["as asked" if insisted else reason, *unusable]
+    return BackendChoice("cuda", "; ".join(reasons), devices)
 
 
 def _working_devices(chosen: tuple[int, ...]) -> tuple[tuple[int, ...], list[str]]:

@@ -7,11 +7,15 @@ from typing import Any
 
 from ..errors import InputError
 from ..options import Options
+from ..sizes import too_little_memory
 from ..sources.dataset import Dataset
 from ..sources.layouts.opening import open_dataset
 from ..sources.workspace import Workspace
-from .memory import machine, plan
+from .memory import machine
 from .thresholds import GivenThresholds
+
+LEAST_LIMIT = 1_000_000
+THREAD_MEMORY = 48_000_000  # Below this much each, more threads only mean shorter blocks on disk.
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,9 @@ class Job:
 
 def _make_workspace(options: Options) -> Workspace:
     limit = options.memory_limit or machine.default_memory_limit()
-    threads = plan.usable_threads(options.threads or machine.usable_cores(), limit)
+    if limit < LEAST_LIMIT:
+        raise too_little_memory(limit, LEAST_LIMIT, "Any run")
+    threads = min(options.threads or machine.usable_cores(), max(limit // THREAD_MEMORY, 2))
     if options.scratch:
         try:
             os.makedirs(options.scratch, exist_ok=True)

@@ -28,16 +28,16 @@ def _place(data: object) -> Any:
 def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) -> dict[str, Any]:
     known = origins(results)
     file_counts = {m.owner: known[m.name].file_count for m in dataset.models if m.name in known}
+    columns = {model.name: model.column for model in dataset.models}
     positive = dataset.classes.positive
+    is_json = isinstance(positive, str | int | float) and positive not in (math.inf, -math.inf)
     is_wide = options.models is None and not options.model_column
     return {
         "table": dataset.source.name,
         "label": dataset.roles.label,
-        "positive": positive if isinstance(positive, str | int) else _as_json(positive),
+        "positive": positive if is_json and positive == positive else str(positive),
         "weight": dataset.roles.weight,
-        "scores": {
-            m.name: known[m.name].column if m.name in known else m.column for m in dataset.models
-        },
+        "scores": columns | {name: origin.column for name, origin in known.items()},
         "guessed": ["label"] * (options.label is None) + ["scores"] * (not options.scores),
         "pairing": "row" if is_wide else "id" if options.id else "position",
         "file_count": len(dataset.source.files),
@@ -47,16 +47,10 @@ def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) 
     }
 
 
-def _as_json(value: Any) -> Any:
-    return value if isinstance(value, float) and math.isfinite(value) else str(value)
-
-
 def describe_run(job: Job, results: BatchResults) -> dict[str, Any]:
     dataset, options = job.dataset, job.options
-    settings = options.affecting_numbers() | {
-        "rank_by": options.rank_by,
-        "baseline": options.baseline,
-    }
+    settings = options.affecting_numbers()
+    settings |= {"rank_by": options.rank_by, "baseline": options.baseline}
     if given := job.given_thresholds:
         settings |= {"at": given.rules, "thresholds_from": _place(options.thresholds_from)}
     libraries = {name: sys.modules.get(name) for name in ("numpy", "pyarrow", "cupy", "numba")}
@@ -71,7 +65,5 @@ def describe_run(job: Job, results: BatchResults) -> dict[str, Any]:
         },
         "inputs": _describe_inputs(dataset, options, results),
         "options": settings,
-        "failures": {
-            name: results.errors[name] for name in sorted(results.errors, key=natural_key)
-        },
+        "failures": dict(sorted(results.errors.items(), key=lambda item: natural_key(item[0]))),
     }

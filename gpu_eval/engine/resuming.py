@@ -25,9 +25,8 @@ def model_fingerprints(job: Job) -> Fingerprints:
     shared, fingerprints = _digest(FORMAT_VERSION, __version__, table, settings), {}
     for model in job.dataset.models:
         with suppress(InputError):  # Opening the model will report it.
-            if (
-                files := model.source().identity(job.workspace) if model.source else []
-            ) is not None:
+            files = model.source().identity(job.workspace) if model.source else []
+            if files is not None:
                 thresholds = given and [given.rules, given.of(model.name)]
                 own = _digest(files, thresholds) if files or thresholds else ""
                 fingerprints[model.name] = shared + own + model.name
@@ -35,6 +34,5 @@ def model_fingerprints(job: Job) -> Fingerprints:
 
 
 def pair_fingerprints(models: Fingerprints, baseline: str) -> Fingerprints:
-    return {
-        name: _digest(own, models[baseline]) for name, own in models.items() if baseline in models
-    }
+    theirs = models.get(baseline)
+    return {name: _digest(own, theirs) for name, own in models.items() if theirs}

@@ -1,10 +1,8 @@
 """One array of scores straight to a backend, without the cost of result tables."""
 
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
-
-import numpy as np
 
 from ..core.keys import KeyCodec, codec_for
 from ..core.query import Query
@@ -58,12 +56,8 @@ def _summarise(
     arrays |= {} if weights is None else {"sample_weight": weights}
     table = Table.of("the input", [ArrayShard("the input", list(arrays.items()))])
     for name in arrays:
-        if name not in table.columns or table.columns[name].problem:
-            problem = (
-                table.columns[name].problem
-                if name in table.columns
-                else "it has several; if they are batches, join them first"
-            )
+        several = "it has several; if they are batches, join them first"
+        if problem := table.columns[name].problem if name in table.columns else several:
             raise InputError(f"`{name}` must be one column of values, but {problem}.")
     if not table.rows:
         raise InputError("`y_true` is empty.")
@@ -76,13 +70,8 @@ def _summarise(
     column = ScoreColumn(truth, truth.restrict(table), "y_score", score_dtype(table, "y_score"))
     codec, device = codec_for(column.dtype), device_of(next(table.scan(["y_score"]))[0])
     choice = choose_backend("auto", (), table.rows, device, threads, UNLIMITED)
-    with closing(choice.create(0, threads)) as backend:
-        try:
-            summary = backend.start(
-                Rows(*truth.block(0, len(truth))), ScoreBatch([column]), query
-            )()
-            if not np.any(summary.holds_nan(codec)):
-                return summary, codec
-        except MissingScores:
-            pass
+    with closing(choice.create(0, threads)) as backend, suppress(MissingScores):
+        summary = backend.start(Rows(*truth.block(0, len(truth))), ScoreBatch([column]), query)()
+        if not summary.holds_nan(codec).any():
+            return summary, codec
     raise InputError("`y_score` contains NaN or null. Correct those rows, or leave them out.")

@@ -1,8 +1,9 @@
 """Handing out tasks until every model is evaluated, and paired with the baseline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from ..core.threads import blocks
 from ..results.batch import BatchResults
 from ..results.leaderboard import ranking
 from ..results.resume import Fingerprints, ResumeCache
@@ -59,10 +60,7 @@ class Stages:
 
     def _work(self, executor: Executor, stage: str, whole: Task) -> None:
         names, size, baseline = whole.models, executor.batch_models, whole.baseline
-        tasks = [
-            Task(names[at : at + size], whole.evaluate, baseline)
-            for at in range(0, len(names), size)
-        ]
+        tasks = [replace(whole, models=names[block]) for block in blocks(len(names), size)]
         passes = 2 if whole.evaluate and self.job.options.by else 1
         self.progress.begin(stage, len(names), len(names) * self.job.dataset.rows * passes)
         pairs = {} if baseline is None else pair_fingerprints(self.fingerprints, baseline)

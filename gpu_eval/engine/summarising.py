@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -38,19 +38,17 @@ class SharedRows:
             return known[sliced]
 
 
+@dataclass
 class Summariser:
     """One worker's backend, with the worker's share of the memory."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        options: Options,
-        share: plan.Plan,
-        rows: SharedRows,
-        progress: Progress,
-    ) -> None:
-        self.backend = backend
-        self._options, self._share, self._rows, self._progress = options, share, rows, progress
+    backend: Backend
+    _options: Options
+    _share: plan.Plan
+    _rows: SharedRows
+    _progress: Progress
+
+    def __post_init__(self) -> None:
         self._footprints: dict[int, Footprint] = {}
         self._started: dict[ScoreColumn, Callable[[], Summary]] = {}  # By their first column.
         self._ceiling = 2**63  # Scores at a time; falls whenever memory runs out all the same.

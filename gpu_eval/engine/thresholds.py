@@ -46,13 +46,10 @@ class GivenThresholds:
 
     def doubts(self, manifest: Mapping[str, Any], points: pa.Table) -> Iterator[Message]:
         """On a finished run that used these thresholds."""
-        for difference in differences(
-            manifest, self.manifest, ("label", "positive", "scores", "logits")
-        ):
+        names = "label", "positive", "scores", "logits"
+        for difference in differences(manifest, self.manifest, names):
             yield Message(f"The thresholds of `thresholds_from` were chosen with {difference}.")
-        for point in points.select(
-            ["model", "rule", "tp", "fp", "fpr", "precision", "recall"]
-        ).to_pylist():
+        for point in points.to_pylist():
             if broken := broken_bound(point):
                 subject = f"At the carried threshold of {quoted(point['model'])}"
                 yield Message(f"{subject}, {broken}.", "broken bounds")

@@ -11,16 +11,9 @@ from sklearn import metrics as sk
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import scale
-from support import assert_same, by_model, only, sample, write
+from support import assert_same, by_model, only, problems, sample, write
 
 AREAS = ("roc_auc", "average_precision", "pr_auc")
-
-
-@st.composite
-def problems(draw):
-    rows = draw(st.lists(st.tuples(st.booleans(), st.integers(-6, 6)), max_size=40))
-    rows += [(True, draw(st.integers(-6, 6))), (False, draw(st.integers(-6, 6)))]
-    return np.array([y for y, _ in rows]), np.array([s / 4 for _, s in rows])
 
 
 def expected_metrics(y, s, w=None):

@@ -5,8 +5,7 @@ import pytest
 import reference
 from hypothesis import given
 from hypothesis import strategies as st
-from support import EVERY_RULE, only, sample
-from test_metrics import problems
+from support import EVERY_RULE, only, problems, sample
 
 import gpu_eval
 

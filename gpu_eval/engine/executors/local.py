@@ -34,15 +34,12 @@ class LocalExecutor:
             options.backend, options.devices, work, dataset.device, threads, limit, own_device
         )
         footprint = choice.footprint(max(dataset.score_width, 2), plan.is_ordered(options))
-        share = plan.make_plan(
-            options, dataset, models, footprint, len(choice.devices), threads, limit
-        )
+        share = plan.make_plan(job, models, footprint, len(choice.devices))
         self._described = choice.describe() | {"threads": threads, "memory_limit": limit}
         self.batch_models, rows = share.batch_models, SharedRows(options.bootstrap > 0)
         backends = (choice.create(worker, share.threads) for worker in range(share.workers))
-        self._evaluators = [
-            Evaluator(job, Summariser(b, options, share, rows, progress)) for b in backends
-        ]
+        summarisers = (Summariser(each, options, share, rows, progress) for each in backends)
+        self._evaluators = [Evaluator(job, summariser) for summariser in summarisers]
 
     def execute(self, tasks: Sequence[Task]) -> Iterator[BatchResults]:
         waiting: queue.SimpleQueue[Task] = queue.SimpleQueue()

@@ -48,7 +48,7 @@ class Dask:
 
 
 class Pool:
-    """Any other executor. It cannot address a worker, only hand a call to the next that is free."""
+    """Any other `scheduler`. It cannot address a worker, only hand a call to the next free one."""
 
     lost: tuple[type[Exception], ...] = ()
 

@@ -5,32 +5,17 @@ from dataclasses import dataclass
 from ...core.contract import Footprint
 from ...errors import InputError, counted
 from ...options import Options
-from ...sizes import format_size
+from ...sizes import too_little_memory
 from ...sources.budget import RESIDENT_SHARE
 from ...sources.dataset import Dataset
+from ..job import LEAST_LIMIT, Job
 
-LEAST_LIMIT = 1_000_000
 ALWAYS_ENOUGH = 128_000_000  # For a plain run of any length.
 START_UP_SLACK = 48_000_000  # Of the 300 MB beyond the limit: for threads, and again for results.
-THREAD_MEMORY = 48_000_000  # Below this much each, more threads only mean shorter blocks on disk.
 MOST_BLOCKS = 1024  # Beyond this many sorted blocks, merging takes longer than sorting.
 LEAST_CAPACITY = 1024
 MODEL_BYTES = 4000  # What describes one model, and prints it.
 REPLICATE_BYTES = 128  # For each slice: its sums, its areas, and the copies that quantiles take.
-
-
-def usable_threads(wanted: int, memory_limit: int) -> int:
-    """Also refuses a limit that no job could keep."""
-    if memory_limit < LEAST_LIMIT:
-        raise _too_small(memory_limit, LEAST_LIMIT, "Any run")
-    return min(wanted, max(memory_limit // THREAD_MEMORY, 2))
-
-
-def _too_small(limit: int, least: float, subject: str, remedy: str = "") -> InputError:
-    return InputError(
-        f"{subject} needs a `memory_limit` of at least {format_size(least)}, but it is "
-        f"{format_size(limit)}.{remedy}"
-    )
 
 
 def needs_whole_columns(options: Options) -> bool:
@@ -84,16 +69,10 @@ class Plan:
     batch_models: int
 
 
-def make_plan(
-    options: Options,
-    dataset: Dataset,
-    models: int,
-    footprint: Footprint,
-    devices: int,
-    threads: int,
-    limit: int,
-) -> Plan:
+def make_plan(job: Job, models: int, footprint: Footprint, devices: int) -> Plan:
     """`footprint` is that of a backend with one thread; `models` are still to be evaluated."""
+    options, dataset = job.options, job.dataset
+    threads, limit = job.workspace.threads.size, job.workspace.memory.limit
     fixed: float = max(footprint.host_fixed * threads - START_UP_SLACK, 0)
     results = len(dataset.models) * result_bytes(options, dataset)
     fixed += max(results - START_UP_SLACK, 0)
@@ -114,14 +93,14 @@ def make_plan(
     if max(results, summarising) > START_UP_SLACK and working < LEAST_LIMIT:
         remedy = " Fewer `curve_points`, slices, rules or replicates take less."
         subject = f"Holding the results of {counted(len(dataset.models), 'model')}"
-        raise _too_small(
+        raise too_little_memory(
             limit, limit_for(min(whole, ALWAYS_ENOUGH / 2)) + LEAST_LIMIT * 2, subject, remedy
         )
     if needs_whole_columns(options) and (whole > working or rows > footprint.most_scores):
         subject = f"With `baseline` or `bootstrap`, whole columns of {rows:,} rows are held, which"
         if rows > footprint.most_scores:
             raise InputError(f"{subject} is more than the {footprint.most_scores:,} that fit here.")
-        raise _too_small(limit, limit_for(whole), subject, " Without them, any length fits.")
+        raise too_little_memory(limit, limit_for(whole), subject, " Without them, any length fits.")
 
     most_workers = min(devices or threads, max(models, 1))
     most_workers = int(min(most_workers, 1 + (working / 2 + START_UP_SLACK) // summarising))
@@ -135,7 +114,7 @@ def make_plan(
         if dataset.slice_count == 1:
             least = min(least, ALWAYS_ENOUGH / 2)
         if working < least:
-            raise _too_small(
+            raise too_little_memory(
                 limit, min(limit_for(least), limit_for(whole)), f"A run on {rows:,} rows"
             )
         # What a model needs to be opened is checked then: ids in order need none of it.
@@ -144,10 +123,5 @@ def make_plan(
     worker_bytes = working / workers
     room = (worker_bytes - shared / workers) // (each + dataset.opening_bytes + summarising)
     together = min(footprint.batch_scores // rows, room, -(-models // workers))
-    return Plan(
-        workers,
-        max(threads // workers, 1),
-        int(worker_bytes),
-        workers if shared else 1,
-        int(max(together, 1)),
-    )
+    sharing, batch_models = workers if shared else 1, int(max(together, 1))
+    return Plan(workers, max(threads // workers, 1), int(worker_bytes), sharing, batch_models)

@@ -1,0 +1,83 @@
+"""Laws that every declared metric keeps, and that one declaration is all that a new one takes."""
+
+import numpy as np
+import pytest
+from support import by_model, only, sample, write
+
+from gpu_eval.cli import main
+from gpu_eval.core.query import Sum
+from gpu_eval.core.summary import Calibration
+from gpu_eval.metrics.declarations import METRICS, Metric, metric
+from gpu_eval.report.html.payload import payload
+
+DATA = sample(400, 1)
+Y, S = DATA["y"], DATA["m0"].astype(float)
+
+
+def value(evaluate, name, y, s, **more):
+    weight = "w" if more else None
+    return only(evaluate({"y": y, "s": s, **more}, metrics=name, weight=weight).metrics)[name]
+
+
+def assert_keeps_the_laws(evaluate, name):
+    declared, plain = METRICS[name], pytest.approx(value(evaluate, name, Y, S), abs=1e-12)
+    order, w = np.random.default_rng(0).permutation(Y.size), np.arange(Y.size) % 4
+    assert value(evaluate, name, Y[order], S[order]) == plain
+    assert value(evaluate, name, Y, S, w=np.full(Y.size, 0.3)) == plain
+    repeated = value(evaluate, name, np.repeat(Y, w), np.repeat(S, w))
+    assert value(evaluate, name, Y, S, w=w) == pytest.approx(repeated, abs=1e-12)
+    if Calibration not in declared.needs:  # Then only the order of the scores matters.
+        assert value(evaluate, name, Y, np.exp(9 * S)) == plain
+    if declared.needs_negatives:
+        assert value(evaluate, name, Y | True, S) is None
+
+    models = {"perfect": Y * 1.0, "fair": S, "backwards": 1 - S, "flat": S * 0 + 0.9}
+    ranking = {"rank_by": name} if declared.can_rank else {}
+    found = by_model(evaluate({"y": Y, **models}, metrics=name, **ranking).metrics)
+    assert all(declared.range[0] <= row[name] <= declared.range[1] for row in found.values())
+    if declared.can_rank:
+        assert next(iter(found)) == "perfect"
+
+
+@pytest.mark.parametrize("name", list(METRICS))
+def test_every_metric_keeps_the_laws(evaluate, name):
+    assert_keeps_the_laws(evaluate, name)
+
+
+@pytest.fixture
+def declared_shortfall():
+    """A new metric, from a sum that no default one needs."""
+
+    @metric("shortfall", "PR shortfall", Sum.TRAPEZOID, lower_is_better=True)
+    def shortfall(summary):
+        return 1 - summary.sum(Sum.TRAPEZOID) / summary.positives
+
+    yield
+    del METRICS["shortfall"]
+
+
+def test_one_declaration_adds_a_metric_everywhere(
+    evaluate, backend, declared_shortfall, tmp_path, capsys
+):
+    expected = 1 - value(evaluate, "pr_auc_trapezoid", Y, S)
+    assert value(evaluate, "shortfall", Y, S) == expected > 0
+    assert_keeps_the_laws(evaluate, "shortfall")
+
+    result = evaluate(DATA | {"g": np.arange(400) % 2}, metrics="all", by="g")
+    assert result.check(["shortfall<0.9", "shortfall>0 on slices"]) and "shortfall" in repr(result)
+    drawn = payload(result)
+    assert drawn["titles"]["shortfall"] == "PR shortfall" and "shortfall" in drawn["lowerIsBetter"]
+
+    path = write(tmp_path / "a.parquet", DATA)
+    assert main(["run", str(path), "--backend", backend, "--require", "shortfall<0.01"]) == 1
+    assert f"{expected:.4f}" in capsys.readouterr().out
+    with pytest.raises(SystemExit):
+        main(["run", "--help"])
+    assert "shortfall" in capsys.readouterr().out
+
+
+def test_a_sum_that_a_metric_did_not_declare_is_an_error_not_zero(evaluate, monkeypatch):
+    forgetful = Metric("forgetful", "", (), lambda summary: summary.sum(Sum.TRAPEZOID))
+    monkeypatch.setitem(METRICS, "forgetful", forgetful)
+    with pytest.raises(LookupError, match="TRAPEZOID"):
+        evaluate(DATA, metrics="forgetful")

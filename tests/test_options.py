@@ -1,0 +1,74 @@
+"""An option is declared once, and resuming never serves numbers that it would have changed."""
+
+import inspect
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import assert_same, sample, write
+
+import gpu_eval
+from gpu_eval.options import Options
+
+DATA = sample(200, 2) | {"z": np.arange(200) % 2, "k": np.arange(200), "w": np.arange(200) % 3 + 1}
+
+
+@pytest.fixture
+def other_values(tmp_path):
+    """For each option, a value other than the one that the first run has."""
+    with ThreadPoolExecutor(1) as pool:
+        yield {
+            "label": "z",
+            "positive": 0,
+            "scores": "m0",
+            "id": "k",
+            "duplicates": "first",
+            "weight": "w",
+            "model_column": "z",
+            "where": "k > 9",
+            "by": "z",
+            "logits": True,
+            "missing": "drop",
+            "at": 0.3,
+            "beta": 2,
+            "costs": (1, 2),
+            "metrics": "ks",
+            "max_fpr": 0.2,
+            "curve_points": 5,
+            "bootstrap": 5,
+            "seed": 1,
+            "confidence": 0.8,
+            "rank_by": "pr_auc",
+            "baseline": "best",
+            "backend": "auto",
+            "threads": 1,
+            "scheduler": pool,
+            "memory_limit": "1GB",
+            "scratch": tmp_path,
+            "fresh": True,
+            "models": {"m0": write(tmp_path / "other.parquet", {"m1": DATA["m0"]})},
+            "thresholds_from": gpu_eval.evaluate({**DATA, "m1": DATA["m0"] / 2}, scores="m1"),
+            "devices": [],
+            "out": tmp_path / "other",
+        }
+
+
+def test_the_declared_options_are_the_keywords_of_evaluate():
+    assert ["data", *Options.declared()] == list(inspect.signature(gpu_eval.evaluate).parameters)
+
+
+@pytest.mark.parametrize("name", Options.declared())
+def test_an_option_is_in_the_fingerprint_or_does_not_affect_numbers(tmp_path, other_values, name):
+    """A new option fails here until it has a value above."""
+    path = write(tmp_path / "a.parquet", DATA)
+    first = {"scores": "m1", "backend": "cpu", "out": tmp_path / "out"}
+    changed = first | {name: other_values[name]}
+    with warnings.catch_warnings(action="ignore"):
+        gpu_eval.evaluate(path, **first)
+        resumed = gpu_eval.evaluate(path, **changed)
+        assert_same(resumed, gpu_eval.evaluate(path, **changed | {"out": None}))
+    # The first two are fingerprinted model by model; the others choose not to reuse.
+    never_reused = name in ("models", "thresholds_from", "out", "fresh")
+    is_reused = not (Options.declared()[name].affects_numbers or never_reused)
+    assert resumed.manifest["models_reused"] == is_reused

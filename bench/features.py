@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import gpu_eval
 from bench.measure import print_header, print_row, race, require
 from bench.shapes import Shape
+from gpu_eval.cli import main
 
 MORE_RULES = [
     *("max_f_beta", "youden", "top_left", "min_cost", "top=1000"),

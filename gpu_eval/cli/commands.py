@@ -1,7 +1,8 @@
-"""What each command does."""
+"""What each command does, given its parsed flags."""
 
 import sys
 import tempfile
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -40,8 +41,9 @@ def _empty_table(table: str | None, options: Options) -> list[str]:
     return [] if is_given(options) else [f"--table {table} is empty without {flag}."]
 
 
-def _evaluate(data: Any, options: Options, warnings: Sequence[str]) -> Result:
-    """`warnings` are about the command line, and join the run's own."""
+def _evaluate(data: Any, options: Options, flags: Namespace) -> Result:
+    """Warnings about the command line join the run's own."""
+    warnings = [*flags.repeats, *_empty_table(flags.table, options)]
     with closing(ProgressDisplay(lines=True)) as display:
         result = run(data, options, display.update, warnings)
     manifest = result.manifest
@@ -69,23 +71,12 @@ def _judge(gate: Gate, result: Result, earlier: Result | None, junit: str | None
     return verdict
 
 
-def run_command(
-    data: list[str],
-    format: str,
-    table: str | None,
-    require: list[str],
-    rules: str | None,
-    model: str | None,
-    against: str | None,
-    junit: str | None,
-    repeats: Sequence[str] = (),
-    **keywords: Any,
-) -> Exit:
-    options, gate, earlier, verdict = Options.validate(**keywords), None, None, None
-    if table and format == "json":
+def run_command(flags: Namespace) -> Exit:
+    options, gate, earlier, verdict = Options.validate(**vars(flags)), None, None, None
+    if flags.table and flags.format == "json":
         raise InputError("JSON holds every table but `curves`, so leave --table out, or use csv.")
-    if require or rules or model or against or junit:
-        gate = Gate.read(require, rules, model, against)
+    if flags.require or flags.rules or flags.model or flags.against or flags.junit:
+        gate = Gate.read(flags.require, flags.rules, flags.model, flags.against)
         options = gate.extend(options)
         earlier = load(gate.against) if gate.against else None
         out = Path(options.out).resolve() if options.out else None
@@ -96,79 +87,66 @@ def run_command(
             )
         if earlier:
             gate.refuse_other_quantities(options.affecting_numbers(), earlier)
-    if junit:
-        junit_file.check(Path(junit))
-    result = _evaluate(data, options, [*repeats, *_empty_table(table, options)])
+    if flags.junit:
+        junit_file.check(Path(flags.junit))
+    result = _evaluate(flags.data, options, flags)
     try:
         if gate:
-            verdict = _judge(gate, result, earlier, junit)
+            verdict = _judge(gate, result, earlier, flags.junit)
     finally:  # A misspelt model in a requirement must not cost the results.
-        output.print_result(result, verdict, format, table)
+        output.print_result(result, verdict, flags.format, flags.table)
     if verdict is not None and not verdict:
         return Exit.GATE_FAILED
     return Exit.MODELS_FAILED if result.manifest["failures"] else Exit.FINE
 
 
-def check_command(
-    results: str,
-    format: str,
-    require: list[str],
-    rules: str | None,
-    model: str | None,
-    against: str | None,
-    junit: str | None,
-    repeats: Sequence[str] = (),
-) -> Exit:
-    _warn(repeats)
-    gate = Gate.read(require, rules, model, against)
-    result = load(results)
-    if format == "csv":  # Every other format has room for them in the verdict.
+def check_command(flags: Namespace) -> Exit:
+    _warn(flags.repeats)
+    gate = Gate.read(flags.require, flags.rules, flags.model, flags.against)
+    result = load(flags.results)
+    if flags.format == "csv":  # Every other format has room for them in the verdict.
         _warn(result.manifest["warnings"])
-    verdict = _judge(gate, result, load(gate.against) if gate.against else None, junit)
-    output.print_verdict(verdict, format, sys.stdout)
+    verdict = _judge(gate, result, load(gate.against) if gate.against else None, flags.junit)
+    output.print_verdict(verdict, flags.format, sys.stdout)
     return Exit.FINE if verdict else Exit.GATE_FAILED
 
 
-def report_command(
-    results: str, plots: str | None, models: list[str] | None, repeats: Sequence[str] = ()
-) -> Exit:
+def report_command(flags: Namespace) -> Exit:
     from ..report.html import write_report
 
-    _warn(repeats)
-    if models and not plots:
+    _warn(flags.repeats)
+    if flags.models and not flags.plots:
         raise InputError("--model chooses what --plots draws, so give --plots png or svg too.")
-    result, folder = load(results), Path(results).expanduser()
+    result, folder = load(flags.results), Path(flags.results).expanduser()
     print(printable(write_report(result, folder)))
-    if plots:
+    if flags.plots:
         from ..report.figures import save_figures
 
-        print("\n".join(map(printable, save_figures(result, folder, plots, models))))
+        print("\n".join(map(printable, save_figures(result, folder, flags.plots, flags.models))))
     return Exit.FINE
 
 
-def demo_command(
-    backend: str, out: str | None, format: str, table: str | None, repeats: Sequence[str] = ()
-) -> Exit:
+def demo_command(flags: Namespace) -> Exit:
     from .demo import write_checkpoints
 
-    chosen = {"backend": backend, "out": out}
-    if out:  # Enough for every section of the report.
+    chosen = {"backend": flags.backend, "out": flags.out}
+    if flags.out:  # Enough for every section of the report.
         chosen |= {"baseline": "best", "by": "channel", "metrics": "calibration"}
     options = Options.validate(**(evaluate.__kwdefaults__ or {}) | chosen)
     with tempfile.TemporaryDirectory() as folder:
-        path = write_checkpoints(Path(folder) / "demo.parquet", bool(out))
-        result = _evaluate(path, options, [*repeats, *_empty_table(table, options)])
-    output.print_result(result, None, format, table)
-    if out:
+        path = write_checkpoints(Path(folder) / "demo.parquet", bool(flags.out))
+        result = _evaluate(path, options, flags)
+    output.print_result(result, None, flags.format, flags.table)
+    if flags.out:
         from ..report.html import write_report
 
-        tell(f"Open {write_report(result, Path(out).expanduser())} for the curves.")
+        tell(f"Open {write_report(result, Path(flags.out).expanduser())} for the curves.")
     else:
         tell("Next: gpu-eval run YOUR_FILE.parquet, or gpu-eval demo --out results/ for a report.")
     return Exit.FINE
 
 
-def doctor_command() -> Exit:
+def doctor_command(flags: Namespace) -> Exit:
     from .doctor import examine
 
     healthy = True
@@ -178,7 +156,7 @@ def doctor_command() -> Exit:
     return Exit.FINE if healthy else Exit.FAILURE
 
 
-COMMANDS: dict[str, Callable[..., Exit]] = {
+COMMANDS: dict[str, Callable[[Namespace], Exit]] = {
     "run": run_command,
     "check": check_command,
     "report": report_command,

@@ -5,9 +5,10 @@ import os
 import signal
 import sys
 import threading
+from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ..errors import InputError, RunError
 from . import junit_file, streams
@@ -25,7 +26,7 @@ def _terminate(signal_number: int, frame: object) -> NoReturn:
 def dispatch(arguments: Sequence[str] | None) -> int:
     is_program = arguments is None and threading.current_thread() is threading.main_thread()
     words = sys.argv[1:] if arguments is None else list(arguments)
-    parsed: dict[str, Any] = {}
+    flags = Namespace(repeats=[], out=None)  # Parsing adds the command's own.
     try:
         junit_file.record_failure(words, "The command ended before its gate was judged.")
         if is_program:
@@ -40,8 +41,8 @@ def dispatch(arguments: Sequence[str] | None) -> int:
             gc.freeze()
             gc.enable()
         try:
-            parsed = vars(build_parser().parse_args(words))
-            status = COMMANDS[parsed.pop("command")](**parsed)
+            build_parser().parse_args(words, flags)
+            status = COMMANDS[flags.command](flags)
         finally:
             sys.stdout.flush()
         if status == Exit.FINE and streams.lost_a_message():
@@ -50,7 +51,7 @@ def dispatch(arguments: Sequence[str] | None) -> int:
     except KeyboardInterrupt as interrupt:
         if not is_program:
             raise
-        kept = " Finished models are kept; repeat the command to go on." * bool(parsed.get("out"))
+        kept = " Finished models are kept; repeat the command to go on." * bool(flags.out)
         tell(f"Stopped.{kept}")
         # At once: a normal exit would wait for threads that may be deep in a sort.
         os._exit(128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT))

@@ -65,12 +65,11 @@ class _Parser(argparse.ArgumentParser):
         (file or sys.stderr).write(message)  # argparse would swallow a failure to write.
 
 
-_LIST: dict[str, Any] = {"action": "append"}
-
-
 def _add_gate_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("gate")
-    group.add_argument("--require", metavar="RULE", default=[], help="see below", **_LIST)
+    group.add_argument(
+        "--require", action="append", metavar="REQUIREMENT", default=[], help="see below"
+    )
     group.add_argument("--rules", metavar="FILE", help="a TOML file of requirements")
     group.add_argument("--for", dest="model", metavar="MODEL|best", help="(default: every model)")
     group.add_argument("--against", metavar="RESULTS", help="the earlier results, for `previous`")
@@ -80,15 +79,13 @@ def _add_gate_flags(parser: argparse.ArgumentParser) -> None:
 def _add_output_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("output")
     group.add_argument("--format", choices=FORMATS, default="table", help="(default: table)")
-    group.add_argument(
-        "--table", choices=TABLES, metavar="NAME", help=f"print just this one: {', '.join(TABLES)}"
-    )
+    help = f"print just this one: {', '.join(TABLES)}"
+    group.add_argument("--table", choices=TABLES, metavar="NAME", help=help)
 
 
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "data", nargs="+", help="Parquet, Arrow or CSV files, folders, globs or URIs of one table"
-    )
+    help = "Parquet, Arrow or CSV files, folders, globs or URIs of one table"
+    parser.add_argument("data", nargs="+", help=help)
     for name, option in Options.declared().items():
         if name in SECTIONS:
             section = parser.add_argument_group(SECTIONS[name])
@@ -144,7 +141,7 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("results", help="a folder written by --out")
     report.add_argument("--plots", choices=("png", "svg"), help="also write plots in this format")
     report.add_argument(
-        "--model", dest="models", metavar="MODEL", help="plot these models", **_LIST
+        "--model", action="append", dest="models", metavar="MODEL", help="plot these models"
     )
 
     demo = command("demo", "run on generated checkpoints, to see what it does")

@@ -10,7 +10,7 @@ from ..errors import RunError
 
 
 class _LossyFile(io.FileIO):
-    """Standard error. A message that cannot be written must not cost the results."""
+    """Standard error as a file that notes a failed write, which must not cost the results."""
 
     lost = False
 
@@ -28,9 +28,9 @@ def _descriptor(stream: TextIO | None) -> int | None:
     return None
 
 
-def _as_text(file: io.FileIO, like: TextIO, by_line: bool) -> TextIO:
+def _as_text(file: io.FileIO, like: TextIO) -> TextIO:
     # Always buffered: only the buffer writes again after a short write, and so meets the error.
-    return io.TextIOWrapper(io.BufferedWriter(file), like.encoding, line_buffering=by_line)
+    return io.TextIOWrapper(io.BufferedWriter(file), like.encoding, line_buffering=True)
 
 
 def take_over() -> None:
@@ -38,11 +38,11 @@ def take_over() -> None:
     if sys.stderr is None:  # Closed, so nobody wants the messages.
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     elif (number := _descriptor(sys.stderr)) is not None and os.name == "posix":
-        sys.stderr = _as_text(_LossyFile(number, "w", closefd=False), sys.stderr, True)
+        sys.stderr = _as_text(_LossyFile(number, "w", closefd=False), sys.stderr)
     if sys.stdout is None:
         raise RunError("Standard output is closed. To discard it, send it to /dev/null.")
     if isinstance(raw := getattr(sys.stdout, "buffer", None), io.FileIO):  # PYTHONUNBUFFERED
-        sys.stdout = _as_text(io.FileIO(raw.fileno(), "w", closefd=False), sys.stdout, True)
+        sys.stdout = _as_text(io.FileIO(raw.fileno(), "w", closefd=False), sys.stdout)
 
 
 def escape_what_cannot_be_encoded() -> None:

@@ -33,9 +33,9 @@ def _dump(value: Any) -> str:
     return json.dumps(_strict(value), indent=2, allow_nan=False, default=str)
 
 
-def _blocks(table: pa.Table) -> Iterator[list[dict[str, Any]]]:
+def _blocks(table: pa.Table) -> Iterator[pa.Table]:
     """The table's rows a block at a time: as Python objects, they take twenty times the room."""
-    return (rows_of(table.slice(start, BLOCK_ROWS)) for start in range(0, len(table), BLOCK_ROWS))
+    return (table.slice(start, BLOCK_ROWS) for start in range(0, len(table), BLOCK_ROWS))
 
 
 def result_json(result: Result, verdict: Verdict | None) -> Iterator[str]:
@@ -46,7 +46,7 @@ def result_json(result: Result, verdict: Verdict | None) -> Iterator[str]:
     for name, table in tables_of(result).items():
         if name != "curves":
             yield f',\n  "{name}": ['
-            for index, rows in enumerate(_blocks(table)):
+            for index, rows in enumerate(map(rows_of, _blocks(table))):
                 yield "," * bool(index) + _dump(rows)[1:-2].replace("\n", "\n  ")
             yield "\n  ]" if len(table) else "]"
     yield "\n}\n"
@@ -77,9 +77,8 @@ def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
 
 def as_csv(table: pa.Table) -> Iterator[str]:
     yield _csv_lines([table.column_names])
-    for start in range(0, len(table), BLOCK_ROWS):
-        columns = map(python_values, table.slice(start, BLOCK_ROWS).columns)
-        yield _csv_lines(zip(*columns, strict=True))
+    for block in _blocks(table):
+        yield _csv_lines(zip(*map(python_values, block.columns), strict=True))
 
 
 def cell_text(column: str, value: object) -> str:
@@ -115,5 +114,5 @@ def as_markdown(table: pa.Table) -> Iterator[str]:
     table = table.select(used_columns(table))
     yield line(markdown_text(printable(name)) for name in table.column_names)
     yield line("---" if field.type == pa.string() else "---:" for field in table.schema)
-    for rows in _blocks(table):
+    for rows in map(rows_of, _blocks(table)):
         yield "".join(line(markdown_text(cell_text(*c)) for c in row.items()) for row in rows)

@@ -1,6 +1,7 @@
 """What a result says in a sentence, and help in reading it, given only where it applies."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..errors import counted
 from ..metrics.declarations import default_metrics
@@ -23,21 +24,38 @@ def prevalence(row: dict[str, float]) -> float | None:
     return None if positives is None else positives / (positives + negatives)
 
 
+def shown_metrics(options: Mapping[str, Any]) -> list[str]:
+    """The leaderboard's metrics: first the one that ranks it."""
+    return list(dict.fromkeys([options["rank_by"], *default_metrics(), *options["metrics"]]))
+
+
+def confidence_level(result: Result) -> str:
+    return f"{result.manifest['options']['confidence'] * 100:g}%"
+
+
+def known_values(result: Result, column: str) -> dict[str, Any]:
+    """A column of `metrics` by model, best first, less its nulls. Empty if there is none such."""
+    if column not in result.metrics.column_names:
+        return {}
+    models, values = result.metrics["model"].to_pylist(), result.metrics[column].to_pylist()
+    return {model: value for model, value in zip(models, values, strict=True) if value is not None}
+
+
 def answer(result: Result) -> list[str]:
     """The best model, and those that cannot be told from it where that was tested."""
-    rows, metric = result.metrics.to_pylist(), result.manifest["options"]["rank_by"]
-    if rows[0][metric] is None:
+    metric, level = result.manifest["options"]["rank_by"], confidence_level(result)
+    best, *runner_up = result.metrics.slice(0, 2).to_pylist()
+    if best[metric] is None:
         return [f"No model has a {metric}, so none is best."]
-    lines = [f"Best by {metric}: {printable(rows[0]['model'])} ({number(rows[0][metric])})."]
-    tested = [row for row in rows[1:] if row.get("tied_with_best") is not None]
-    level = f"{result.manifest['options']['confidence'] * 100:g}%"
-    if tied := [row["model"] for row in tested if row["tied_with_best"]]:
+    lines = [f"Best by {metric}: {printable(best['model'])} ({number(best[metric])})."]
+    tested = known_values(result, "tied_with_best")
+    tested.pop(best["model"], None)
+    if tied := [model for model, is_tied in tested.items() if is_tied]:
         lines.append(f"Cannot be told from it at {level}: {names(tied, 8)}.")
     elif tested:
-        lines.append(
-            f"It beats each of the {counted(len(tested), 'other model')} tested, at {level}."
-        )
-    elif len(rows) > 1 and rows[1][metric] is not None:
+        others = counted(len(tested), "other model")
+        lines.append(f"It beats each of the {others} tested, at {level}.")
+    elif runner_up and runner_up[0][metric] is not None:
         lines.append(f"Ties with it were not tested: {_how_to_test(result)}.")
     return lines
 
@@ -56,10 +74,12 @@ def _how_to_test(result: Result) -> str:
 
 
 def hints(result: Result) -> list[str]:
-    rows = [row for row in result.metrics.to_pylist() if row["roc_auc"] is not None]
-    if not rows:
+    areas = known_values(result, "roc_auc")
+    if not areas:
         return []
-    share, best = prevalence(rows[0]) or 0.0, max(row["roc_auc"] for row in rows)
+    first = result.metrics["model"].to_pylist().index(next(iter(areas)))
+    share = prevalence(result.metrics.slice(first, 1).to_pylist()[0]) or 0.0
+    best = max(areas.values())
     lines = [
         f"No skill would give ROC-AUC 0.5 and average precision {share:.3g} (the prevalence); "
         f"always guessing the larger class has accuracy {max(share, 1 - share):.4g}."
@@ -70,13 +90,13 @@ def hints(result: Result) -> list[str]:
             f"The top ROC-AUC is {band} by rule of thumb "
             "(0.7 acceptable, 0.8 excellent, 0.9 outstanding)."
         )
-    if inverted := [row for row in reversed(rows) if row["roc_auc"] < 0.5]:
-        others = f" Also below 0.5: {names([row['model'] for row in inverted[1:]])}."
-        lines.append(
-            f"{printable(inverted[0]['model'])} is below 0.5: inverted, it would score "
-            f"{number(1 - inverted[0]['roc_auc'])}.{others * (len(inverted) > 1)}"
-        )
-    if constant := [row["model"] for row in rows if row["constant"]]:
+    if inverted := [model for model in reversed(areas) if areas[model] < 0.5]:
+        last, *others = inverted
+        also = f" Also below 0.5: {names(others)}." if others else ""
+        area = number(1 - areas[last])
+        lines.append(f"{printable(last)} is below 0.5: inverted, it would score {area}.{also}")
+    is_constant = known_values(result, "constant")
+    if constant := [model for model in areas if is_constant.get(model)]:
         lines.append(f"Constant, giving every row the same score: {names(constant)}.")
     if share < RARE_PREVALENCE and result.manifest["options"]["rank_by"] == "roc_auc":
         lines.append(

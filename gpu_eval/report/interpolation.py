@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ..arrow import floats
 from ..core.arrays import Array
 from ..results.result import Result
+from .hints import known_values
 
 # The most that a count grows between neighbours on the line. Precision bends with 1 / flagged
 # rows, so this keeps a chord within 0.003 of it; false positives matter on a log axis only.
@@ -21,7 +22,10 @@ _FIELDS = ("threshold", "tp", "fp")
 
 @dataclass(frozen=True)
 class Curve:
-    """From the origin to the point that flags every row. Only real points have a threshold."""
+    """A model's counts, from the origin to the point that flags every row.
+
+    Only real points have a threshold.
+    """
 
     threshold: Array
     tp: Array
@@ -70,10 +74,7 @@ def drawn_curves(
 ) -> dict[str, Curve]:
     """Of those models that have one. Each passes through its first operating points."""
     points, curves = by_model(result.operating_points), {}
-    negatives = {
-        row["model"]: row["negatives"]
-        for row in result.metrics.select(["model", "negatives"]).to_pylist()
-    }
+    negatives = known_values(result, "negatives")
     for name, table in by_model(result.curves).items():
         if name in models:
             curve = _thinned(Curve(*(floats(table[c]) for c in _FIELDS)), most_points)

@@ -9,6 +9,8 @@ LINE_SECONDS = 10.0
 
 
 class ProgressDisplay:
+    """The bar, or the lines, that show how far a run has come."""
+
     def __init__(self, lines: bool) -> None:
         """`lines`: whether to write anything where standard error is no terminal."""
         self._terminal, self._lines = bool(sys.stderr and sys.stderr.isatty()), lines

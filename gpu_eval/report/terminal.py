@@ -2,38 +2,27 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from ..arrow import python_values
+from ..arrow import from_numpy, python_values, rows_of
 from ..errors import counted
-from ..metrics.declarations import default_metrics
 from ..results.gates.gate import Verdict, tally
 from ..results.reading import what_was_read
 from ..results.result import Result
 from ..text import number, printable
 from .formats import BLOCK_ROWS, cell_text, used_columns
-from .hints import answer, hints, names
+from .hints import answer, confidence_level, hints, known_values, names, shown_metrics
 
 MODELS_WITH_POINTS = 3  # With more models than this, only the best one's operating points show.
 WIDEST_TEXT = 30  # Longer names and notes wrap.
 GAP = 2
-_POINT_COLUMNS = (
-    "threshold",
-    "tp",
-    "fp",
-    "fn",
-    "tn",
-    "accuracy",
-    "precision",
-    "recall",
-    "fpr",
-    "f1",
-)
+_COUNTS = ("tp", "fp", "fn", "tn")
+_RATES = ("accuracy", "precision", "recall", "fpr", "f1")
 
 
 class Screen(Console):
@@ -64,14 +53,11 @@ class _Column:
         ]
 
 
-def _column_of(name: str, values: Sequence[Any]) -> _Column:
+def _column(table: pa.Table, name: str) -> _Column:
+    values = python_values(table[name])
     is_text = any(isinstance(value, str | list) for value in values)
     cells = ["" if is_text and value is None else cell_text(name, value) for value in values]
     return _Column(printable(name), cells, is_text)
-
-
-def _column(rows: Sequence[dict[str, Any]], name: str) -> _Column:
-    return _column_of(name, [row[name] for row in rows])
 
 
 def _print_columns(console: Console, keys: Sequence[_Column], others: Sequence[_Column]) -> None:
@@ -91,8 +77,8 @@ def _print_columns(console: Console, keys: Sequence[_Column], others: Sequence[_
         # Joined here: rich's own tables take a millisecond and 10 kB for each row.
         title, *rows = map(_joined, zip(*cells, strict=True))
         console.out(title.rstrip(), style="bold", highlight=False)
-        rule = ("-" if console.options.ascii_only else "─") * cell_len(title.partition("\n")[0])
-        console.file.write("".join(f"{line.rstrip()}\n" for line in (rule, *rows, "")))
+        dashes = ("-" if console.options.ascii_only else "─") * cell_len(title.partition("\n")[0])
+        console.file.write("".join(f"{line.rstrip()}\n" for line in (dashes, *rows, "")))
 
 
 def _joined(cells: Sequence[str]) -> str:
@@ -115,57 +101,54 @@ def print_table(console: Console, table: pa.Table) -> None:
     keys = [*shown[: shown.index("model") + 1], *(n for n in ("rule", "metric") if n in shown)]
     for start in range(0, max(len(table), 1), 5 * BLOCK_ROWS):
         part = table.slice(start, 5 * BLOCK_ROWS)
-        columns = {name: _column_of(name, python_values(part[name])) for name in shown}
+        columns = {name: _column(part, name) for name in shown}
         _print_columns(console, [columns.pop(name) for name in keys], list(columns.values()))
 
 
-def _interval(rows: Sequence[dict[str, Any]], name: str, level: str) -> Iterator[_Column]:
-    ends = [(row.get(f"{name}_low"), row.get(f"{name}_high")) for row in rows]
-    if any(low is not None for low, _ in ends):
+def _with_interval(table: pa.Table, name: str, level: str) -> Iterator[_Column]:
+    yield _column(table, name)
+    if f"{name}_low" in table.column_names and table[f"{name}_low"].null_count < len(table):
+        ends = zip(table[f"{name}_low"].to_pylist(), table[f"{name}_high"].to_pylist(), strict=True)
         cells = ["-" if low is None else f"{low:.4f} to {high:.4f}" for low, high in ends]
         yield _Column(f"{level} interval", cells)
 
 
-def _print_leaderboard(console: Console, result: Result, rows: Sequence[dict[str, Any]]) -> None:
-    options = result.manifest["options"]
-    level = f"{options['confidence'] * 100:g}%"
-    ranks = [f"{'= ' * bool(row.get('tied_with_best'))}{i + 1}" for i, row in enumerate(rows)]
-    columns = []
-    for metric in dict.fromkeys([options["rank_by"], *default_metrics(), *options["metrics"]]):
-        columns += [_column(rows, metric), *_interval(rows, metric, level)]
-    if len({row["rows"] for row in rows}) > 1:
-        columns.append(_column(rows, "rows"))
+def _print_leaderboard(console: Console, result: Result, evaluated: pa.Table) -> None:
+    options, tied = result.manifest["options"], known_values(result, "tied_with_best")
+    models = evaluated["model"].to_pylist()
+    ranks = [f"= {rank}" if tied.get(model) else str(rank) for rank, model in enumerate(models, 1)]
+    columns: list[_Column] = []
+    for metric in shown_metrics(options):
+        columns += _with_interval(evaluated, metric, confidence_level(result))
+    if len(set(evaluated["rows"].to_pylist())) > 1:
+        columns.append(_column(evaluated, "rows"))
     if options["by"]:
-        columns += [_column(rows, "worst_slice"), _column(rows, "worst_slice_value")]
-    _print_columns(console, [_Column("#", ranks), _column(rows, "model")], columns)
+        columns += [_column(evaluated, "worst_slice"), _column(evaluated, "worst_slice_value")]
+    _print_columns(console, [_Column("#", ranks), _column(evaluated, "model")], columns)
 
-    tests = [row for row in result.comparisons.to_pylist() if row["metric"] == options["rank_by"]]
-    if tests:
-        _say(console, f"{options['rank_by']} against {printable(tests[0]['baseline'])}", "bold")
-        columns = [_column(tests, "difference"), *_interval(tests, "difference", level)]
+
+def _print_comparisons(console: Console, result: Result) -> None:
+    metric = result.manifest["options"]["rank_by"]
+    wanted = [each == metric for each in result.comparisons["metric"].to_pylist()]
+    if any(wanted):
+        tests = result.comparisons.filter(from_numpy(np.array(wanted)))
+        _say(console, f"{metric} against {printable(tests['baseline'][0].as_py())}", "bold")
+        columns = [*_with_interval(tests, "difference", confidence_level(result))]
         columns += [_column(tests, "p_adjusted"), _column(tests, "dominance")]
         _print_columns(console, [_column(tests, "model")], columns)
 
 
-def _print_points(
-    console: Console, result: Result, rows: Sequence[dict[str, Any]]
-) -> list[dict[str, Any]]:
-    models = len(rows) if len(rows) <= MODELS_WITH_POINTS else 1
-    rules = len(result.manifest["options"]["at"])
-    points = result.operating_points.slice(0, models * rules).to_pylist()
-    if points:
-        whose = f" of {printable(rows[0]['model'])}" * (models == 1)
-        _say(console, f"Operating points{whose}", "bold")
-        keys = [_column(points, name) for name in ("model", "rule")[models == 1 :]]
-        extra = ["f_beta"] * (result.manifest["options"]["beta"] != 1)
-        names = (*_POINT_COLUMNS, *extra, "specificity", "mcc")
-        _print_columns(console, keys, [_column(points, name) for name in names])
-    return list(points)
+def _print_points(console: Console, points: pa.Table, models: Sequence[str], beta: float) -> None:
+    whose = f" of {printable(models[0])}" if len(models) == 1 else ""
+    _say(console, f"Operating points{whose}", "bold")
+    keys = [_column(points, name) for name in (["rule"] if whose else ["model", "rule"])]
+    shown = ["threshold", *_COUNTS, *_RATES, *["f_beta"] * (beta != 1), "specificity", "mcc"]
+    _print_columns(console, keys, [_column(points, name) for name in shown])
 
 
-def _notes(rows: Sequence[dict[str, Any]], points: Sequence[dict[str, Any]]) -> Iterator[str]:
+def _notes(evaluated: pa.Table, points: pa.Table) -> Iterator[str]:
     subjects: dict[str, list[str]] = {}
-    for row in (*rows, *points):
+    for row in rows_of(evaluated.select(["model", "notes"])) + rows_of(points):
         if row["notes"]:
             subject = f"{row['model']} at {row['rule']}" if "rule" in row else row["model"]
             subjects.setdefault(row["notes"], []).append(subject)
@@ -173,40 +156,43 @@ def _notes(rows: Sequence[dict[str, Any]], points: Sequence[dict[str, Any]]) -> 
 
 
 def print_result(console: Console, result: Result) -> None:
-    every = result.metrics.to_pylist()
-    rows = [row for row in every if not row["error"]]
-    title = counted(len(every), "model")
-    if len({(row["rows"], row["positives"]) for row in rows}) == 1:
-        title += f" on {counted(rows[0]['rows'], 'row')}, {rows[0]['positives']:,} positive"
+    options, failed = result.manifest["options"], list(known_values(result, "error"))
+    evaluated = result.metrics.slice(0, len(result.metrics) - len(failed))  # Failures come last.
+    models = evaluated["model"].to_pylist()
+    with_points = models if len(models) <= MODELS_WITH_POINTS else models[:1]
+    points = result.operating_points.slice(0, len(with_points) * len(options["at"]))
+
+    title = counted(len(result.metrics), "model")
+    rows, positives = (set(evaluated[name].to_pylist()) for name in ("rows", "positives"))
+    if len(rows) == len(positives) == 1:
+        title += f" on {counted(rows.pop(), 'row')}, {positives.pop():,} positive"
     _say(console, title, "bold")
     for line in what_was_read(result.manifest):
         _say(console, line)
-    points: list[dict[str, Any]] = []
-    if rows:
-        _print_leaderboard(console, result, rows)
-        points = _print_points(console, result, rows)
+    if models:
+        _print_leaderboard(console, result, evaluated)
+        _print_comparisons(console, result)
+    if len(points):
+        _print_points(console, points, with_points, options["beta"])
     for line in answer(result):
         _say(console, line, "bold")
-    if failed := [row["model"] for row in every if row["error"]]:
+    if failed:
         _say(console, f"Failed: {names(failed, 8)}.", "bold red")
-    for line in (*_notes(rows, points), *hints(result)):
+    for line in (*_notes(evaluated, points), *hints(result)):
         _say(console, line)
 
 
 def print_verdict(console: Console, verdict: Verdict) -> None:
-    rows = verdict.table.to_pylist()
-    keys = [_Column("verdict", ["pass" if row["passed"] else "FAIL" for row in rows], True)]
-    keys += [_column(rows, "requirement"), _column(rows, "model")]
-    _print_columns(console, keys, [_column(rows, "value")])
+    table, rows = verdict.table, verdict.table.to_pylist()
+    keys = [_Column("verdict", ["pass" if row["passed"] else "FAIL" for row in rows], is_text=True)]
+    keys += [_column(table, "requirement"), _column(table, "model")]
+    _print_columns(console, keys, [_column(table, "value")])
     for row in rows:
-        bound = (
-            f"the bound is {number(row['bound'], 6)}" if "previous" in row["requirement"] else None
-        )
-        if facts := list(
-            filter(None, (row["slice"] and f"worst is {row['slice']}", bound, row["notes"]))
-        ):
+        worst = row["slice"] and f"worst is {row['slice']}"
+        bound = f"the bound is {number(row['bound'], 6)}" * ("previous" in row["requirement"])
+        if facts := "; ".join(filter(None, (worst, bound, row["notes"]))):
             subject = ", ".join(filter(None, (row["requirement"], row["model"])))
-            _say(console, printable(f"{subject}: {'; '.join(facts)}"))
+            _say(console, printable(f"{subject}: {facts}"))
     for warning in verdict.warnings:
         _say(console, f"warning: {printable(warning)}", "yellow")
     _say(console, tally(verdict), "bold green" if verdict else "bold red")

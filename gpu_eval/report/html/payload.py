@@ -2,16 +2,16 @@
 
 import base64
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ...metrics.declarations import METRICS, default_metrics
+from ...metrics.declarations import METRICS
 from ...results.result import Result
 from ...text import printable
-from ..hints import prevalence
+from ..hints import prevalence, shown_metrics
 from ..interpolation import Curve, by_model, drawn_curves
 from .slices import heat_map
 from .steps import training_runs
@@ -25,16 +25,13 @@ _POINT = (
     *("rule", "threshold", "tp", "fp", "fn", "tn"),
     *("precision", "recall", "fpr", "f1", "mcc", "notes"),
 )
-_COMPARISON = (
-    *("difference", "difference_low", "difference_high"),
-    *("p_adjusted", "dominance", "notes"),
-)
+_DIFFERENCE = ("difference", "difference_low", "difference_high")
+_COMPARISON = (*_DIFFERENCE, "p_adjusted", "dominance", "notes")
 
 
 def payload(result: Result) -> dict[str, Any]:
     options, baseline = result.manifest["options"], result.manifest["baseline"]
-    metrics = list(dict.fromkeys([options["rank_by"], *default_metrics(), *options["metrics"]]))
-    rows = result.metrics.to_pylist()
+    metrics, rows = shown_metrics(options), result.metrics.to_pylist()
     evaluated = [row["model"] for row in rows if not row["error"]]
     detailed = [name for i, name in enumerate(evaluated) if i < DETAILED_MODELS or name == baseline]
     models = {row["model"]: _model(row, row["model"] == baseline) for row in rows}
@@ -68,26 +65,23 @@ def _model(row: dict[str, Any], is_baseline: bool) -> dict[str, Any]:
 def _details(result: Result, models: list[str]) -> dict[str, dict[str, Any]]:
     most = min(POINTS_IN_ALL // max(len(models), 1), POINTS_PER_MODEL)
     curves = drawn_curves(result, models, most, RULES)
-    points, bins = by_model(result.operating_points), by_model(result.calibration)
+    points = _records(result.operating_points, _POINT, models)
+    bins = _records(result.calibration, ("rows", "mean_score", "observed"), models)
     return {
         name: {
             "detail": index,
             "curve": _packed(curves[name]) if name in curves else None,
-            "points": _records(points, name, _POINT)[:RULES],
-            "bins": [
-                row
-                for row in _records(bins, name, ("rows", "mean_score", "observed"))
-                if row["observed"] is not None
-            ],
+            "points": points[name][:RULES],
+            "bins": [row for row in bins[name] if row["observed"] is not None],
         }
         for index, name in enumerate(models)
     }
 
 
-def _records(
-    tables: Mapping[str, pa.Table], model: str, columns: tuple[str, ...]
-) -> list[dict[str, Any]]:
-    return tables[model].select(columns).to_pylist() if model in tables else []
+def _records(table: pa.Table, columns: Sequence[str], models: list[str]) -> dict[str, list[Any]]:
+    """Each of those models' rows."""
+    parts = by_model(table)
+    return {m: parts[m].select(columns).to_pylist() if m in parts else [] for m in models}
 
 
 def _packed(curve: Curve) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...errors import InputError, quoted
 from ...results.result import Result
-from ...results.store import explained, write_atomically
+from .. import files
 from . import drawing
 from .selection import chosen_rows, points_of
 
@@ -41,13 +41,9 @@ def save_figures(
     if os.path.lexists(plots) and not plots.is_dir():
         raise InputError(f"{plots} is not a folder. Move it, or use another folder.")
     for path in drawings:
-        if os.path.lexists(path) and not _is_ours(path):
-            raise InputError(f"{path} was not written by gpu-eval. Move it, or use another folder.")
+        files.require_ours(path, MARK, MARKED_BYTES)
     for path, draw in drawings.items():
-        content = _rendered(draw, format)
-        with explained(plots):
-            plots.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, content, plots)
+        files.write(path, _rendered(draw, format))
     return list(drawings)
 
 
@@ -62,7 +58,7 @@ def _drawings(result: Result, models: Sequence[str] | None) -> dict[str, Drawing
         name, stem = row["model"], _stem(row["model"])
         if len(result.curves):
             drawings[f"thresholds-{stem}"] = partial(drawing.thresholds, result, name)
-        if any(point["threshold"] is not None for point in points_of(result, row)):
+        if any(point["threshold"] is not None for point in points_of(result, name)):
             drawings[f"confusion-{stem}"] = partial(drawing.confusion_matrix, result, name)
     return drawings
 
@@ -73,13 +69,6 @@ def _stem(name: str) -> str:
         return name
     readable = re.sub(r"[^\w-]+", "_", name)[:LONGEST_STEM]
     return f"{readable}.{hashlib.sha256(ascii(name).encode()).hexdigest()[:10]}"
-
-
-def _is_ours(path: Path) -> bool:
-    if not (path.is_file() and os.access(path, os.R_OK)):
-        return False
-    with path.open("rb") as file:
-        return MARK.encode() in file.read(MARKED_BYTES)
 
 
 def _rendered(draw: Drawing, format: str) -> bytes:

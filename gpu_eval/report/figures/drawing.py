@@ -25,6 +25,7 @@ DASHES = ("-", "--", "-.", ":")
 MARKERS = "sD^v*"
 GREY = "#777777"
 UNIT = (-0.02, 1.02)
+ABBREVIATIONS = {"roc_auc": "AUC", "average_precision": "AP"}
 
 
 def roc(
@@ -42,7 +43,7 @@ def roc(
     """
     rows, curves = with_curves(result, chosen_rows(result, models), both_classes=True)
     ax = _axes(ax)
-    _overlay(ax, result, rows, curves, ("fpr", "recall"), ("AUC", "roc_auc"))
+    _overlay(ax, result, rows, curves, x="fpr", y="recall", metric="roc_auc")
     least = 1 / max(10, *(row["negatives"] for row in rows))
     diagonal = np.geomspace(least, 1, 100) if log_fpr else np.array([0, 1])
     _no_skill(ax, diagonal, diagonal)
@@ -65,7 +66,7 @@ def pr(
     """
     rows, curves = with_curves(result, chosen_rows(result, models), both_classes=True)
     ax = _axes(ax)
-    _overlay(ax, result, rows, curves, ("recall", "precision"), ("AP", "average_precision"))
+    _overlay(ax, result, rows, curves, x="recall", y="precision", metric="average_precision")
     for share in {float(f"{prevalence(row):.9g}") for row in rows}:
         _no_skill(ax, [0, 1], [share, share])
     ax.set(xlim=UNIT, ylim=UNIT, xlabel="Recall", ylabel="Precision")
@@ -82,19 +83,16 @@ def thresholds(result: Result, model: str | None = None, *, ax: Axes | None = No
     ax = _axes(ax)
     finite = np.isfinite(curve.threshold)
     rates = {"Precision": curve.precision, "Recall": curve.recall, "F1": curve.f1, "FPR": curve.fpr}
+    dot = "o" if finite.sum() == 1 else ""  # A single point makes no line.
     for index, (label, values) in enumerate(rates.items()):
         # Between two scores, a threshold acts as the higher one, which comes first here.
         style = {**_line_style(index), "drawstyle": "steps-post", "label": label}
-        ax.plot(
-            curve.threshold[finite], values[finite], marker="o" * int(finite.sum() == 1), **style
-        )
-    for marker, point in zip(MARKERS, points_of(result, row), strict=False):
+        ax.plot(curve.threshold[finite], values[finite], marker=dot, **style)
+    line = _open_marks(GREY)
+    line.update(color=GREY, linewidth=0.8, markevery=[1], clip_on=False)
+    for marker, point in zip(MARKERS, points_of(result, row["model"]), strict=False):
         if point["threshold"] is not None and np.isfinite(point["threshold"]):
-            line = _open_marks(GREY)
-            line.update(color=GREY, marker=marker, markevery=[1])
-            ax.axvline(
-                point["threshold"], label=point["rule"], clip_on=False, linewidth=0.8, **line
-            )
+            ax.axvline(point["threshold"], label=point["rule"], marker=marker, **line)
     unit = " (logit)" if result.manifest["options"]["logits"] else ""
     ax.set(ylim=UNIT, xlabel=f"Threshold{unit}", ylabel="Rate")
     fit_font(ax.set_title(literal(row["model"]), pad=10))
@@ -115,7 +113,7 @@ def confusion_matrix(
         at: a rule that was evaluated; by default "max_f1", or else the first with a threshold.
     """
     row = chosen_row(result, model)
-    point = point_at(points_of(result, row), at)
+    point = point_at(points_of(result, row["model"]), at)
     ax = _axes(ax)
     counts = [[point["tp"], point["fn"]], [point["fp"], point["tn"]]]
     shares = [[count / (sum(line) or 1) for count in line] for line in counts]
@@ -164,20 +162,16 @@ def _open_marks(colour: str) -> dict[str, Any]:
 
 
 def _overlay(
-    ax: Axes,
-    result: Result,
-    rows: list[Row],
-    curves: list[Curve],
-    rates: tuple[str, str],
-    metric: tuple[str, str],
+    ax: Axes, result: Result, rows: list[Row], curves: list[Curve], x: str, y: str, metric: str
 ) -> None:
+    """Each model's rate `y` against its rate `x`, with its `metric` in the legend."""
     earlier = sum(line.get_gid() is not None for line in ax.lines)  # Of a call on the same Axes.
     for index, (row, curve) in enumerate(zip(rows, curves, strict=True), earlier):
         style = _line_style(index)
-        label = f"{literal(row['model'])} ({metric[0]} {number(row[metric[1]])})"
-        ax.plot(*(getattr(curve, r) for r in rates), label=label, gid=f"curve-{index}", **style)
-        for marker, point in zip(MARKERS, points_of(result, row), strict=False):
-            if None not in (place := [point[rate] for rate in rates]):
+        label = f"{literal(row['model'])} ({ABBREVIATIONS[metric]} {number(row[metric])})"
+        ax.plot(getattr(curve, x), getattr(curve, y), label=label, gid=f"curve-{index}", **style)
+        for marker, point in zip(MARKERS, points_of(result, row["model"]), strict=False):
+            if None not in (place := (point[x], point[y])):
                 marks = {"marker": marker, "linestyle": "", **_open_marks(style["color"])}
                 ax.plot(*place, label=_once(ax, point["rule"]), zorder=3, **marks)
 

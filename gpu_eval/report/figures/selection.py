@@ -53,8 +53,8 @@ def with_curves(
     return rows, [curves[name] for name in names]
 
 
-def points_of(result: Result, row: Row) -> list[Row]:
-    points = by_model(result.operating_points).get(row["model"])
+def points_of(result: Result, model: str) -> list[Row]:
+    points = by_model(result.operating_points).get(model)
     return [] if points is None else points.to_pylist()
 
 

@@ -43,7 +43,7 @@ def page(result: Result) -> str:
         style="\n".join(_asset(f"{name}.css") for name in STYLES),
         title=prose.title(result),
         facts=prose.facts(result),
-        answer=prose.verdict(result),
+        answer=prose.conclusion(result),
         hints=prose.reading_hints(result),
         problems=prose.problems(result),
         run=prose.provenance(result),

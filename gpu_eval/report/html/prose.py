@@ -47,7 +47,7 @@ def facts(result: Result) -> str:
     return "<br>".join(map(escape, [printable(" · ".join(parts)), *what_was_read(manifest)]))
 
 
-def verdict(result: Result) -> str:
+def conclusion(result: Result) -> str:
     best, *others = answer(result)
     return _tag("h2", best) + "".join(_tag("p", line) for line in others)
 
@@ -60,10 +60,8 @@ def problems(result: Result) -> str:
     failures = [f"{name}: {error}" for name, error in result.manifest["failures"].items()]
     parts = []
     if failures:
-        parts += [
-            _tag("h3", f"{counted(len(failures), 'model')} failed"),
-            _list(failures[:OPEN_FAILURES]),
-        ]
+        heading = _tag("h3", f"{counted(len(failures), 'model')} failed")
+        parts += [heading, _list(failures[:OPEN_FAILURES])]
     if folded := failures[OPEN_FAILURES:]:
         summary = _tag("summary", f"{len(folded):,} more")
         parts.append(f"<details>{summary}{_list(_bounded(folded, LISTED))}</details>")

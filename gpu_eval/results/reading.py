@@ -9,7 +9,7 @@ from ..text import printable
 
 
 def what_was_read(manifest: Mapping[str, Any]) -> list[str]:
-    """Results of the first release recorded less, and get one line."""
+    """The labels' line and the scores'. Results of the first release recorded only the first."""
     inputs, options = manifest["inputs"], manifest["options"]
     labels = [f"Label {quoted(inputs['label'])}{' (guessed)' * (options['label'] is None)}"]
     if "positive" in inputs:
@@ -40,12 +40,8 @@ def _scores(inputs: Mapping[str, Any]) -> str:
 def _pairing(inputs: Mapping[str, Any], options: Mapping[str, Any]) -> str:
     by_id = f"matched by id {listing(options['id'], len(options['id']))}"
     how = {"row": "on the label's row", "id": by_id, "position": "paired by position"}
+    paired, files = how[inputs["pairing"]], inputs["model_file_count"]
     if options["model_column"]:
-        is_paired = options["id"] or options["baseline"] is not None
-        return f"split by {quoted(options['model_column'])}" + f", {how[inputs['pairing']]}" * bool(
-            is_paired
-        )
-    files = f"from {counted(inputs['model_file_count'], 'file')}, " * bool(
-        inputs["model_file_count"]
-    )
-    return files + how[inputs["pairing"]]
+        split = f"split by {quoted(options['model_column'])}"
+        return f"{split}, {paired}" if options["id"] or options["baseline"] is not None else split
+    return f"from {counted(files, 'file')}, {paired}" if files else paired

@@ -14,14 +14,7 @@ from ...options import Options
 from ...text import number, printable
 from ..measures import differences
 from ..preview import aligned
-from .quantities import (
-    Readable,
-    Value,
-    options_that_bear_on,
-    options_that_define,
-    require_options,
-    values_of,
-)
+from .quantities import Readable, Value, require_options, values_of
 from .requirements import OPERATORS, Requirement, read_gate_file
 
 _SCHEMA = pa.schema(
@@ -36,7 +29,7 @@ _SCHEMA = pa.schema(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Verdict:
-    """True if every requirement was met.
+    """The outcome of a gate: true if every requirement was met.
 
     `table` has a row for each requirement and model: `requirement model slice value bound passed
     notes`. For a requirement on slices, the row shows the worst of them.
@@ -83,38 +76,36 @@ class Gate:
     @classmethod
     def read(cls, require: Any, rules: Any, model: str | None, against: Any) -> "Gate":
         settings = read_gate_file(Path(rules)) if rules is not None else {}
-        texts = [
-            text
-            for given in (settings.get("require", []), require)
-            for text in (given if isinstance(given, list | tuple) else [given])
-        ]
+        texts = [*_as_list(settings.get("require", [])), *_as_list(require)]
         if not texts:
             raise InputError("A gate needs a requirement, such as 'roc_auc>=0.9'.")
         against = settings.get("against") if against is None else against
         gate = cls([*map(Requirement.parse, texts)], model or settings.get("model"), against)
-        if against is None and any(requirement.relative for requirement in gate.requirements):
+        if against is None and gate.relative:
             raise InputError("`previous` in a requirement needs `against`, the earlier results.")
         return gate
 
+    @property
+    def relative(self) -> list[Requirement]:
+        """The requirements that speak of `previous`."""
+        return [wanted for wanted in self.requirements if wanted.relative]
+
     def extend(self, options: Options) -> Options:
         """For a run that has not begun: add the metrics and rules needed, and refuse the rest."""
-        metrics = [w.column for w in self.requirements if w.column in METRICS]
-        rules = [w.at for w in self.requirements if w.at and options.thresholds_from is None]
-        options = options.asking_also(metrics, rules)
-        settings = options.affecting_numbers() | {"baseline": options.baseline}
-        for wanted in self.requirements:
-            carried = options.thresholds_from is not None  # Its rules are not known yet.
-            require_options(
-                replace(wanted, at=None) if carried else wanted, settings, options.rank_by
-            )
+        carried = options.thresholds_from is not None  # Its rules are not known yet.
+        known = [replace(wanted, at=None) if carried else wanted for wanted in self.requirements]
+        metrics = [wanted.column for wanted in known if wanted.column in METRICS]
+        options = options.asking_also(metrics, [wanted.at for wanted in known if wanted.at])
+        ranking = {"baseline": options.baseline, "rank_by": options.rank_by}
+        for wanted in known:
+            require_options(wanted, options.affecting_numbers() | ranking)
         return options
 
     def refuse_other_quantities(self, options: Mapping[str, Any], earlier: Readable) -> None:
         """Refuse `previous` where the earlier run has no such quantity, or meant another by it."""
-        then = earlier.manifest["options"]
-        for wanted in (wanted for wanted in self.requirements if wanted.relative):
-            require_options(wanted, then, then["rank_by"])
-            names = options_that_define(wanted)
+        for wanted in self.relative:
+            require_options(wanted, earlier.manifest["options"])
+            names = wanted.options_that_define()
             for difference in differences({"options": options}, earlier.manifest, names):
                 raise InputError(
                     f"The requirement {quoted(wanted.text)} would compare two different "
@@ -123,36 +114,33 @@ class Gate:
 
     def doubts(self, result: Readable, earlier: Readable | None) -> list[str]:
         """The gate's own warnings."""
-        relative = [wanted for wanted in self.requirements if wanted.relative]
         found = []
         scopes = {wanted.model or self.model for wanted in self.requirements}
         if "best" in scopes and "best" in result.metrics["model"].to_pylist()[1:]:
             found.append("`best` means the highest ranked. For the model named so, write [b]est.")
         if None not in scopes and (failures := result.manifest["failures"]):
             found.append(f"Failed, and so could not be ranked: {listing(failures, len(failures))}.")
-        if relative and earlier and earlier.manifest == result.manifest:
+        if self.relative and earlier and earlier.manifest == result.manifest:
             found.append("`against` is this very result, so `previous` compares it with itself.")
-        if earlier and not relative:
+        if earlier and not self.relative:
             found.append("`against` has no effect, since no requirement speaks of `previous`.")
-        if self.model and all(
-            wanted.model not in (None, self.model) for wanted in self.requirements
-        ):
-            found.append(
-                f"The model {quoted(self.model)} is ignored: each requirement names its own."
-            )
-        for wanted in relative if earlier else ():
-            assert earlier
-            names = options_that_bear_on(wanted)
-            names += ["rank_by"] * ((wanted.model or self.model) == "best")
-            found += [
-                f"`previous` may have measured something else: the earlier run had {difference}."
-                for difference in differences(result.manifest, earlier.manifest, names)
-            ]
+        if self.model and self.model not in scopes:
+            ignored = quoted(self.model)
+            found.append(f"The model {ignored} is ignored: each requirement names its own.")
+        if earlier:
+            found += self._other_settings(result, earlier)
         return list(dict.fromkeys(found))
+
+    def _other_settings(self, result: Readable, earlier: Readable) -> Iterator[str]:
+        for wanted in self.relative:
+            names = wanted.options_that_bear_on()
+            names += ["rank_by"] * ((wanted.model or self.model) == "best")
+            for other in differences(result.manifest, earlier.manifest, names):
+                yield f"`previous` may have measured something else: the earlier run had {other}."
 
     def judge(self, result: Readable, earlier: Readable | None) -> Verdict:
         for wanted in self.requirements:
-            require_options(wanted, options := result.manifest["options"], options["rank_by"])
+            require_options(wanted, result.manifest["options"])
         if earlier:
             self.refuse_other_quantities(result.manifest["options"], earlier)
         rows = [
@@ -160,10 +148,8 @@ class Gate:
             for wanted in self.requirements
             for row in self._rows(wanted, result, earlier)
         ]
-        return Verdict(
-            pa.Table.from_pylist(rows, _SCHEMA),
-            (*result.manifest["warnings"], *self.doubts(result, earlier)),
-        )
+        warnings = (*result.manifest["warnings"], *self.doubts(result, earlier))
+        return Verdict(pa.Table.from_pylist(rows, _SCHEMA), warnings)
 
     def _rows(
         self, wanted: Requirement, result: Readable, earlier: Readable | None
@@ -191,6 +177,10 @@ class Gate:
                 yield {"model": name, "notes": "it matches nothing in this model's results"}
             else:
                 yield {"model": name, **_worst(wanted, values[name], then)}
+
+
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _worst(

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from ...arrow import rows_of
-from ...core.query import Sum
-from ...core.summary import Calibration
 from ...errors import InputError, listing, quoted
-from ...metrics.declarations import default_metrics, metrics_needing, optional_metrics
+from ...metrics.declarations import default_metrics, optional_metrics
 from ...metrics.intervals import NO_WIDTH, ROUNDING
 from ...metrics.operating_points import CARRIED, broken_bound
 from ...metrics.schema import interval_columns, tested_metrics
@@ -22,7 +20,7 @@ BLOCK_ROWS = 2000  # As Python objects, rows take twenty times the room.
 
 
 class Readable(Protocol):
-    """A `Result`, which itself imports the gate."""
+    """What a gate reads of a `Result`, which itself imports the gate."""
 
     @property
     def metrics(self) -> pa.Table: ...
@@ -33,12 +31,14 @@ class Readable(Protocol):
 
 
 class Value(NamedTuple):
+    """The number that a requirement speaks of, for one model and slice."""
+
     value: float | None
     note: str | None  # Why it is undefined, if it is.
     caveat: str | None = None  # What to know of it otherwise.
 
 
-def require_options(wanted: Requirement, options: Mapping[str, Any], rank_by: str) -> None:
+def require_options(wanted: Requirement, options: Mapping[str, Any]) -> None:
     """Refuse a requirement that a run with these options cannot answer."""
     tested = tested_metrics(options["bootstrap"])
     metric, _, end = wanted.column.rpartition("_")
@@ -50,12 +50,9 @@ def require_options(wanted: Requirement, options: Mapping[str, Any], rank_by: st
         remedy += ", made before it serves as `thresholds_from`" * ("thresholds_from" in options)
     elif wanted.compared and options["baseline"] is None:
         remedy = "`baseline`"
-    elif wanted.compared and wanted.compared not in (*tested, rank_by):
-        remedy = (
-            "`bootstrap`"
-            if wanted.compared in default_metrics()
-            else f"`rank_by` {wanted.compared}"
-        )
+    elif wanted.compared and wanted.compared not in (*tested, options["rank_by"]):
+        is_default = wanted.compared in default_metrics()
+        remedy = "`bootstrap`" if is_default else f"`rank_by` {wanted.compared}"
     elif end in ("low", "high") and metric in default_metrics() and metric not in tested:
         remedy = "`bootstrap`"
     elif wanted.column in optional_metrics() and wanted.column not in options["metrics"]:
@@ -67,7 +64,7 @@ def require_options(wanted: Requirement, options: Mapping[str, Any], rank_by: st
 def values_of(wanted: Requirement, result: Readable) -> dict[str, dict[str | None, Value]]:
     """By model, then by slice; the slice is None for the whole data."""
     options, sliced = result.manifest["options"], wanted.slice_rows is not None
-    require_options(wanted, options, options["rank_by"])
+    require_options(wanted, options)
     if wanted.at:
         name, key = "slice_operating_points" if sliced else "operating_points", "rule"
         accepted = [rule for rule in options["at"] if parse_rule(rule) == wanted.at]
@@ -101,26 +98,3 @@ def _value(row: Mapping[str, Any], column: str, is_carried: bool) -> Value:
             return Value(None, NO_WIDTH)
     caveat = "; ".join(filter(None, (CARRIED, broken_bound(row)))) if is_carried else None
     return Value(row[column], row["notes"], caveat)
-
-
-def options_that_define(wanted: Requirement) -> list[str]:
-    """With another value of any of these, the quantity is another quantity."""
-    rule, metric = wanted.at and wanted.at.kind, wanted.compared or wanted.column
-    applies = {
-        "max_fpr": metric in metrics_needing(Sum.PARTIAL_AREA),
-        "beta": metric == "f_beta" or rule == "max_f_beta",
-        "costs": rule == "min_cost",
-    }
-    return [name for name, does in applies.items() if does]
-
-
-def options_that_bear_on(wanted: Requirement) -> list[str]:
-    """With another value of any of these, comparing the quantity may or may not be meant."""
-    applies = {
-        **dict.fromkeys(("label", "positive", "scores", "weight", "where"), True),
-        "thresholds_from": bool(wanted.at),
-        "logits": (wanted.compared or wanted.column) in metrics_needing(Calibration),
-        "confidence": wanted.column.endswith(("_low", "_high")),
-        "baseline": bool(wanted.compared),
-    }
-    return [name for name, does in applies.items() if does]

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...core.query import Sum
+from ...core.summary import Calibration
 from ...errors import InputError, quoted, suggestion
-from ...metrics.declarations import METRICS, default_metrics
+from ...metrics.declarations import METRICS, default_metrics, metrics_needing
 from ...metrics.schema import COUNTS, DIFFERENCES, RATES, interval_columns
 from ...rules import Rule, parse_number, parse_rule
 
@@ -24,12 +26,16 @@ _EXAMPLES = (
     "Write it like 'roc_auc>=0.9', 'recall@fpr<=0.01 >= 0.6 for best', "
     "'roc_auc.difference_low>=-0.002', 'roc_auc>=0.8 on slices>=1000' or 'roc_auc>=previous-0.01'."
 )
-_SLICES = re.compile(r" on slices(?: ?>= ?([0-9]{1,18}))?$")
-_COMPARISON = re.compile(r"(.*[^<>= ]) ?(>=|<=|>|<) ?(previous)? ?([^<>=]*)")
+_SLICES = re.compile(r" on slices(?: ?>= ?(?P<rows>[0-9]{1,18}))?$")
+_COMPARISON = re.compile(
+    r"(?P<quantity>.*[^<>= ]) ?(?P<operator>>=|<=|>|<) ?(?P<previous>previous)? ?(?P<bound>[^<>=]*)"
+)
 
 
 @dataclass(frozen=True)
 class Requirement:
+    """One condition of a gate, such as "roc_auc>=0.9 for best", taken apart."""
+
     text: str
     column: str
     at: Rule | None  # For a column of the operating points.
@@ -48,17 +54,50 @@ class Requirement:
         condition = " ".join(condition.split())
         slices = _SLICES.search(condition)
         match = _COMPARISON.fullmatch(condition[: slices.start()] if slices else condition)
-        bound = match and parse_number(match[4].replace(" ", "") or ("0" if match[3] else ""))
-        if not match or bound is None or (match[3] and match[4][:1] not in ("", "+", "-")):
+        bound = match and _bound(match["bound"], is_relative=bool(match["previous"]))
+        if not match or bound is None:
             raise InputError(f"Cannot read the requirement {quoted(text)}. {_EXAMPLES}")
-        column, at, compared = _quantity(match[1], text)
+        column, at, compared = _quantity(match["quantity"], text)
         if compared and slices:
             raise InputError(f"In {quoted(text)}: models are not compared within slices.")
-        slice_rows = int(slices[1] or 0) if slices else None
-        relative = bool(match[3])
         return cls(
-            text, column, at, compared, match[2], bound, relative, slice_rows, model.strip() or None
+            text=text,
+            column=column,
+            at=at,
+            compared=compared,
+            operator=match["operator"],
+            bound=bound,
+            relative=bool(match["previous"]),
+            slice_rows=int(slices["rows"] or 0) if slices else None,
+            model=model.strip() or None,
         )
+
+    def options_that_define(self) -> list[str]:
+        """With another value of any of these, the quantity is another quantity."""
+        rule, metric = self.at and self.at.kind, self.compared or self.column
+        applies = {
+            "max_fpr": metric in metrics_needing(Sum.PARTIAL_AREA),
+            "beta": metric == "f_beta" or rule == "max_f_beta",
+            "costs": rule == "min_cost",
+        }
+        return [name for name, does in applies.items() if does]
+
+    def options_that_bear_on(self) -> list[str]:
+        """With another value of any of these, comparing the quantity may or may not be meant."""
+        applies = {
+            **dict.fromkeys(("label", "positive", "scores", "weight", "where"), True),
+            "thresholds_from": bool(self.at),
+            "logits": (self.compared or self.column) in metrics_needing(Calibration),
+            "confidence": self.column.endswith(("_low", "_high")),
+            "baseline": bool(self.compared),
+        }
+        return [name for name, does in applies.items() if does]
+
+
+def _bound(text: str, is_relative: bool) -> float | None:
+    if is_relative and not text.startswith(("+", "-")):  # After `previous`: an offset, or nothing.
+        return None if text else 0
+    return parse_number(text.replace(" ", ""))
 
 
 def _quantity(quantity: str, text: str) -> tuple[str, Rule | None, str | None]:
@@ -75,9 +114,8 @@ def _quantity(quantity: str, text: str) -> tuple[str, Rule | None, str | None]:
         raise InputError(f"In {quoted(text)}: say where, as in {name}@0.5 or {name}@max_f1.")
     differences = [f"{metric}.{column}" for metric in default_metrics() for column in DIFFERENCES]
     known = POINT_COLUMNS if at else (*model_columns, *differences)
-    raise InputError(
-        f"In {quoted(text)}: {quoted(name)} is unknown here. {suggestion(name, known)}"
-    )
+    advice = suggestion(name, known)
+    raise InputError(f"In {quoted(text)}: {quoted(name)} is unknown here. {advice}")
 
 
 def read_gate_file(path: Path) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from .text import MAX_LINE_CHARACTERS, line_too_long
 
 @dataclass(frozen=True)
 class Block:
-    """All columns end to end in one array, so that a wide file costs few calls into Arrow."""
+    """Some rows' cells, column after column in one array, so that width costs few Arrow calls."""
 
     cells: pa.Array
     rows: int
@@ -48,7 +48,7 @@ def read_blocks(chunks: Iterable[str], dialect: Dialect, name: str) -> Iterator[
 
 
 def _whole_rows(chunks: Iterable[str], dialect: Dialect, name: str) -> Iterator[tuple[str, int]]:
-    """Yield runs of whole rows with their first line's number, less the empty lines at the end."""
+    """Yield texts of whole rows with their first line's number, less empty lines at the end."""
     rest, line, to_skip = "", dialect.data_line, dialect.data_offset
     for chunk in chunks:
         rest += chunk[to_skip:]
@@ -127,11 +127,8 @@ def _parse(text: str, line: int, dialect: Dialect, name: str) -> pa.Table:
         if split and is_repeat(split.names, text, line, dialect, name):
             continue
         line += text.count("\n", 0, max(f"\n{text}".find(f"\n{row.text}\n"), 0))
-        header = (
-            f"{dialect.header_width:,} and a row name"
-            if dialect.has_row_names
-            else f"{len(keys):,}"
-        )
+        named = f"{dialect.header_width:,} and a row name"
+        header = named if dialect.has_row_names else f"{len(keys):,}"
         may_be_named = row.actual_columns == len(keys) + 1 and line == dialect.data_line
         raise InputError(
             f"{name}, line {line:,} has {counted(row.actual_columns, 'value')} but the header on "

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 
 class Kind(IntEnum):
+    """What a cell spells, judged without its neighbours."""
+
     TEXT = 0
     MISSING = auto()
     BOOLEAN = auto()

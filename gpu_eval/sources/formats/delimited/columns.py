@@ -14,14 +14,10 @@ from .cells import INTEGERS, Kind, classify
 from .dialect import Dialect
 
 _INDEX_NAME = "__index_level_0__"
-_FRACTIONAL = {
-    Kind.UNMARKED,
-    Kind.POINT,
-    Kind.COMMA,
-    Kind.POINT_OR_THOUSANDS,
-    Kind.COMMA_OR_THOUSANDS,
-}
 _POINTS = {Kind.POINT, Kind.POINT_OR_THOUSANDS}
+_COMMAS = {Kind.COMMA, Kind.COMMA_OR_THOUSANDS}
+_FRACTIONAL = {Kind.UNMARKED, *_POINTS, *_COMMAS}
+_WORDS = {Kind.TEXT, Kind.BOOLEAN}
 _DIGITS = {Kind.IDENTIFIER, *INTEGERS}
 _NUMERIC = {Kind.FORMATTED, *_DIGITS, *_FRACTIONAL}
 
@@ -63,7 +59,9 @@ def settle_fields(
                 )
             is_index = not fields and _INDEX_NAME not in dialect.names
             title = _INDEX_NAME if is_index else f"Unnamed: {index}"
-        problem = _unreadable_cell(census) or _unclear_mark(census, marks, dialect.delimiter)
+        problem = None
+        if _is_mostly_numbers(census):
+            problem = _unreadable_cell(census) or _unclear_mark(census, marks, dialect.delimiter)
         fields[index] = _field(title, census, problem, title in key_names)
     return fields
 
@@ -120,7 +118,7 @@ def _column_type(census: _Census) -> pa.DataType:
         return pa.null()
     if kinds - {Kind.NAN} == {Kind.BOOLEAN}:
         return pa.bool_()
-    if kinds & {Kind.TEXT, Kind.BOOLEAN, Kind.FORMATTED} or _holds_identifiers(census):
+    if kinds & {*_WORDS, Kind.FORMATTED} or _holds_identifiers(census):
         return pa.string()
     return pa.int64() if kinds <= INTEGERS else pa.float64()
 
@@ -133,20 +131,18 @@ def _count(census: _Census, kinds: set[Kind]) -> int:
     return sum(seen.count for kind, seen in census.items() if kind in kinds)
 
 
-def _first(census: _Census, *kinds: Kind) -> _Sighting | None:
+def _first(census: _Census, kinds: set[Kind]) -> _Sighting | None:
     seen = [census[kind] for kind in kinds if kind in census]
     return min(seen, key=lambda sighting: sighting.row, default=None)
 
 
 def _is_mostly_numbers(census: _Census) -> bool:
-    words = _count(census, {Kind.TEXT, Kind.BOOLEAN})
+    words = _count(census, _WORDS)
     return _count(census, _NUMERIC) >= max(words, 1) and not _holds_identifiers(census)
 
 
 def _unreadable_cell(census: _Census) -> str | None:
-    if not _is_mostly_numbers(census):
-        return None
-    if word := _first(census, Kind.TEXT, Kind.BOOLEAN):
+    if word := _first(census, _WORDS):
         return f"{word}, which is not a number; correct it or leave the cell empty"
     if formatted := census.get(Kind.FORMATTED):
         return f"{formatted}; write plain numbers, without units, % or thousands separators"
@@ -155,10 +151,7 @@ def _unreadable_cell(census: _Census) -> str | None:
 
 def _unclear_mark(census: _Census, file_marks: set[Kind], delimiter: str) -> str | None:
     """1,234 and 1.234 go by the column's other numbers, or else by the file's."""
-    if not _is_mostly_numbers(census):
-        return None
-    point = _first(census, *_POINTS)
-    comma = _first(census, Kind.COMMA, Kind.COMMA_OR_THOUSANDS)
+    point, comma = _first(census, _POINTS), _first(census, _COMMAS)
     if point and comma:
         return f"{comma} but {point}; use one decimal mark and no thousands separators"
     marks = (census.keys() & {Kind.POINT, Kind.COMMA}) or file_marks

@@ -17,6 +17,8 @@ _MOST_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 6, 200_000
 
 @dataclass(frozen=True)
 class Dialect:
+    """How one file is written: its delimiter, its header, and where its data begins."""
+
     delimiter: str
     names: list[str]  # Empty for an unnamed column.
     has_row_names: bool  # Whether the header lacks a cell for the first column.
@@ -40,9 +42,9 @@ def find_dialect(chunks: Iterable[str], name: str) -> Dialect:
             "should be. Add a line above it that names each column with a word."
         )
     return Dialect(
-        delimiter,
-        names,
-        row_names,
+        delimiter=delimiter,
+        names=names,
+        has_row_names=row_names,
         skips_repeats=_cannot_be_data(names, below),
         header_width=len(header.cells),
         header_line=line,
@@ -147,9 +149,8 @@ def _find_header(rows: list[Row]) -> int:
     """Take the first row of several cells, unless a later one shows it to be a title."""
     width = usual_width(rows)
     best = next((at for at, row in enumerate(rows) if row.filled), 0)
-    if best > 1 and all(
-        is_value(row.cells[0]) and row.cells[0] for row in rows[best - 1 : best + 1]
-    ):
+    first_cells = [row.cells[0] for row in rows[best - 1 : best + 1]]
+    if best > 1 and all(cell and is_value(cell) for cell in first_cells):
         return _find_lone_name(rows)  # One named column, with notes in the margin.
     for at in range(best + 1, len(rows) - 1):
         row, above = rows[at], rows[best]
@@ -157,12 +158,12 @@ def _find_header(rows: list[Row]) -> int:
             continue
         has_values = any(cell and is_value(cell) for cell in row.cells)
         is_comment = row.cells[0].startswith("#")
-        outranks = (
+        is_likelier = (
             row.filled > above.filled
             or len(above.cells) != width
             or (row.after_gap and row.filled == above.filled and not has_values)
         )
-        if outranks and _names_values(row.cells, rows[at + 1 :], every=True):
+        if is_likelier and _names_values(row.cells, rows[at + 1 :], every=True):
             best = at
         elif has_values and max(row.filled, above.filled) >= rows[-1].filled and not is_comment:
             break  # The data has begun, so a later header must not discard it.

@@ -11,11 +11,13 @@ MAX_COLUMNS = 100_000
 QUOTED_CELL = '"[^"]*(?:""[^"]*)*"'
 COMMENT = r"^#\s+"
 DELIMITERS = "\t;,|"
-SPACES = " "  # As a delimiter, it stands for any run of them.
+SPACES = " "  # As a delimiter, it stands for one or more of them.
 
 
 @dataclass(frozen=True)
 class Row:
+    """One row of the text, as some delimiter splits it."""
+
     cells: list[str]
     text: str
     start: int

@@ -18,9 +18,8 @@ def is_spaced_table(header: Row, below: list[Row], has_row_names: bool) -> bool:
     if width < 2 or all(is_value(row.text.strip()) for row in below):
         return False  # Spaces may stand before units and between thousands.
     rows = [row.cells for row in below if len(row.cells) == width]
-    has_fractions = any(
-        re.search("[.,][0-9]", cell) and is_value(cell) for row in rows for cell in row
-    )
+    cells = (cell for row in rows for cell in row)
+    has_fractions = any(re.search("[.,][0-9]", cell) and is_value(cell) for cell in cells)
     if has_row_names and not has_fractions and not _count_up(below):
         return False
     columns = list(zip(*rows, strict=True))[has_row_names:]
@@ -54,9 +53,8 @@ def _count_up(rows: list[Row]) -> bool:
 def _holds_numbers(column: tuple[str, ...]) -> bool:
     """Booleans count, but not yes, no and none, with which a phrase may start."""
     values = list(filter(is_value, column))
-    return 2 * len(values) > len(column) and bool(
-        re.search("(?i)[0-9]|true|false", "".join(values))
-    )
+    has_number = re.search("(?i)[0-9]|true|false", "".join(values))
+    return 2 * len(values) > len(column) and bool(has_number)
 
 
 def _are_phrases(rows: list[list[str]], words: list[tuple[str, ...]], has_fractions: bool) -> bool:

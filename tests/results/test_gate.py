@@ -102,3 +102,15 @@ def test_undefined_values_and_failed_models_fail(evaluate):
 def test_bad_usage_is_no_verdict(result, rule, message):
     with pytest.raises(gpu_eval.InputError, match=message):
         result.check(rule)
+
+
+@pytest.mark.parametrize("quantity", ["roc_auc", "recall@0.5"])
+@pytest.mark.parametrize(("large", "small"), [(None, "null"), ("null", None)])
+def test_a_small_slice_does_not_hide_one_that_reads_the_same(evaluate, quantity, large, small):
+    land = ["good"] * 6 + [large] * 4 + [small] * 2
+    score = [0.0, 1.0] * 3 + [1.0, 0.0] * 2 + [0.0, 1.0]
+    result = evaluate({"label": [0, 1] * 6, "m": score, "land": land}, by="land", at=0.5)
+    row = only(result.check(f"{quantity}>=0.9 on slices>=4").table)
+    assert (row["passed"], row["value"], row["notes"]) == (False, 0, "1 of 2 slices passed")
+    with pytest.warns(UserWarning, match="this very result"):
+        assert result.check(f"{quantity}>=previous on slices>=4", against=result)

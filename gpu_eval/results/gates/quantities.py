@@ -1,7 +1,7 @@
 """Finding the values that a requirement speaks of."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -73,22 +73,29 @@ def values_of(wanted: Requirement, result: Readable) -> dict[str, dict[str | Non
     else:
         name, key, accepted = "slices" if sliced else "metrics", "", []
     by = result.slices.column_names[: len(options["by"])] if sliced else []
-
-    def subject(row: dict[str, Any]) -> tuple[str, str | None]:
-        return row["model"], slice_label({name: row[name] for name in by}) if sliced else None
-
     sizes = rows_of(result.slices.select([*by, "model", "rows"])) if wanted.slice_rows else []
-    small = {subject(row) for row in sizes if row["rows"] < wanted.slice_rows}
+    small = {subject for subject, row in _subjects(sizes, by) if row["rows"] < wanted.slice_rows}
+    batches = getattr(result, name).to_batches(BLOCK_ROWS)
+    rows = (row for batch in batches for row in rows_of(batch) if not key or row[key] in accepted)
     is_carried = bool(wanted.at) and "thresholds_from" in options
     values: dict[str, dict[str | None, Value]] = defaultdict(dict)
-    for batch in getattr(result, name).to_batches(BLOCK_ROWS):
-        for row in rows_of(batch):
-            if (not key or row[key] in accepted) and subject(row) not in small:
-                model, label = subject(row)
-                while label in values[model]:  # A null and the text "null" are two slices.
-                    label = f"{label}'"
-                values[model][label] = _value(row, wanted.column, is_carried)
+    for (model, label), row in _subjects(rows, by):
+        if (model, label) not in small:
+            values[model][label] = _value(row, wanted.column, is_carried)
     return dict(values)
+
+
+def _subjects(
+    rows: Iterable[dict[str, Any]], by: list[str]
+) -> Iterator[tuple[tuple[str, str | None], dict[str, Any]]]:
+    """Each row's model and slice, distinct from every other row's, and the row."""
+    seen = set()
+    for row in rows:
+        label = slice_label({name: row[name] for name in by}) if by else None
+        while (row["model"], label) in seen:  # A null and the text "null" are two slices.
+            label = f"{label}'"
+        seen.add((row["model"], label))
+        yield (row["model"], label), row
 
 
 def _value(row: Mapping[str, Any], column: str, is_carried: bool) -> Value:

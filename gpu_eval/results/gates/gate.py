@@ -1,10 +1,12 @@
 """Holding a result to requirements. What is undefined, failed or absent never passes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -14,8 +16,11 @@ from ...options import Options
 from ...text import number, printable
 from ..measures import differences
 from ..preview import aligned
-from .quantities import Readable, Value, require_options, values_of
+from .quantities import Value, require_options, values_of
 from .requirements import OPERATORS, Requirement, read_gate_file
+
+if TYPE_CHECKING:  # It imports the gate.
+    from ..result import Result
 
 _SCHEMA = pa.schema(
     [
@@ -74,7 +79,7 @@ class Gate:
     against: Any
 
     @classmethod
-    def read(cls, require: Any, rules: Any, model: str | None, against: Any) -> "Gate":
+    def read(cls, require: Any, rules: Any, model: str | None, against: Any) -> Gate:
         settings = read_gate_file(Path(rules)) if rules is not None else {}
         texts = [*_as_list(settings.get("require", [])), *_as_list(require)]
         if not texts:
@@ -101,7 +106,7 @@ class Gate:
             require_options(wanted, options.affecting_numbers() | ranking)
         return options
 
-    def refuse_other_quantities(self, options: Mapping[str, Any], earlier: Readable) -> None:
+    def refuse_other_quantities(self, options: Mapping[str, Any], earlier: Result) -> None:
         """Refuse `previous` where the earlier run has no such quantity, or meant another by it."""
         for wanted in self.relative:
             require_options(wanted, earlier.manifest["options"])
@@ -112,7 +117,7 @@ class Gate:
                     f"quantities: the earlier run had {difference}."
                 )
 
-    def doubts(self, result: Readable, earlier: Readable | None) -> list[str]:
+    def doubts(self, result: Result, earlier: Result | None) -> list[str]:
         """The gate's own warnings."""
         found = []
         scopes = {wanted.model or self.model for wanted in self.requirements}
@@ -131,14 +136,14 @@ class Gate:
             found += self._other_settings(result, earlier)
         return list(dict.fromkeys(found))
 
-    def _other_settings(self, result: Readable, earlier: Readable) -> Iterator[str]:
+    def _other_settings(self, result: Result, earlier: Result) -> Iterator[str]:
         for wanted in self.relative:
             names = wanted.options_that_bear_on()
             names += ["rank_by"] * ((wanted.model or self.model) == "best")
             for other in differences(result.manifest, earlier.manifest, names):
                 yield f"`previous` may have measured something else: the earlier run had {other}."
 
-    def judge(self, result: Readable, earlier: Readable | None) -> Verdict:
+    def judge(self, result: Result, earlier: Result | None) -> Verdict:
         for wanted in self.requirements:
             require_options(wanted, result.manifest["options"])
         if earlier:
@@ -152,7 +157,7 @@ class Gate:
         return Verdict(pa.Table.from_pylist(rows, _SCHEMA), warnings)
 
     def _rows(
-        self, wanted: Requirement, result: Readable, earlier: Readable | None
+        self, wanted: Requirement, result: Result, earlier: Result | None
     ) -> Iterator[dict[str, Any]]:
         scope, values = wanted.model or self.model, values_of(wanted, result)
         previous = {}
@@ -206,7 +211,7 @@ def _worst(
     return worst
 
 
-def _models(scope: str | None, result: Readable) -> list[str]:
+def _models(scope: str | None, result: Result) -> list[str]:
     names: list[str] = result.metrics["model"].to_pylist()
     if scope is None:
         return names

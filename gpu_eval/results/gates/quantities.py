@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...arrow import rows_of
 from ...errors import InputError, listing, quoted
@@ -16,18 +14,10 @@ from ...rules import parse_rule
 from ...text import slice_label
 from .requirements import Requirement
 
+if TYPE_CHECKING:  # It imports the gate.
+    from ..result import Result
+
 BLOCK_ROWS = 2000  # As Python objects, rows take twenty times the room.
-
-
-class Readable(Protocol):
-    """What a gate reads of a `Result`, which itself imports the gate."""
-
-    @property
-    def metrics(self) -> pa.Table: ...
-    @property
-    def slices(self) -> pa.Table: ...
-    @property
-    def manifest(self) -> dict[str, Any]: ...
 
 
 class Value(NamedTuple):
@@ -61,7 +51,7 @@ def require_options(wanted: Requirement, options: Mapping[str, Any]) -> None:
         raise InputError(f"The requirement {quoted(wanted.text)} needs a run with {remedy}.")
 
 
-def values_of(wanted: Requirement, result: Readable) -> dict[str, dict[str | None, Value]]:
+def values_of(wanted: Requirement, result: "Result") -> dict[str, dict[str | None, Value]]:
     """By model, then by slice; the slice is None for the whole data."""
     options, sliced = result.manifest["options"], wanted.slice_rows is not None
     require_options(wanted, options)

@@ -1,17 +1,38 @@
 """The models of a run, whatever the layout that they come in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import InputError
+from ..options import Options
 from .columns import ScoreColumn
 from .files.finding import Source
 from .filters.parsing import Filter
+from .formats.opening import Needs
 from .labels import Classes
-from .roles import Roles
+from .roles import Roles, find_scores
 from .table import Table
+from .truth import Truth
 from .workspace import Workspace
+
+
+@dataclass(frozen=True)
+class RunInput:
+    """What every layout starts from: the table that holds the labels, and how to read it."""
+
+    source: Source
+    table: Table  # Only the rows that pass `where`.
+    roles: Roles
+    options: Options
+    needs: Needs
+    workspace: Workspace
+
+    def find_scores(self, table: Table, taken: Collection[str]) -> list[str]:
+        return find_scores(table, taken, self.options, self.needs.where, self.workspace)
+
+    def read_truth(self, table: Table) -> Truth:
+        return Truth.read(table, self.roles, self.options, self.workspace)
 
 
 class Model(NamedTuple):
@@ -41,6 +62,21 @@ class Dataset:
     shares_truth: bool = True
     opening_bytes: int = 0  # What each open model may hold, besides its truth.
     model_inputs: Mapping[str, Any] = field(default_factory=dict)  # `models`, by name.
+
+    @classmethod
+    def of(cls, given: RunInput, truth: Truth, models: list[Model], score_width: int) -> "Dataset":
+        """For models that are all judged against one truth."""
+        return cls(
+            models=models,
+            source=given.source,
+            roles=given.roles,
+            classes=truth.classes,
+            rows=len(truth),
+            score_width=score_width,
+            positive_share=truth.positive_share,
+            slice_count=truth.slice_count,
+            slice_bytes=truth.slice_bytes,
+        )
 
 
 def apply_filter(table: Table, where: Filter | None, workspace: Workspace) -> Table:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from ...arrow import from_numpy, is_null, python_values, to_numpy
 from ...core.arrays import Array, on_host
 from ...errors import InputError, counted, listing, quoted
+from ...options import Options
 from ..budget import RowValues, keep_batch
 from ..formats.in_memory import ArrayShard
 from ..formats.record_batches import BatchShard
@@ -58,15 +59,14 @@ class Aligner:
     def __init__(
         self,
         labels: Table,
-        id_names: Sequence[str],
-        keep_first: bool,
-        unfiltered: Callable[[], Table] | None,
+        options: Options,
         workspace: Workspace,
+        unfiltered: Callable[[], Table] | None = None,
     ) -> None:
         """`unfiltered` opens the labels without `where`, whose other ids a model may also have."""
-        self.labels, self._wanted, self._workspace = labels, id_names, workspace
-        self._keep_first, self._unfiltered = keep_first, unfiltered
-        self._types = id_types(labels, [labels.find(name) for name in id_names])
+        self.labels, self._wanted, self._workspace = labels, options.id, workspace
+        self._keep_first, self._unfiltered = options.duplicates == "first", unfiltered
+        self._types = id_types(labels, [labels.find(name) for name in options.id])
         self._lock = threading.RLock()
         self._indexed: tuple[Ids, IdIndex] | None = None
         self._all_ids: IdIndex | None = None
@@ -74,7 +74,7 @@ class Aligner:
             ids, index = self._index()
             is_first = index.first_rows == np.arange(labels.rows)
             if not is_first.all():
-                if not keep_first:
+                if not self._keep_first:
                     raise repeated_ids(labels.name, ids, np.flatnonzero(~is_first))
                 keep = RowValues(workspace.memory, labels.rows, bool)
                 keep.write(0, is_first)

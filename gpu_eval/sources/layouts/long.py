@@ -17,14 +17,12 @@ from ...options import Options
 from .. import doubts
 from ..budget import keep_batch
 from ..columns import ScoreColumn
-from ..dataset import Dataset, Model
-from ..files.finding import Source
-from ..filters.parsing import Filter
+from ..dataset import Dataset, Model, RunInput
 from ..formats.record_batches import BatchShard
 from ..ids.alignment import id_types, repeated_ids
 from ..ids.index import IdIndex
 from ..labels import read_labels, read_weights
-from ..roles import Roles, find_scores
+from ..roles import Roles
 from ..scores import score_dtype, score_width, stored_dtype
 from ..slicing import Groups, read_slices
 from ..table import PIECE_ROWS, Piece, Table
@@ -36,15 +34,9 @@ DEALING_SHARE = 0.1  # Of the memory limit: rows that are dealt out to their mod
 MOST_DEALT_BYTES = 256 << 20
 
 
-def open_long(
-    source: Source,
-    table: Table,
-    roles: Roles,
-    options: Options,
-    where: Filter | None,
-    workspace: Workspace,
-) -> Dataset:
-    scores = find_scores(table, roles.names, options, where, workspace)
+def open_long(given: RunInput) -> Dataset:
+    table, roles, options, workspace = given.table, given.roles, given.options, given.workspace
+    scores = given.find_scores(table, roles.names)
     if options.baseline is not None and not options.id:
         workspace.warnings.add(
             "Models' rows are paired by position. To match them by id, give `id`."
@@ -70,9 +62,7 @@ def open_long(
         dtype = score_dtype(part, column)
         if options.id:
             part, id_digest, note = _in_id_order(part, needed, options)
-        truth = replace(
-            Truth.read(part, roles, options, workspace), id_digest=id_digest, classes=classes
-        )
+        truth = replace(given.read_truth(part), id_digest=id_digest, classes=classes)
         if not options.by:
             truth = truths.setdefault(truth.digest, truth)
         return ScoreColumn(truth, truth.restrict(part), column, dtype, note)
@@ -89,7 +79,7 @@ def open_long(
     slices = read_slices(table, roles.by, workspace)[1] if roles.by else None
     return Dataset(
         models=models,
-        source=source,
+        source=given.source,
         roles=roles,
         classes=classes,
         rows=rows,

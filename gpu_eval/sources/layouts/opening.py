@@ -5,7 +5,7 @@ from typing import Any
 
 from ...options import Options
 from .. import doubts
-from ..dataset import Dataset, apply_filter
+from ..dataset import Dataset, RunInput, apply_filter
 from ..files.finding import Finder
 from ..filters.parsing import Filter
 from ..filters.partitions import may_match_partition
@@ -29,12 +29,13 @@ def open_dataset(data: Any, options: Options, workspace: Workspace) -> Dataset:
     roles = Roles.find(table, options)  # A misspelt name is worth telling before any rows are read.
     workspace.warnings.extend(doubts.about_the_label(table, roles, options))
     table = apply_filter(table, where, workspace)
+    given = RunInput(source, table, roles, options, needs, workspace)
     if options.model_column:
         from .long import open_long
 
-        return open_long(source, table, roles, options, where, workspace)
+        return open_long(given)
     if options.models is not None:
         from .per_model import open_checkpoints
 
-        return open_checkpoints(source, table, roles, options, needs, finder)
-    return open_wide(source, table, roles, options, where, workspace)
+        return open_checkpoints(given, finder)
+    return open_wide(given)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,47 +11,33 @@ import numpy as np
 from ...errors import InputError, listing, quoted
 from ...messages import Message
 from ...names import lookup, natural_key
-from ...options import Options
 from .. import doubts
+from ..budget import RowValues
 from ..columns import Origin, ScoreColumn
-from ..dataset import Dataset, Model, apply_filter
+from ..dataset import Dataset, Model, RunInput, apply_filter
 from ..files.finding import Finder, Source
 from ..files.locations import Location
 from ..formats.opening import Needs, open_table
 from ..ids.alignment import Aligner, Alignment, reordered
 from ..labels import read_labels
-from ..roles import (
-    Roles,
-    find_scores,
-    guess_scores,
-    holds_fractions,
-    sounds_like_scores,
-    usual_labels,
-)
+from ..roles import guess_scores, holds_fractions, sounds_like_scores, usual_labels
 from ..scores import score_dtype, score_width
 from ..table import Table
-from ..truth import Truth
-from ..workspace import Workspace
 from .model_inputs import named_inputs
 
 
-def open_checkpoints(
-    source: Source, labels: Table, roles: Roles, options: Options, needs: Needs, finder: Finder
-) -> Dataset:
-    inputs = named_inputs(options.models, source, finder)
-    reader = _Reader(source, labels, roles, options, needs, finder.workspace)
+def open_checkpoints(given: RunInput, finder: Finder) -> Dataset:
+    inputs = named_inputs(given.options.models, given.source, finder)
+    reader, notices = _Reader(given), given.workspace.notices
     sources = {
         name: functools.cache(functools.partial(finder.source, inputs[name].data, name))
         for name in sorted(inputs, key=natural_key)
     }
-    survey = reader.survey(
-        find for name, find in sources.items() if not inputs[name].holds_the_labels
-    )
-    for name in [name for name in sources if inputs[name].holds_the_labels]:
+    with_labels = [name for name in sources if inputs[name].holds_the_labels]
+    survey = reader.survey(find for name, find in sources.items() if name not in with_labels)
+    for name in with_labels:
         if not reader.labels_hold_a_model(survey):
-            finder.workspace.notices.add(
-                f"{inputs[name].data} holds the labels, and is not a model."
-            )
+            notices.add(f"{inputs[name].data} holds the labels, and is not a model.")
             del sources[name]
     if not sources:
         raise InputError("`models` names no file or folder of scores. Check the pattern.")
@@ -64,16 +50,9 @@ def open_checkpoints(
 
     columns = survey.columns if len(survey.columns) > 1 else [None]
     places = {name: inputs[name].data for name in sources}
-    return Dataset(
-        models=[model(name, column) for name in sources for column in columns],
-        source=source,
-        roles=roles,
-        classes=reader.truth.classes,
-        rows=len(reader.truth),
-        score_width=survey.score_width,
-        positive_share=reader.truth.positive_share,
-        slice_count=reader.truth.slice_count,
-        slice_bytes=reader.truth.slice_bytes,
+    models = [model(name, column) for name in sources for column in columns]
+    return replace(
+        Dataset.of(given, reader.truth, models, survey.score_width),
         opening_bytes=2 * reader.aligner.bytes_out_of_order if reader.aligner else 0,
         model_inputs={n: p.uri if isinstance(p, Location) else p for n, p in places.items()},
     )
@@ -86,36 +65,30 @@ class _Survey(NamedTuple):
     score_width: int = 4
 
 
-@dataclass
 class _Reader:
     """Opens models' tables, and lines their rows up with the labels'."""
 
-    source: Source
-    labels: Table
-    roles: Roles
-    options: Options
-    needs: Needs
-    workspace: Workspace
-
-    def __post_init__(self) -> None:
-        options, workspace, whole = self.options, self.workspace, replace(self.needs, where=None)
-        self._unfiltered = functools.cache(lambda: open_table(self.source, workspace, whole))
+    def __init__(self, given: RunInput) -> None:
+        self.given, self.labels, self.roles = given, given.table, given.roles
+        self.options, self.workspace, self.where = given.options, given.workspace, given.needs.where
+        whole = replace(given.needs, where=None)
+        self._unfiltered = functools.cache(lambda: open_table(given.source, self.workspace, whole))
         self.aligner = None
-        if options.id:
-            unfiltered = self._unfiltered if self.needs.where else None
-            keep_first = options.duplicates == "first"
-            self.aligner = Aligner(self.labels, options.id, keep_first, unfiltered, workspace)
+        if self.options.id:
+            unfiltered = self._unfiltered if self.where else None
+            self.aligner = Aligner(self.labels, self.options, self.workspace, unfiltered)
             self.labels = self.aligner.labels
         else:
-            workspace.warnings.add(
+            self.workspace.warnings.add(
                 "Scores are paired with labels by position. To match them by id, give `id`."
             )
         text_ids = self.aligner.text_ids if self.aligner else ()
-        self._model_needs = Needs(self.needs.where, options.id, text_ids)
-        self.truth = Truth.read(self.labels, self.roles, options, workspace)
-        self._all_labels = functools.cache(
-            lambda: read_labels(self.labels, self.roles.label, options.positive, workspace)
-        )
+        self._model_needs = Needs(self.where, self.options.id, text_ids)
+        self.truth = given.read_truth(self.labels)
+        self._all_labels = functools.cache(lambda: self._is_positive(self.labels, self.roles.label))
+
+    def _is_positive(self, table: Table, name: str) -> RowValues:
+        return read_labels(table, name, self.options.positive, self.workspace).is_positive
 
     def _namesake(self, table: Table) -> str | None:
         """A model's column that is named as the label is, yet holds scores: Edema for Edema."""
@@ -131,7 +104,7 @@ class _Reader:
             rivals = guess_scores(table, [name for name in table.columns if name not in taken])
             if all(lookup(name, self.labels.columns) for name in rivals):  # Other labels' scores.
                 return [namesake]
-        names = find_scores(table, taken, self.options, self.needs.where, self.workspace)
+        names = self.given.find_scores(table, taken)
         if len(names) > 1 and not self.options.scores:  # A guess could rename every model later.
             raise InputError(
                 f"{table.name} has several columns that could be scores: "
@@ -170,7 +143,7 @@ class _Reader:
         return any(map(sounds_like_scores, guess_scores(self.labels, free)))
 
     def open(self, source: Source, column: str | None, survey: _Survey) -> ScoreColumn:
-        table, where = open_table(source, self.workspace, self._model_needs), self.needs.where
+        table, where = open_table(source, self.workspace, self._model_needs), self.where
         filterable = where and all(lookup(name, table.columns) for name in where.columns)
         table = apply_filter(table, where if filterable else None, self.workspace)
         name, *more = self._scores(table) if column is None else [table.find(column)]
@@ -188,17 +161,15 @@ class _Reader:
         ]
         if alignment.sources is not None:
             table = reordered(table, name, dtype, alignment.sources, classes.pair_entry)
-        origin = Origin(name, len(source.files), found)
-        return ScoreColumn(
-            self.truth, self.truth.restrict(table), name, dtype, alignment.note, origin
-        )
+        table, origin = self.truth.restrict(table), Origin(name, len(source.files), found)
+        return ScoreColumn(self.truth, table, name, dtype, alignment.note, origin)
 
     def _by_position(self, table: Table) -> Table:
         """A model may have scored every row of the labels, before `where` chose some."""
-        if self.needs.where and table.rows == self._unfiltered().rows:
+        if self.where and table.rows == self._unfiltered().rows:
             from ..filters.applying import passing_rows
 
-            return table.select(passing_rows(self._unfiltered(), self.needs.where, self.workspace))
+            return table.select(passing_rows(self._unfiltered(), self.where, self.workspace))
         raise InputError(
             f"{table.name} has {table.rows:,} rows, but {self.labels.name} has "
             f"{self.labels.rows:,}, so they cannot be paired by position. Give `id`."
@@ -210,19 +181,16 @@ class _Reader:
             usual = quoted(survey.columns[0])
             yield Message(f"{taken}, but those of other models from {usual}.", "other columns")
         if (namesake := self._namesake(table)) not in (None, name):
-            remedy = "Name the right one with `scores`."
-            yield Message(
-                f"{taken}, but its {quoted(namesake)} may hold them. {remedy}", "namesakes"
-            )
+            doubt = f"{taken}, but its {quoted(namesake)} may hold them."
+            yield Message(f"{doubt} Name the right one with `scores`.", "namesakes")
 
     def _doubts_on_the_pairing(self, source: Source, table: Table, name: str) -> Iterator[Message]:
         if self.aligner:
             return
-        theirs = dict(zip([table.name], table.pandas_indexes([name]).values(), strict=False))
-        yield from doubts.about_pandas_indexes(
-            self.labels.pandas_indexes([self.roles.label]) | theirs
-        )
-        yield from doubts.about_the_order_of_files(self.source, source)
+        indexes = self.labels.pandas_indexes([self.roles.label])
+        if theirs := table.pandas_indexes([name]):
+            yield from doubts.about_pandas_indexes(indexes | {table.name: theirs[name]})
+        yield from doubts.about_the_order_of_files(self.given.source, source)
 
     def _doubts_on_its_labels(self, table: Table, name: str, order: Alignment) -> Iterator[Message]:
         """Where a model's file has the labels too, they test the pairing."""
@@ -231,10 +199,8 @@ class _Reader:
         if len(copies) != 1 or (not same and lookup(copies[0], self.labels.columns)):
             return
         with suppress(InputError):  # Then it is no copy, and a column that the run does not use.
-            theirs = read_labels(
-                table, copies[0], self.options.positive, self.workspace
-            ).is_positive
-            ours = self._all_labels().is_positive if self.truth.masks else self.truth.positive
+            theirs = self._is_positive(table, copies[0])
+            ours = self._all_labels() if self.truth.masks else self.truth.positive
             if order.sources is None:
                 pairs = zip(theirs.chunks(), ours.chunks(), strict=True)
             else:

@@ -1,32 +1,20 @@
 """One table, with a column for each model."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 from ...errors import InputError
-from ...options import Options
 from .. import doubts
 from ..chunks import device_of
 from ..columns import ScoreColumn
-from ..dataset import Dataset, Model
-from ..files.finding import Source
-from ..filters.parsing import Filter
-from ..roles import Roles, find_scores
+from ..dataset import Dataset, Model, RunInput
 from ..scores import score_dtype, score_width
-from ..table import Table
-from ..truth import Truth
-from ..workspace import Workspace
 
 
-def open_wide(
-    source: Source,
-    table: Table,
-    roles: Roles,
-    options: Options,
-    where: Filter | None,
-    workspace: Workspace,
-) -> Dataset:
-    names = find_scores(table, roles.names, options, where, workspace)
+def open_wide(given: RunInput) -> Dataset:
+    table, roles, options, workspace = given.table, given.roles, given.options, given.workspace
+    names = given.find_scores(table, roles.names)
     dtypes: dict[str, Any] = {}
     for name in names:
         try:
@@ -39,13 +27,12 @@ def open_wide(
     if options.id:
         from ..ids.alignment import Aligner
 
-        table = Aligner(table, options.id, options.duplicates == "first", None, workspace).labels
-    truth = Truth.read(table, roles, options, workspace)
+        table = Aligner(table, options, workspace).labels
+    truth = given.read_truth(table)
     workspace.warnings.extend(doubts.about_pooling(table, names, roles))
     workspace.warnings.extend(doubts.about_the_scores(table, usable, roles, truth.classes, options))
-    workspace.warnings.extend(
-        doubts.about_pandas_indexes(table.pandas_indexes([*roles.names, *usable]))
-    )
+    indexes = table.pandas_indexes([*roles.names, *usable])
+    workspace.warnings.extend(doubts.about_pandas_indexes(indexes))
     counted_rows = truth.restrict(table)
 
     def open_column(name: str) -> ScoreColumn:
@@ -53,15 +40,7 @@ def open_wide(
             raise dtypes[name]
         return ScoreColumn(truth, counted_rows, name, dtypes[name])
 
-    return Dataset(
-        models=[Model(name, functools.partial(open_column, name), name) for name in names],
-        source=source,
-        roles=roles,
-        classes=truth.classes,
-        rows=len(truth),
-        score_width=max(score_width(dtypes[name]) for name in usable),
-        positive_share=truth.positive_share,
-        slice_count=truth.slice_count,
-        slice_bytes=truth.slice_bytes,
-        device=None if source.files else device_of(next(table.scan(usable[:1]))[0]),
-    )
+    models = [Model(name, functools.partial(open_column, name), name) for name in names]
+    width = max(score_width(dtypes[name]) for name in usable)
+    device = None if given.source.files else device_of(next(table.scan(usable[:1]))[0])
+    return replace(Dataset.of(given, truth, models, width), device=device)

@@ -2,8 +2,8 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -65,6 +65,14 @@ class RowValues:
         else:
             self._store, self._offset = memory.lend_scratch(self, size)
 
+    @classmethod
+    def of(cls, memory: MemoryBudget, length: int, dtype: Any, chunks: Iterable[Array]) -> Self:
+        stored, start = cls(memory, length, dtype), 0
+        for chunk in chunks:
+            stored.write(start, chunk)
+            start += chunk.size
+        return stored
+
     def write(self, start: int, values: Array) -> None:
         if isinstance(self._store, ScratchFile):
             place = self._offset + start * self.dtype.itemsize
@@ -85,6 +93,14 @@ class RowValues:
 
     def count(self, start: int = 0, stop: int | None = None) -> int:
         return sum(int(np.count_nonzero(chunk)) for chunk in self.chunks(start, stop))
+
+    def place_of(self, flag: bool, skip: int = 0) -> int:
+        """The row that holds `flag` after `skip` others have, found in bounded memory."""
+        for number, chunk in enumerate(self.chunks()):
+            if skip < (found := int(np.count_nonzero(chunk == flag))):
+                return number * CHUNK_ROWS + int(np.flatnonzero(chunk == flag)[skip])
+            skip -= found
+        raise IndexError(skip)
 
 
 def keep_batch(batch: pa.RecordBatch, memory: MemoryBudget) -> Callable[[], pa.RecordBatch]:

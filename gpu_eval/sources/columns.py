@@ -8,7 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ..core.arrays import Array, on_host
+from ..core.arrays import Array
 from ..core.contract import PlacedChunk
 from ..errors import InputError, counted, quoted
 from ..messages import Message
@@ -64,25 +64,24 @@ class ScoreColumn:
         except InputError as error:
             raise InputError(f"Column {quoted(self.name)} of {self.table.name}: {error}.") from None
 
+    def _has_score(self, chunk: Chunk) -> Array:
+        values, nulls = self.scores(chunk)
+        missing = np.isnan(as_floats(values, self.dtype))
+        return ~(missing if nulls is None else missing | nulls)
+
     def without_missing(self, drop: bool, workspace: Workspace) -> "ScoreColumn":
         """Drop the rows whose score is null or NaN, or else say where they are."""
-        keep, start, first = RowValues(workspace.memory, len(self.truth), bool), 0, None
-        for (chunk,) in self.table.scan([self.name]):
-            values, nulls = self.scores(chunk)
-            missing = np.isnan(as_floats(on_host(values), self.dtype))
-            missing = missing if nulls is None else missing | nulls
-            if first is None and missing.any():
-                first = self.truth.table_row(start + int(missing.argmax()))
-            keep.write(start, ~missing)
-            start += missing.size
+        present = (self._has_score(chunk) for (chunk,) in self.table.scan([self.name]))
+        keep = RowValues.of(workspace.memory, len(self.truth), bool, present)
         if (left := keep.count()) == len(self.truth):
             return self
         found = counted(len(self.truth) - left, "NaN or null score")
         if not drop or not left:
+            first = self.truth.table_row(keep.place_of(False))
             remedy = "Correct them, or set `missing` to drop." if left else "It has no others."
             raise InputError(
                 f"Column {quoted(self.name)} of {self.table.name} has {found}, "
-                f"the first in row {first or 0:,}. {remedy}"
+                f"the first in row {first:,}. {remedy}"
             )
         dropped = "; ".join(filter(None, (self.dropped, f"dropped {found}")))
         truth = replace(self.truth.select(keep, workspace), is_one_models=True)

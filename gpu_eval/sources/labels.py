@@ -1,6 +1,6 @@
 """Reading and checking labels and weights."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from ..rules import parse_number
 from .budget import RowValues
 from .chunks import Chunk, as_arrow, at_home
 from .scores import as_floats, as_scores, score_dtype
-from .table import Piece, Table
+from .table import Shard, Table
 from .workspace import Workspace
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -26,35 +26,30 @@ def as_boolean(value: object) -> bool | None:
     return _BOOLEANS.get(str(value).strip().lower().removesuffix(".0"))
 
 
-def _fill(
-    table: Table,
-    name: str,
-    stored: RowValues,
-    workspace: Workspace,
-    convert: Callable[[Chunk], Array],
-) -> None:
+def _read_column(
+    table: Table, name: str, convert: Callable[[Chunk], Array], dtype: Any, workspace: Workspace
+) -> RowValues:
     """`convert` may raise `_BadRow`, which is then told with its place."""
     for shard, column in table.variants(name):
         if column.problem:
             raise InputError(f"Column {quoted(name)} of {shard.name}: {column.problem}.")
 
-    def read(placed: tuple[int, Piece]) -> None:
-        start, piece = placed
-        for (chunk,) in piece.read([name]):
-            try:
-                with at_home(chunk):
-                    stored.write(start, convert(chunk))
-            except _BadRow as bad:
-                row, problem, remedy = bad.args
-                place = f"Column {quoted(name)} of {piece.shard.name}, row {start + row:,}"
-                raise BadValues(f"{place}: {problem}", remedy) from None
-            start += len(chunk)
+    def convert_or_tell(chunks: list[Chunk], shard: Shard, start: int) -> Array:
+        try:
+            with at_home(chunks[0]):
+                return convert(chunks[0])
+        except _BadRow as bad:
+            place = f"Column {quoted(name)} of {shard.name}, row {start + bad.row:,}"
+            raise BadValues(f"{place}: {bad.problem}", bad.remedy) from None
 
-    workspace.threads.map(read, table.placed_pieces())
+    return table.row_values([name], convert_or_tell, dtype, workspace)
 
 
 class _BadRow(Exception):
-    """Its arguments are the row within the chunk, the problem and the remedy."""
+    """A value that cannot be used. `row` counts from the start of its chunk."""
+
+    def __init__(self, row: int, problem: str, remedy: str) -> None:
+        self.row, self.problem, self.remedy = row, problem, remedy
 
 
 def _missing_label(missing: Array) -> _BadRow:
@@ -104,8 +99,7 @@ def read_labels(table: Table, name: str, positive: Any, workspace: Workspace) ->
             chunk = to_numpy(array)
         return _match_numbers(as_floats(chunk, "bfloat16") if bfloat16 else chunk, positive, seen)
 
-    stored = RowValues(workspace.memory, table.rows, bool)
-    _fill(table, name, stored, workspace, convert)
+    stored = _read_column(table, name, convert, bool, workspace)
     _require_two_classes(f"Column {quoted(name)} of {table.name}", seen, positive)
     positives = (value for value in seen if _is_positive(value, positive))
     negatives = (value for value in seen if not _is_positive(value, positive))
@@ -193,15 +187,10 @@ def read_weights(table: Table, name: str, workspace: Workspace) -> RowValues:
             )
         return weights
 
-    stored = RowValues(workspace.memory, table.rows, np.float64)
-    _fill(table, name, stored, workspace, convert)
-    if (largest := max(_maxima(stored))) < WEIGHT_RANGE[0]:
+    stored = _read_column(table, name, convert, np.float64, workspace)
+    if (largest := max(float(chunk.max()) for chunk in stored.chunks())) < WEIGHT_RANGE[0]:
         raise InputError(
             f"The largest weight in column {quoted(name)} of {table.name} is {largest:g}. "
             "Give some rows a weight, or scale them all up."
         )
     return stored
-
-
-def _maxima(stored: RowValues) -> Iterator[float]:
-    return (float(chunk.max()) for chunk in stored.chunks())

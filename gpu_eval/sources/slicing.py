@@ -12,7 +12,7 @@ from ..arrow import from_numpy, to_numpy
 from ..core.arrays import Array
 from ..errors import InputError, listing, quoted
 from .budget import RowValues
-from .table import Piece, Table, conformed
+from .table import Table, conformed
 from .times import as_ticks, is_time, tick_type
 from .workspace import Workspace
 
@@ -86,18 +86,8 @@ def read_slices(
     table: Table, names: Sequence[str], workspace: Workspace
 ) -> tuple[RowValues, pa.Table]:
     """Each row's slice, and the slices' values in sorted order with null last."""
-    groups, codes = (
-        Groups(table, names, workspace),
-        RowValues(workspace.memory, table.rows, np.int32),
-    )
-
-    def read(placed: tuple[int, Piece]) -> None:
-        start, piece = placed
-        for chunks in piece.read(names):
-            codes.write(start, groups.number(chunks))
-            start += len(chunks[0])
-
-    workspace.threads.map(read, table.placed_pieces())
+    groups = Groups(table, names, workspace)
+    codes = table.row_values(names, lambda chunks, *_: groups.number(chunks), np.int32, workspace)
     values = groups.values()
     unambiguous = values.rename_columns([str(index) for index in range(len(names))])
     order = pc.sort_indices(unambiguous, [(name, "ascending") for name in unambiguous.column_names])

@@ -1,7 +1,7 @@
 """One table, however it is stored: named columns that can be streamed piece by piece."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,10 +10,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from ..core.arrays import Array
 from ..errors import InputError, quoted
 from ..names import require
 from .budget import RowValues
 from .chunks import Chunk, as_arrow, plain_type, select
+from .workspace import Workspace
 
 PIECE_ROWS = 1 << 20  # A task for one reader thread.
 UUID_BYTES = pa.binary(16)
@@ -181,8 +183,14 @@ def pieces_of(shard: Shard, groups: Sequence[int]) -> Iterator[Piece]:
             gathered, rows = [], 0
 
 
+# From chunks of some columns, their shard and their first row in the table, to a value a row.
+Conversion = Callable[[list[Chunk], Shard, int], Array]
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
+    """Named columns, whose rows lie in pieces of one or more shards. It holds no values itself."""
+
     name: str
     columns: Mapping[str, Column]
     pieces: Sequence[Piece]
@@ -238,6 +246,21 @@ class Table:
     def scan(self, names: Sequence[str]) -> Iterator[list[Chunk]]:
         for piece in self.pieces:
             yield from piece.read(names)
+
+    def row_values(
+        self, names: Sequence[str], convert: Conversion, dtype: Any, workspace: Workspace
+    ) -> RowValues:
+        """Compute a value for each row from these columns, reading the pieces in parallel."""
+        stored = RowValues(workspace.memory, self.rows, dtype)
+
+        def fill(placed: tuple[int, Piece]) -> None:
+            start, piece = placed
+            for chunks in piece.read(names):
+                stored.write(start, convert(chunks, piece.shard, start))
+                start += len(chunks[0])
+
+        workspace.threads.map(fill, self.placed_pieces())
+        return stored
 
     def pandas_indexes(self, names: Sequence[str]) -> dict[str, Any]:
         """Of those columns that came from pandas."""

@@ -135,12 +135,7 @@ class Truth:
     def table_row(self, row: int) -> int:
         """The place of one row in its table, found in bounded memory."""
         for mask in reversed(self.masks):
-            start = 0
-            for keep in mask.chunks():
-                if row < (kept := int(np.count_nonzero(keep))):
-                    row = start + int(np.flatnonzero(keep)[row])
-                    break
-                row, start = row - kept, start + keep.size
+            row = mask.place_of(True, skip=row)
         return row
 
     def restrict(self, table: Table) -> Table:
@@ -153,11 +148,9 @@ class Truth:
         length = keep.count()
 
         def selected(stored: RowValues) -> RowValues:
-            subset, start = RowValues(workspace.memory, length, stored.dtype), 0
-            for values, flags in zip(stored.chunks(), keep.chunks(), strict=True):
-                subset.write(start, kept := values[flags])
-                start += kept.size
-            return subset
+            pairs = zip(stored.chunks(), keep.chunks(), strict=True)
+            kept = (values[flags] for values, flags in pairs)
+            return RowValues.of(workspace.memory, length, stored.dtype, kept)
 
         return replace(
             self,
@@ -182,9 +175,6 @@ class Truth:
         truth = replace(self, weights=weights)
         if weights.count() == len(self):
             return truth._heavy_enough()
-        keep, start = RowValues(workspace.memory, len(self), bool), 0
-        for chunk in weights.chunks():
-            keep.write(start, chunk > 0)
-            start += chunk.size
+        keep = RowValues.of(workspace.memory, len(self), bool, (w > 0 for w in weights.chunks()))
         rest = truth.select(keep, workspace)
         return replace(rest, weightless=self.slice_sizes - rest.slice_sizes)

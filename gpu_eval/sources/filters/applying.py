@@ -14,10 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...arrow import is_null, numpy_dtype, to_numpy
+from ...core.arrays import Array
 from ...errors import InputError, listing, quoted
 from ..budget import RowValues
+from ..chunks import Chunk
 from ..labels import as_boolean
-from ..table import UUID_BYTES, Piece, Shard, Table, conformed, pieces_of
+from ..table import UUID_BYTES, Shard, Table, conformed, pieces_of
 from ..times import ISO_DATE, as_ticks, is_time, parse_ticks, tick_nanoseconds, tick_type
 from ..workspace import Workspace
 from .parsing import Filter, Logic, Node, Test
@@ -72,21 +74,16 @@ def _rows_passing(table: Table, where: Filter, workspace: Workspace) -> RowValue
     """`where` is bound to the table."""
     names = where.columns
     types = [_comparable_type(table.common_type(name)) for name in names]
-    keep = RowValues(workspace.memory, table.rows, bool)
 
-    def test_rows(placed: tuple[int, Piece]) -> None:
-        start, piece = placed
-        for chunks in piece.read(names):
-            arrays = dict(zip(names, map(as_ticks, map(conformed, chunks, types)), strict=True))
-            try:
-                passed = _evaluate(where.root, arrays)
-            except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
-                raise InputError(f"Cannot apply `where` to {piece.shard.name}: {error}") from None
-            keep.write(start, to_numpy(passed) & ~is_null(passed))
-            start += len(passed)
+    def passes(chunks: list[Chunk], shard: Shard, start: int) -> Array:
+        arrays = dict(zip(names, map(as_ticks, map(conformed, chunks, types)), strict=True))
+        try:
+            passed = _evaluate(where.root, arrays)
+        except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
+            raise InputError(f"Cannot apply `where` to {shard.name}: {error}") from None
+        return to_numpy(passed) & ~is_null(passed)
 
-    workspace.threads.map(test_rows, table.placed_pieces())
-    return keep
+    return table.row_values(names, passes, bool, workspace)
 
 
 def _comparable_type(type: pa.DataType) -> pa.DataType:

@@ -76,8 +76,7 @@ class Aligner:
             if not is_first.all():
                 if not self._keep_first:
                     raise repeated_ids(labels.name, ids, np.flatnonzero(~is_first))
-                keep = RowValues(workspace.memory, labels.rows, bool)
-                keep.write(0, is_first)
+                keep = RowValues.of(workspace.memory, labels.rows, bool, [is_first])
                 self.labels, self._indexed = labels.select(keep), None
                 self._store_ids()
                 repeats = counted(labels.rows - self.labels.rows, "row")

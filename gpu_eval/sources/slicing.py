@@ -13,7 +13,7 @@ from ..core.arrays import Array
 from ..errors import InputError, listing, quoted
 from .budget import RowValues
 from .table import Table, conformed
-from .times import as_ticks, is_time, tick_type
+from .times import as_ticks, from_ticks
 from .workspace import Workspace
 
 MAX_SLICES = 1_000_000
@@ -30,6 +30,7 @@ class Groups:
 
     def __init__(self, table: Table, names: Sequence[str], workspace: Workspace) -> None:
         self.names, self._workspace, self._text_bytes = names, workspace, 0
+        self._listed = listing(names, len(names))
         self.types = [table.common_type(name) for name in names]
         for index, (name, type) in enumerate(zip(names, self.types, strict=True)):
             if pa.types.is_nested(type):
@@ -54,11 +55,11 @@ class Groups:
             new = (value for key in keys if key not in self.numbers for value in key)
             self._text_bytes += sum(len(v) for v in new if isinstance(v, str | bytes))
             numbers = [self.numbers.setdefault(key, len(self.numbers)) for key in keys]
-        purpose = f"Holding the values of {listing(self.names, len(self.names))}"
+        purpose = f"Holding the values of {self._listed}"
         self._workspace.memory.require(3 * self._text_bytes, purpose)  # With two sorted copies.
         if len(self.numbers) > MAX_SLICES:
             raise InputError(
-                f"{listing(self.names, len(self.names))} makes more than {MAX_SLICES:,} groups. "
+                f"{self._listed} makes more than {MAX_SLICES:,} groups. "
                 "Use columns with fewer values."
             )
         return np.array(numbers, np.int32).take(codes)
@@ -67,19 +68,20 @@ class Groups:
         try:
             return encoded.dictionary.to_pylist()
         except ValueError as error:
-            names = listing(self.names, len(self.names))
-            raise InputError(f"Cannot group by {names}: {error}. Store it as text.") from None
+            fact = f"Cannot group by {self._listed}: {error}."
+            raise InputError(f"{fact} Store it as text.") from None
 
     def values(self) -> pa.Table:
         """A row for each number."""
         columns = zip(*self.numbers, strict=True)
-        arrays = [
-            pa.array(values, tick_type(type)).view(type)
-            if is_time(type)
-            else pa.array(values, type)
-            for values, type in zip(columns, self.types, strict=True)
-        ]
+        arrays = [from_ticks(*pair) for pair in zip(columns, self.types, strict=True)]
         return pa.table(arrays, list(self.names))
+
+
+def ascending_order(columns: Sequence[pa.ChunkedArray]) -> pa.Array:
+    """The rows in the order of the first column, then of the next, with null last."""
+    keys = [str(number) for number in range(len(columns))]  # Real names may read as paths.
+    return pc.sort_indices(pa.table(columns, keys), [(key, "ascending") for key in keys])
 
 
 def read_slices(
@@ -89,8 +91,7 @@ def read_slices(
     groups = Groups(table, names, workspace)
     codes = table.row_values(names, lambda chunks, *_: groups.number(chunks), np.int32, workspace)
     values = groups.values()
-    unambiguous = values.rename_columns([str(index) for index in range(len(names))])
-    order = pc.sort_indices(unambiguous, [(name, "ascending") for name in unambiguous.column_names])
+    order = ascending_order(values.columns)
     renumbered, start = to_numpy(order).argsort().astype(np.int32), 0
     for chunk in codes.chunks():
         codes.write(start, renumbered.take(chunk))

@@ -1,8 +1,10 @@
 """Dates and times as whole numbers of ticks, which hold what Python's own types cannot."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, time, timedelta
 from fractions import Fraction
+from typing import Any
 
 import pyarrow as pa
 
@@ -24,6 +26,11 @@ def tick_type(type: pa.DataType) -> pa.DataType:
 def as_ticks(array: pa.Array) -> pa.Array:
     """Times as the integers that store them. Other arrays stay as they are."""
     return array.view(tick_type(array.type)) if is_time(array.type) else array
+
+
+def from_ticks(values: Sequence[Any], type: pa.DataType) -> pa.Array:
+    """An array of `type`, from Python values among which times are ticks."""
+    return pa.array(values, tick_type(type)).view(type) if is_time(type) else pa.array(values, type)
 
 
 def tick_nanoseconds(type: pa.DataType) -> int:

@@ -56,8 +56,7 @@ def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
             'arrays such as {"label": y, "model": scores}.'
         )
     if hasattr(data, "__arrow_c_stream__"):
-        stream = pa.RecordBatchReader.from_stream(data)
-        return BatchShard.of_stream(name, stream.schema, stream, workspace)
+        return BatchShard.of_stream(name, pa.RecordBatchReader.from_stream(data), workspace.memory)
     raise InputError(
         f"Cannot read a {type(data).__name__} as a table. Pass a path, a data frame, an Arrow "
         'table, or a dict of arrays such as {"label": y, "model": scores}.'

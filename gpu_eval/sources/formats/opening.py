@@ -102,8 +102,7 @@ def _open_by_format(contents: Contents, workspace: Workspace, needs: Needs) -> S
         return IpcShard(contents, workspace)
     if start.startswith(b"\xff\xff\xff\xff"):
         with contents.unchanged(), contents.open() as stream:
-            batches = pa.ipc.open_stream(stream)
-            return BatchShard.of_stream(name, batches.schema, batches, workspace)
+            return BatchShard.of_stream(name, pa.ipc.open_stream(stream), workspace.memory)
     if TEXT_SUFFIX.search(name):
         from .delimited import read_delimited
 
@@ -112,7 +111,7 @@ def _open_by_format(contents: Contents, workspace: Workspace, needs: Needs) -> S
             batches = read_delimited(
                 lambda: pa.input_stream(contents.open(), compression=codec), name, needs.keys
             )
-            shard = BatchShard.of_stream(name, batches.schema, batches, workspace)
+            shard = BatchShard.of_stream(name, batches, workspace.memory)
         shard.is_text = True
         return shard
     raise InputError(

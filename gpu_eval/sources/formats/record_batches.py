@@ -1,12 +1,13 @@
 """Shards made of Arrow record batches: IPC files, tables in memory and kept streams."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Self
 
 import pyarrow as pa
 
 from ...arrow import is_plain_number
-from ..budget import keep_batch
+from ..budget import MemoryBudget, keep_batch
 from ..chunks import Chunk, chunk_rows, decoded_row_bytes
 from ..files.file import Contents
 from ..table import PIECE_ROWS, Column, Shard, chunks_of, columns_of
@@ -30,24 +31,23 @@ class BatchShard(Shard):
         super().__init__(name, columns, [])
         self._loaders: list[Loader] = []
 
-    def add(self, rows: int, loader: Loader) -> None:
-        self.group_rows.append(rows)
-        self._loaders.append(loader)
+    def add(self, batch: pa.RecordBatch, memory: MemoryBudget | None = None) -> None:
+        """Given `memory`, the batch counts against it, and waits in scratch if it does not fit."""
+        self.group_rows.append(batch.num_rows)
+        self._loaders.append(keep_batch(batch, memory) if memory else lambda: batch)
 
     @classmethod
-    def of_table(cls, name: str, table: pa.Table) -> "BatchShard":
+    def of_table(cls, name: str, table: pa.Table) -> Self:
         shard = cls(name, columns_of(table.schema))
         for batch in table.to_batches(PIECE_ROWS):
-            shard.add(batch.num_rows, lambda batch=batch: batch)  # type: ignore[misc]
+            shard.add(batch)
         return shard
 
     @classmethod
-    def of_stream(
-        cls, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], workspace: Workspace
-    ) -> "BatchShard":
-        shard = cls(name, columns_of(schema))
-        for batch in batches:
-            shard.add(batch.num_rows, keep_batch(batch, workspace.memory))
+    def of_stream(cls, name: str, stream: pa.RecordBatchReader, memory: MemoryBudget) -> Self:
+        shard = cls(name, columns_of(stream.schema))
+        for batch in stream:
+            shard.add(batch, memory)
         return shard
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:

@@ -11,7 +11,7 @@ from ...arrow import from_numpy, is_null, python_values, to_numpy
 from ...core.arrays import Array, on_host
 from ...errors import InputError, counted, listing, quoted
 from ...options import Options
-from ..budget import RowValues, keep_batch
+from ..budget import RowValues
 from ..formats.in_memory import ArrayShard
 from ..formats.record_batches import BatchShard
 from ..scores import as_scores
@@ -31,19 +31,25 @@ def id_types(table: Table, names: Sequence[str]) -> list[pa.DataType]:
     return [pa.int64() if pa.types.is_integer(t) and t != pa.uint64() else t for t in types]
 
 
-def examples(ids: Ids, rows: Array) -> str:
-    shown = [
-        tuple(python_values(column[row : row + 1])[0] for column in ids)
-        for row in rows[:3].tolist()
-    ]
+def _examples(ids: Ids, rows: Array) -> str:
+    shown = [tuple(python_values(c[row : row + 1])[0] for c in ids) for row in rows[:3].tolist()]
     return listing((key if len(key) > 1 else key[0] for key in shown), len(shown))
 
 
-def repeated_ids(table_name: str, ids: Ids, rows: Array) -> InputError:
-    return InputError(
-        f"{table_name} has {counted(rows.size, 'duplicate id')}, such as {examples(ids, rows)}. "
-        "To keep each id's first row, set `duplicates` to first."
-    )
+def first_of_each(table: Table, ids: Ids, index: IdIndex, keep_first: bool) -> Array:
+    """Whether each row is the first with its id. Others are refused, unless `keep_first`."""
+    is_first = index.first_rows == np.arange(table.rows)
+    if not (keep_first or is_first.all()):
+        rows = np.flatnonzero(~is_first)
+        raise InputError(
+            f"{table.name} has {counted(rows.size, 'duplicate id')}, such as "
+            f"{_examples(ids, rows)}. To keep each id's first row, set `duplicates` to first."
+        )
+    return is_first
+
+
+def note_on_duplicates(dropped: int) -> str | None:
+    return f"dropped {counted(dropped, 'row')} with a duplicate id" if dropped else None
 
 
 class Alignment(NamedTuple):
@@ -71,18 +77,17 @@ class Aligner:
         self._indexed: tuple[Ids, IdIndex] | None = None
         self._all_ids: IdIndex | None = None
         if not self._store_ids():
-            ids, index = self._index()
-            is_first = index.first_rows == np.arange(labels.rows)
-            if not is_first.all():
-                if not self._keep_first:
-                    raise repeated_ids(labels.name, ids, np.flatnonzero(~is_first))
-                keep = RowValues.of(workspace.memory, labels.rows, bool, [is_first])
-                self.labels, self._indexed = labels.select(keep), None
-                self._store_ids()
-                repeats = counted(labels.rows - self.labels.rows, "row")
-                workspace.notices.add(
-                    f"Dropped {repeats} of {labels.name} whose id had come before."
-                )
+            self._drop_duplicates()
+
+    def _drop_duplicates(self) -> None:
+        labels, workspace = self.labels, self._workspace
+        is_first = first_of_each(labels, *self._index(), self._keep_first)
+        if not is_first.all():
+            keep = RowValues.of(workspace.memory, labels.rows, bool, [is_first])
+            self.labels, self._indexed = labels.select(keep), None
+            self._store_ids()
+            repeats = counted(labels.rows - self.labels.rows, "row")
+            workspace.notices.add(f"Dropped {repeats} of {labels.name} whose id had come before.")
 
     def _scan(self, table: Table) -> Iterator[list[pa.Array]]:
         names = [table.find(name) for name in self._wanted]
@@ -90,9 +95,8 @@ class Aligner:
             try:
                 yield [conformed(*pair) for pair in zip(chunks, self._types, strict=True)]
             except InputError as error:
-                raise InputError(
-                    f"The ids of {table.name} are not like the labels'. {error}"
-                ) from None
+                unlike = f"The ids of {table.name} are not like the labels'."
+                raise InputError(f"{unlike} {error}") from None
 
     def _store_ids(self) -> bool:
         """Keep the decoded ids, and say whether they strictly ascend."""
@@ -112,7 +116,7 @@ class Aligner:
                 ascending = (last is None or last < values[0]) and (values[1:] > values[:-1]).all()
                 last = values[-1]
             batch = pa.record_batch(ids, list(self._wanted))
-            shard.add(batch.num_rows, keep_batch(batch, self._workspace.memory))
+            shard.add(batch, self._workspace.memory)
             self._id_bytes += batch.nbytes
         self._ids = Table.of(self.labels.name, [shard])
         return bool(ascending)
@@ -161,35 +165,29 @@ class Aligner:
         targets = index.rows(ids)
         # Which of the model's rows each label takes. Written backwards, so the first one stays;
         # the spare last entry takes the ids that have no label.
-        sources = np.full(
-            self.labels.rows + 1, -1, targets.dtype if table.rows < 2**31 else np.int64
-        )
-        sources[targets[::-1]] = np.arange(table.rows - 1, -1, -1, dtype=sources.dtype)
+        dtype = targets.dtype if table.rows < 2**31 else np.int64
+        sources = np.full(self.labels.rows + 1, -1, dtype)
+        sources[targets[::-1]] = np.arange(table.rows - 1, -1, -1, dtype=dtype)
         sources = sources[:-1]
         missing, unknown = np.flatnonzero(sources < 0), np.flatnonzero(targets < 0)
         repeats = table.rows - unknown.size - (sources.size - missing.size)
-        problems = []
-        if missing.size:
-            problems.append((missing, "missing id", label_ids))
-        if (extra := self._truly_extra(ids, unknown)).size:
-            problems.append((extra, "extra id", ids))
+        faults = [("missing id", label_ids, missing), ("extra id", ids, self._extra(ids, unknown))]
+        remedy = "Score exactly the labelled rows"
         if repeats and not self._keep_first:
             later = (targets >= 0) & (sources[targets] != np.arange(table.rows))
-            problems.append((np.flatnonzero(later), "duplicate id", ids))
-        if problems:
-            told = [
-                f"{counted(r.size, kind)} (such as {examples(of, r)})" for r, kind, of in problems
-            ]
-            remedy = "Score exactly the labelled rows"
-            if repeats and not self._keep_first:
-                remedy += ", or to keep each id's first row, set `duplicates` to first"
-            raise InputError(
-                f"Against {self.labels.name}, {table.name} has {', '.join(told)}. {remedy}."
-            )
-        note = f"dropped {counted(repeats, 'row')} with a duplicate id" if repeats else None
-        return Alignment(sources, note)
+            faults.append(("duplicate id", ids, np.flatnonzero(later)))
+            remedy += ", or to keep each id's first row, set `duplicates` to first"
+        told = ", ".join(
+            f"{counted(rows.size, kind)} (such as {_examples(among, rows)})"
+            for kind, among, rows in faults
+            if rows.size
+        )
+        if told:
+            raise InputError(f"Against {self.labels.name}, {table.name} has {told}. {remedy}.")
+        return Alignment(sources, note_on_duplicates(repeats))
 
-    def _truly_extra(self, ids: Ids, unknown: Array) -> Array:
+    def _extra(self, ids: Ids, unknown: Array) -> Array:
+        """Those of the rows `unknown` whose ids the labels lack even without `where`."""
         if not unknown.size or self._unfiltered is None:
             return unknown
         with self._lock:

@@ -1,6 +1,7 @@
 """Long tables, where a column or a Hive key says which model each row belongs to."""
 
 import hashlib
+import math
 import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,21 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...arrow import from_numpy, python_values, to_numpy
-from ...errors import InputError, counted, quoted
+from ...errors import InputError, quoted
 from ...names import natural_key
 from ...options import Options
 from .. import doubts
-from ..budget import keep_batch
 from ..columns import ScoreColumn
 from ..dataset import Dataset, Model, RunInput
 from ..formats.record_batches import BatchShard
-from ..ids.alignment import id_types, repeated_ids
+from ..ids.alignment import first_of_each, id_types, note_on_duplicates
 from ..ids.index import IdIndex
 from ..labels import read_labels, read_weights
 from ..roles import Roles
 from ..scores import score_dtype, score_width, stored_dtype
-from ..slicing import Groups, read_slices
-from ..table import PIECE_ROWS, Piece, Table
+from ..slicing import Groups, ascending_order, read_slices
+from ..table import PIECE_ROWS, Column, Piece, Table
 from ..truth import Truth
 from ..workspace import Workspace
 
@@ -123,12 +123,9 @@ def _split(
     }
 
 
-def _empty_shard(table: Table, names: Sequence[str]) -> BatchShard:
-    columns = {
-        name: replace(table.columns[name], path=(name,), type=table.common_type(name))
-        for name in names
-    }
-    return BatchShard(table.name, columns)
+def _flat_columns(table: Table, names: Sequence[str]) -> dict[str, Column]:
+    """The columns as `_gathered` gives them: none inside a struct, and each of one type."""
+    return {n: replace(table.columns[n], path=(n,), type=table.common_type(n)) for n in names}
 
 
 def _gathered(table: Table, needed: Sequence[str], most_bytes: float) -> Iterator[pa.Table]:
@@ -147,7 +144,7 @@ def _deal(
     table: Table, key: str, needed: Sequence[str], workspace: Workspace
 ) -> dict[object, BatchShard]:
     """One pass over the table, in large parts, so that even mixed models get few, long batches."""
-    groups, columns = Groups(table, [key], workspace), _empty_shard(table, needed).columns
+    groups, columns = Groups(table, [key], workspace), _flat_columns(table, needed)
     shards: dict[int, BatchShard] = defaultdict(lambda: BatchShard(table.name, columns))
     most_bytes = min(DEALING_SHARE * workspace.memory.limit, MOST_DEALT_BYTES)
     for part in _gathered(table, needed, most_bytes):
@@ -158,7 +155,7 @@ def _deal(
         for number, rows in enumerate(np.split(order, np.bincount(numbers).cumsum()[:-1])):
             for start in range(0, rows.size, PIECE_ROWS):
                 own = batch.take(from_numpy(rows[start : start + PIECE_ROWS]))
-                shards[number].add(own.num_rows, keep_batch(own, workspace.memory))
+                shards[number].add(own, workspace.memory)
     values = python_values(groups.values()[key])
     return {value: shards[number] for number, value in enumerate(values)}
 
@@ -169,25 +166,20 @@ def _in_id_order(
     """So that models with the same ids line up. Also gives a digest of the ids, and a note."""
     names = [part.find(name) for name in options.id]
     id_types(part, names)
-    batches = [pa.record_batch(arrays, list(needed)) for arrays in part.scan_arrow(needed)]
-    whole = pa.Table.from_batches(batches)
+    (whole,) = _gathered(part, needed, math.inf)
     ids = [whole[name] for name in names]
     if any(column.null_count for column in ids):
         raise InputError(f"{part.name} has null ids. Fill them in, or leave them out with `where`.")
-    is_first = IdIndex(ids).first_rows == np.arange(part.rows)
-    if not is_first.all() and options.duplicates != "first":
-        raise repeated_ids(part.name, ids, np.flatnonzero(~is_first))
+    is_first = first_of_each(part, ids, IdIndex(ids), options.duplicates == "first")
     whole = whole.filter(from_numpy(is_first))
-    keys = pa.table([whole[name] for name in names], [str(i) for i in range(len(names))])
-    order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
+    whole = whole.take(ascending_order([whole[name] for name in names]))
     digest = hashlib.sha256()
-    for column in keys.take(order).columns:
-        _add_to_digest(digest, column.combine_chunks())
-    shard = _empty_shard(part, needed)
-    for batch in whole.take(order).to_batches():
-        shard.add(batch.num_rows, lambda batch=batch: batch)  # type: ignore[misc]
-    dropped = part.rows - whole.num_rows
-    note = f"dropped {counted(dropped, 'row')} with a duplicate id" if dropped else None
+    for name in names:
+        _add_to_digest(digest, whole[name].combine_chunks())
+    shard = BatchShard(part.name, _flat_columns(part, needed))
+    for batch in whole.to_batches():
+        shard.add(batch)
+    note = note_on_duplicates(part.rows - whole.num_rows)
     return Table.of(part.name, [shard]), digest.hexdigest(), note
 
 

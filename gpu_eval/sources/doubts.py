@@ -28,6 +28,7 @@ from .table import Table
 MOST_SAMPLED = 8  # Columns, or pairs of them, whose first rows one check may read.
 _TRUTH_WORDS = {"true", "truth", "actual", "actuals", "gold", "gt", "observed", "expected", "real"}
 _LABEL_WORDS = {"label", "labels", "class", "y", "target", "outcome", "ground", "standard", "value"}
+_VERDICT_WORDS = {"pred", "prediction", "predicted", "class"}
 _SPLITS = {"train", "val", "valid", "validation", "dev", "eval", "test"}
 _MODEL_NAMES = {("model",), ("model", "name"), ("model", "id"), ("checkpoint",), ("ckpt",)}
 # What a table of predictions often holds beside them. The last word of a name says what it is.
@@ -44,11 +45,8 @@ def about_the_label(table: Table, roles: Roles, options: Options) -> Iterator[Me
     """A guessed `Label` may be the predicted class, where another column claims to be true."""
     for name in table.columns if options.label is None else ():
         words = set(words_of(name))
-        if (
-            name not in roles.names
-            and words & _TRUTH_WORDS
-            and words <= _TRUTH_WORDS | _LABEL_WORDS
-        ):
+        sounds_true = words & _TRUTH_WORDS and words <= _TRUTH_WORDS | _LABEL_WORDS
+        if sounds_true and name not in roles.names:
             yield Message(
                 f"{quoted(roles.label)} is taken as the label, but {quoted(name)} may be the true "
                 "one. Name the right one with `label`."
@@ -94,9 +92,7 @@ def _about_the_guess(table: Table, names: Sequence[str], roles: Roles) -> Iterat
             f"Taken as scores, but by the name may not be a model: {listing(odd, len(odd))}. "
             "Choose the models with `scores`, and name weights with `weight`."
         )
-    verdicts = (
-        n for n in names if {*words_of(n)[-1:]} & {"pred", "prediction", "predicted", "class"}
-    )
+    verdicts = (name for name in names if {*words_of(name)[-1:]} & _VERDICT_WORDS)
     for name in islice(verdicts, MOST_SAMPLED):
         if (scores := sampled_scores(table, name)) is not None and set(scores) == {0, 1}:
             yield Message(
@@ -129,6 +125,11 @@ def sampled_scores(table: Table, name: str) -> Array | None:
     return np.where(False if nulls is None else nulls, np.nan, as_floats(values, dtype))
 
 
+def _looks_binary(table: Table, name: str) -> bool:
+    sample = table.sample([name])
+    return sample is not None and len(set(python_values(sample[0])) - {None}) == 2
+
+
 def _about_confidences(
     table: Table, names: Sequence[str], roles: Roles, options: Options
 ) -> Iterator[Message]:
@@ -141,11 +142,7 @@ def _about_confidences(
         if name not in chosen and (name in rivals or sounds_like_scores(name))
         if not pa.types.is_nested(table.columns[name].type)
     )
-    samples = ((name, table.sample([name])) for name in islice(classes, MOST_SAMPLED))
-    binary = (
-        n for n, sample in samples if sample and len(set(python_values(sample[0])) - {None}) == 2
-    )
-    predicted = next(binary, None)
+    predicted = next((n for n in islice(classes, MOST_SAMPLED) if _looks_binary(table, n)), None)
     for name in islice((n for n in names if predicted or "conf" in n.lower()), MOST_SAMPLED):
         if (scores := sampled_scores(table, name)) is None:
             continue
@@ -160,13 +157,12 @@ def _about_confidences(
 
 def about_pooling(table: Table, names: Sequence[str], roles: Roles) -> Iterator[Message]:
     """A wide table's rows are all one test set. But they may be several models', or splits."""
-    shards = {piece.shard: piece for piece in reversed(table.pieces)}
+    first_pieces = {piece.shard: piece for piece in reversed(table.pieces)}
     unsliced = [shard for shard in table.shards if not shard.constants.keys() & set(roles.by)]
     for a, b in islice(pairwise(unsliced), MOST_SAMPLED):
         if sum(a.group_rows) == sum(b.group_rows):
-            ours, theirs = (
-                replace(table, pieces=[shards[s]]).sample([roles.label]) for s in (a, b)
-            )
+            heads = (replace(table, pieces=[first_pieces[shard]]) for shard in (a, b))
+            ours, theirs = (head.sample([roles.label]) for head in heads)
             labels = python_values(ours[0]) if ours and ours == theirs else []
             if sum(x != y for x, y in pairwise(labels)) >= 20:  # Too irregular to be chance.
                 yield Message(

@@ -10,9 +10,8 @@ import pyarrow as pa
 from ..errors import InputError, listing, quoted, suggestion
 from ..names import lookup, words_of
 from ..options import Options
-from .chunks import plain_type
 from .filters.parsing import Filter
-from .scores import first_value, is_list, stored_dtype, width
+from .scores import first_value, is_list, number_type, stored_dtype, width
 from .table import Table, is_spark_vector
 from .workspace import Workspace
 
@@ -119,12 +118,11 @@ def find_scores(
 def guess_scores(table: Table, free: Sequence[str]) -> list[str]:
     """An empty column counts if it is named like the others, so that a crashed model is seen."""
     found = {name for name in free if holds_fractions(table, name)}
-    empty = [name for name in free if table.columns[name].type == pa.null()]
-    if empty := [name for name in empty if not table.columns[name].problem]:
+    untyped = (name for name in free if table.columns[name].type == pa.null())
+    if empty := [name for name in untyped if not table.columns[name].problem]:
         stems = {words_of(name)[:1] for name in found}
-        found |= {
-            n for n in empty if words_of(n)[:1] in stems or sounds_like_scores(n) or not found
-        }
+        alike = {name for name in empty if words_of(name)[:1] in stems or sounds_like_scores(name)}
+        found = found | alike if found else set(empty)
     return [name for name in free if name in found and _could_be_scores(table, name, empty=True)]
 
 
@@ -174,7 +172,7 @@ def _could_be_scores(table: Table, name: str, empty: bool = False) -> bool:
 def holds_fractions(table: Table, name: str) -> bool:
     """Whether its type is that of scores. Long lists are embeddings or features instead."""
     for _, column in table.variants(name):
-        type = plain_type(column.type.value_type) if is_list(column.type) else column.type
+        type = number_type(column)
         fractional = pa.types.is_floating(type) or (pa.types.is_decimal(type) and type.scale > 0)
         if is_spark_vector(type) or (fractional and is_list(column.type)):
             return width(table, name) <= 2

@@ -13,23 +13,22 @@ from .table import Column, Table, is_spark_vector
 
 EXACT_DIGITS = 15  # float64 keeps apart any two decimals of this many digits.
 PAIR_TOLERANCE = 0.02  # Two half-precision or rounded probabilities still add up this closely.
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 _name_of = functools.cache(str)  # NumPy takes microseconds to name a type.
 
 
 def is_list(type: pa.DataType) -> bool:
-    kinds = (
-        pa.ListType,
-        pa.LargeListType,
-        pa.FixedSizeListType,
-        pa.ListViewType,
-        pa.LargeListViewType,
-    )
-    return isinstance(type, kinds) and not pa.types.is_map(type)
+    return isinstance(type, _LISTS) and not pa.types.is_map(type)
+
+
+def number_type(column: Column) -> pa.DataType:
+    """The type of the column's values, or of their entries if they are lists."""
+    return plain_type(column.type.value_type) if is_list(column.type) else column.type
 
 
 def stored_dtype(column: Column) -> str | None:
     """The type of the scores that a column gives, if it can give any."""
-    type = plain_type(column.type.value_type) if is_list(column.type) else column.type
+    type = number_type(column)
     if column.problem:
         return None
     if column.is_bfloat16:
@@ -120,11 +119,9 @@ def _numbers(array: pa.Array, entry: int) -> tuple[Array, Array | None]:
         values[~nulls] = inner
         nulls[~nulls] = False if inner_nulls is None else inner_nulls
         return values, nulls
-    return (
-        (_spark_vectors(array, entry), None)
-        if is_spark_vector(array.type)
-        else _lists(array, entry)
-    )
+    if is_spark_vector(array.type):
+        return _spark_vectors(array, entry), None
+    return _lists(array, entry)
 
 
 def _decimals(array: pa.Array) -> Array:

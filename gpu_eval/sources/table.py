@@ -19,6 +19,7 @@ from .workspace import Workspace
 
 PIECE_ROWS = 1 << 20  # A task for one reader thread.
 UUID_BYTES = pa.binary(16)
+_SPELLED_TYPES = {b"double": pa.float64(), b"int64": pa.int64()}
 
 
 @dataclass(slots=True)
@@ -34,6 +35,10 @@ class Column:
     spelled: pa.DataType | None = None  # For a key in a text file, the numbers that it spells.
     is_ordered: bool = False  # Its categories have an order of their own.
     is_repeated: bool = False  # Several columns have its name, so none of them can be used.
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
 
 
 def repeated_column(path: tuple[str, ...], type: pa.DataType) -> Column:
@@ -62,16 +67,10 @@ def columns_of(schema: pa.Schema) -> dict[str, Column]:
         else:
             notes = member.metadata or {}
             problem = notes.get(b"problem", b"").decode(errors="replace") or None
-            spelled = {b"double": pa.float64(), b"int64": pa.int64()}.get(
-                notes.get(b"spelled", b"")
-            )
+            spelled = _SPELLED_TYPES.get(notes.get(b"spelled", b""))
+            is_index, is_ordered = path[0] in index, getattr(member.type, "ordered", False)
             columns[name] = Column(
-                path,
-                type,
-                problem,
-                path[0] in index,
-                spelled=spelled,
-                is_ordered=getattr(member.type, "ordered", False),
+                path, type, problem, is_index=is_index, spelled=spelled, is_ordered=is_ordered
             )
 
     for member in schema:
@@ -102,6 +101,13 @@ class Shard:
     # The keys of all the table's files, those that a filter left unopened included.
     all_constants: Sequence[Mapping[str, pa.Scalar]] = ()
     pandas_indexes: dict[str, Any] = field(default_factory=dict)  # By column, where it has one.
+
+    def readable_column(self, name: str) -> Column:
+        if name not in self.columns:
+            raise InputError(f"{self.name} lacks the column {quoted(name)} of the other shards.")
+        if (column := self.columns[name]).is_repeated:
+            raise InputError(f"Column {quoted(name)} of {self.name}: {column.problem}.")
+        return column
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
         raise NotImplementedError
@@ -137,14 +143,7 @@ class Piece:
     def _read_all(self, names: Sequence[str]) -> Iterator[list[Chunk]]:
         shard = self.shard
         stored = [name for name in dict.fromkeys(names) if name not in shard.constants]
-        for name in stored:
-            if name not in shard.columns:
-                raise InputError(
-                    f"{shard.name} lacks the column {quoted(name)} of the other shards."
-                )
-            if shard.columns[name].is_repeated:
-                problem = shard.columns[name].problem
-                raise InputError(f"Column {quoted(name)} of {shard.name}: {problem}.")
+        columns = [*map(shard.readable_column, stored)]
         expected = sum(shard.group_rows[group] for group in self.groups)
         if not stored:
             for start in range(0, expected, PIECE_ROWS):
@@ -152,7 +151,7 @@ class Piece:
                 yield [pa.repeat(shard.constants[name], rows) for name in names]
             return
         try:
-            for chunks in shard.read(self.groups, [shard.columns[name] for name in stored]):
+            for chunks in shard.read(self.groups, columns):
                 found, rows = dict(zip(stored, chunks, strict=True)), len(chunks[0])
                 if (expected := expected - rows) < 0:
                     break

@@ -134,9 +134,8 @@ def leads_upwards(entry: Entry) -> bool:
     """Whether it is a link to a folder that holds it."""
     if not (entry.is_link and entry.is_folder and entry.location.parent):
         return False
-    return f"{entry.location.parent.real_name}/".startswith(
-        entry.location.real_name.rstrip("/") + "/"
-    )
+    target = entry.location.real_name.rstrip("/")
+    return f"{entry.location.parent.real_name}/".startswith(f"{target}/")
 
 
 def _local_entry(location: Location) -> Entry | None:
@@ -153,6 +152,5 @@ def _local_entry(location: Location) -> Entry | None:
 
 
 def _remote_entry(location: Location, info: fs.FileInfo) -> Entry:
-    return Entry(
-        location, info.type == fs.FileType.Directory, -1 if info.size is None else info.size
-    )
+    size = -1 if info.size is None else info.size
+    return Entry(location, is_folder=info.type == fs.FileType.Directory, size=size)

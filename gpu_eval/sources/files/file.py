@@ -84,9 +84,8 @@ class Contents:
         self._opened: list[pa.NativeFile] = []  # The first opening is not wasted.
         if file.location.store:
             stream = file.open()
-            if stream.size() <= SMALL_OBJECT_BYTES and workspace.memory.reserve(
-                self, stream.size()
-            ):
+            size = stream.size()
+            if size <= SMALL_OBJECT_BYTES and workspace.memory.reserve(self, size):
                 with stream:
                     self._whole = pa.py_buffer(stream.read())
             else:

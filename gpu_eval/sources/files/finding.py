@@ -89,9 +89,8 @@ class Finder:
         """In natural order. `seen` holds the files and folders already taken."""
         matches, earlier = self.browser.matches(root), len(seen)
         is_named = not matches[0].wildcards and not matches[0].entry.is_folder
-        files = sorted(
-            self._walk(matches, seen), key=lambda file: [*map(natural_key, file.path.split("/"))]
-        )
+        files = list(self._walk(matches, seen))
+        files.sort(key=lambda file: [*map(natural_key, file.path.split("/"))])
         if is_named:
             self._doubt_named(files)
             return files
@@ -106,30 +105,26 @@ class Finder:
         named = {match.entry.location.path for match in matches if not match.wildcards}
         found = (m.entry for m in matches if not m.wildcards or self.is_data(m.entry))
         waiting = deque(sorted(found, key=_passes_a_link))
+        notices, warnings = self.workspace.notices, self.workspace.warnings
         while waiting:
             entry = waiting.popleft()
             location, is_named = entry.location, entry.location.path in named
             if entry.is_dangling:
-                raise InputError(
-                    f"{location} is a link to nothing. Restore its target, or remove it."
-                )
+                remedy = "Restore its target, or remove it."
+                raise InputError(f"{location} is a link to nothing. {remedy}")
             keys = (location.child("") if entry.is_folder else location).hive_keys()
             identity = location.real_name, self.standing(keys)
             if leads_upwards(entry) and not is_named:
-                self.workspace.notices.add(f"Skipped {location}, a link to a folder above it.")
+                notices.add(f"Skipped {location}, a link to a folder above it.")
             elif (first := seen.get(identity)) is not None:
                 if first.path != location.path:
-                    self.workspace.notices.add(
-                        f"Skipped {location}, which is {first} again.", kind="links"
-                    )
+                    notices.add(f"Skipped {location}, which is {first} again.", kind="links")
             elif entry.is_folder:
                 seen[identity] = location
                 for child in filter(self.is_data, self._contents(location)):
                     (waiting.append if child.is_link else waiting.appendleft)(child)
             elif entry.size == 0 and not is_named:
-                self.workspace.warnings.add(
-                    f"Skipped {location}, which has no bytes.", kind="empty files"
-                )
+                warnings.add(f"Skipped {location}, which has no bytes.", kind="empty files")
             else:
                 seen[identity] = location
                 yield location
@@ -150,8 +145,7 @@ class Finder:
     ) -> list[Location]:
         """Without the files that a table's log leaves out."""
         is_glob = bool(matches[0].wildcards)
-        top = root.at(_WILDCARD_ON.sub("", root.path)) if is_glob else root
-        top = top.absolute
+        top = (root.at(_WILDCARD_ON.sub("", root.path)) if is_glob else root).absolute
         kept, found = [], dict[str, tuple[TableLog, set[str]]]()
         for file in files:
             if governed := self._logs.of(file, top):

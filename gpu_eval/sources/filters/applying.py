@@ -19,7 +19,7 @@ from ...errors import InputError, listing, quoted
 from ..budget import RowValues
 from ..chunks import Chunk
 from ..labels import as_boolean
-from ..table import UUID_BYTES, Shard, Table, conformed, pieces_of
+from ..table import UUID_BYTES, Piece, Shard, Table, conformed, pieces_of
 from ..times import ISO_DATE, as_ticks, is_time, parse_ticks, tick_nanoseconds, tick_type
 from ..workspace import Workspace
 from .parsing import Filter, Logic, Node, Test
@@ -39,13 +39,9 @@ def filtered(table: Table, where: Filter, workspace: Workspace) -> Table:
     def may_match(shard: Shard, group: int) -> bool:
         return bound.may_match(lambda name: _bounds(shard, group, name, types[name]))
 
-    pieces = [
-        narrowed
-        for piece in table.pieces
-        for narrowed in pieces_of(
-            piece.shard, [g for g in piece.groups if may_match(piece.shard, g)]
-        )
-    ]
+    pieces: list[Piece] = []
+    for piece in table.pieces:
+        pieces += pieces_of(piece.shard, [g for g in piece.groups if may_match(piece.shard, g)])
     table = replace(table, pieces=pieces, types={**table.types, **types})
     table = table.select(_rows_passing(table, bound, workspace)) if pieces else table
     return replace(table, types=stored_types)
@@ -112,12 +108,9 @@ def _bound_to(table: Table, test: Test) -> Node:
             f"Column {quoted(name)} of {table.name} holds categories with their own order, which "
             f"`where` does not know. In place of {test.operator}, list those to keep with `in`."
         )
+    is_hive_key = table.shards and all(name in shard.constants for shard in table.shards)
     try:
-        if (
-            type == pa.string()
-            and table.shards
-            and all(name in shard.constants for shard in table.shards)
-        ):
+        if is_hive_key and type == pa.string():
             keys = (constants[name].as_py() for constants in table.shards[0].all_constants)
             return among_text_keys(test, {key for key in keys if key is not None})
         bound = replace(test, values=tuple(_converted(value, type) for value in test.values))

@@ -135,9 +135,8 @@ class _Parser:
         except SyntaxError as error:
             raise self._refuse(error.msg) from None
         except (ValueError, RecursionError, MemoryError):
-            raise self._refuse(
-                "it is nested too deeply, or holds a character that is not text"
-            ) from None
+            reason = "it is nested too deeply, or holds a character that is not text"
+            raise self._refuse(reason) from None
         return self._condition(tree.body, 0)
 
     def _stand_in(self, match: re.Match[str]) -> str:

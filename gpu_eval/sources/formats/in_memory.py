@@ -32,10 +32,9 @@ def is_one_column(data: Any) -> bool:
         return bool(data) and not any(map(is_path, data))
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return not pa.types.is_struct(data.type)
-    is_series = _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series")
-    return is_series or (
-        hasattr(data, "__dlpack_device__") and not isinstance(data, pa.RecordBatch)
-    )
+    if _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series"):
+        return True
+    return hasattr(data, "__dlpack_device__") and not isinstance(data, pa.RecordBatch)
 
 
 def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
@@ -86,9 +85,8 @@ def as_array(values: Any) -> tuple[Any, bool]:
     else:
         given, values = values, _as_numpy(values)
         if values is None or not (bfloat16 or values.dtype.kind in "biuf"):
-            return pa.array(
-                given if isinstance(given, np.ndarray) else list(given), from_pandas=True
-            ), False
+            items = given if isinstance(given, np.ndarray) else list(given)
+            return pa.array(items, from_pandas=True), False
         values = values.astype(values.dtype.newbyteorder("="), copy=False)
     if not values.ndim or values.ndim > 2:
         raise ValueError(f"it has {values.ndim} dimensions, not 1 or 2")
@@ -125,11 +123,8 @@ def _as_numpy(values: Any) -> Any:
 def _from_dlpack(values: Any, bfloat16: bool) -> Any:
     kind, device = values.__dlpack_device__()
     if kind not in _DLPACK_GPU:
-        return (
-            np.asarray(values)
-            if bfloat16 and hasattr(values, "__array__")
-            else np.from_dlpack(values)
-        )
+        through_array = bfloat16 and hasattr(values, "__array__")
+        return np.asarray(values) if through_array else np.from_dlpack(values)
     try:
         import cupy
     except ImportError:
@@ -149,11 +144,11 @@ def _type_of(array: Any) -> pa.DataType:
 
 
 class ArrayShard(Shard):
-    """Named arrays. A 2-D one is many columns, `name.0`, `name.1`..., along either axis."""
+    """A shard of named arrays. A 2-D one is columns `name.0`, `name.1`..., along either axis."""
 
     def __init__(self, name: str, items: list[tuple[Any, Any]], index: Sequence[str] = ()) -> None:
         super().__init__(name, {}, [])
-        self._arrays: dict[tuple[str, ...], Any] = {}
+        self._arrays: dict[str, Any] = {}
         converted: dict[str, tuple[Any, bool]] = {}
         for key, values in ((str(key), values) for key, values in items):
             try:
@@ -176,12 +171,9 @@ class ArrayShard(Shard):
         rows = max(lengths, key=lengths.__getitem__, default=len(arrays[0]) if arrays else 0)
         for key, (array, bfloat16) in converted.items():
             self._add(key, array, rows, bfloat16, key in index)
-        resident = any(map(is_on_device, self._raw_arrays()))
+        resident = any(map(is_on_device, self._arrays.values()))
         step = max(rows, 1) if resident else PIECE_ROWS  # On a device there is nothing to decode.
         self._step, self.group_rows = step, [min(step, rows - at) for at in range(0, rows, step)]
-
-    def _raw_arrays(self) -> list[Any]:
-        return [array for array in self._arrays.values() if not isinstance(array, pa.Table)]
 
     def _add(self, key: str, array: Any, rows: int, bfloat16: bool, is_index: bool) -> None:
         if getattr(array, "ndim", 1) == 2:
@@ -191,20 +183,18 @@ class ArrayShard(Shard):
                 self._add(name, column, rows, bfloat16, is_index)
         elif len(array) != rows:
             problem = f"it has {len(array):,} rows, but others have {rows:,}; join any batches"
-            if pa.types.is_floating(_type_of(array)) or bfloat16:
-                self.columns[key] = Column((key,), pa.float64(), problem)  # A model that fails.
-            else:
-                self.columns[key] = Column((key,), pa.null(), problem)
+            is_a_model = pa.types.is_floating(_type_of(array)) or bfloat16  # One that will fail.
+            self.columns[key] = Column((key,), pa.float64() if is_a_model else pa.null(), problem)
         elif isinstance(array, pa.Array | pa.ChunkedArray):
-            table = self._arrays[key,] = pa.table([array], [key])
+            table = self._arrays[key] = pa.table([array], [key])
             for name, column in columns_of(table.schema).items():
                 self.columns[name] = replace(column, is_index=is_index)
         elif array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
             self.columns[key] = Column((key,), pa.null(), f"{array.dtype} is not supported")
         else:
-            self._arrays[key,] = array
+            self._arrays[key] = array
             type = pa.from_numpy_dtype(array.dtype)
-            self.columns[key] = Column((key,), type, None, is_index, bfloat16)
+            self.columns[key] = Column((key,), type, is_index=is_index, is_bfloat16=bfloat16)
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
         for group in groups:
@@ -216,9 +206,9 @@ class ArrayShard(Shard):
         return [self._chunk(column, slice(start, start + rows)) for column in columns]
 
     def _chunk(self, column: Column, rows: slice) -> Chunk:
-        if column.path[:1] not in self._arrays:
+        if column.path[0] not in self._arrays:
             raise InputError(f"Column {quoted(column.path[0])} of {self.name}: {column.problem}.")
-        part = self._arrays[column.path[:1]][rows]
+        part = self._arrays[column.path[0]][rows]
         if not isinstance(part, pa.Table):
             return part
         return chunks_of(part.combine_chunks().to_batches()[0], [column])[0]

@@ -35,7 +35,7 @@ class Needs:
 
 
 def open_table(source: Source, workspace: Workspace, needs: Needs) -> Table:
-    """Rows are not filtered yet."""
+    """The source as a table, whose rows are not filtered yet."""
     if not source.files:
         shards = [shard_in_memory(source.name, source.data, workspace)]
     else:
@@ -143,11 +143,8 @@ def _settle_spelled_keys(
         else:
             counts = numbers.value_counts().to_pylist()
             merged = next((c["values"] for c in counts if c["counts"] > 1), None)
-            alike = [
-                t
-                for t, n in zip(texts.to_pylist(), numbers.to_pylist(), strict=True)
-                if n == merged
-            ]
+            pairs = zip(texts.to_pylist(), numbers.to_pylist(), strict=True)
+            alike = [text for text, number in pairs if number == merged]
             workspace.notices.add(
                 f"Column {quoted(key)} of {table_name} is read as text, to keep "
                 f"{listing(alike, len(alike))} apart.",

@@ -81,15 +81,13 @@ class ParquetShard(Shard):
         """Spark's INT96 times wrap around as nanoseconds beyond the years 1677 to 2262."""
 
         def is_int96(name: str) -> bool:
-            leaf = (
-                self._leaf(name, footer) if self.columns[name].type == pa.timestamp("ns") else None
-            )
+            is_nanoseconds = self.columns[name].type == pa.timestamp("ns")
+            leaf = self._leaf(name, footer) if is_nanoseconds else None
             return leaf is not None and footer.schema.column(leaf).physical_type == "INT96"
 
         def is_distant(name: str) -> bool:
-            batches = self._open(coerce_int96_timestamp_unit="us").iter_batches(
-                CHUNK_ROWS, None, [name]
-            )
+            file = self._open(coerce_int96_timestamp_unit="us")
+            batches = file.iter_batches(CHUNK_ROWS, None, [name])
             times = (as_ticks(chunks_of(batch, [self.columns[name]])[0]) for batch in batches)
             return any((np.abs(to_numpy(t)) >= 2**63 // 1000)[~is_null(t)].any() for t in times)
 
@@ -101,10 +99,8 @@ class ParquetShard(Shard):
 
     def _bytes_per_row(self, column: Column, group: int, footer: pq.FileMetaData) -> float:
         """Of text, once decoded. A dictionary can make that far more than the file's own size."""
-        name = ".".join(column.path)
-        if column.type not in (pa.string(), pa.binary()):
-            return 0
-        if (leaf := self._leaf(name, footer)) is None:
+        name, is_text = column.name, column.type in (pa.string(), pa.binary())
+        if not is_text or (leaf := self._leaf(name, footer)) is None:
             return 0
         stored = footer.row_group(group).column(leaf)
         size = stored.total_uncompressed_size
@@ -117,7 +113,7 @@ class ParquetShard(Shard):
         # Many short column chunks in an object store are better fetched in a few requests.
         rows = sum(self.group_rows[group] for group in groups)
         gather = self._contents.is_remote and len(columns) * rows <= REMOTE_BUFFER // 2
-        names = [".".join(column.path) for column in columns]
+        names = [column.name for column in columns]
         with self._contents.unchanged(), self._file(gather) as file:
             texts = [c for c in columns if not is_plain_number(c.type) and rows > 64]
             widths = (sum(self._bytes_per_row(c, g, file.metadata) for c in texts) for g in groups)
@@ -126,17 +122,16 @@ class ParquetShard(Shard):
                 yield chunks_of(batch, columns)
 
     def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
-        names = [".".join(column.path) for column in columns]
+        names = [column.name for column in columns]
         with self._file() as file:
-            return chunks_of(
-                next(file.iter_batches(rows, [group], names, use_threads=False)), columns
-            )
+            batches = file.iter_batches(rows, [group], names, use_threads=False)
+            return chunks_of(next(batches), columns)
 
     def bounds(self, group: int, column: Column) -> tuple[Any, Any] | None:
         if (footer := self._footer) is None:
             with self._file() as file:
                 footer = file.metadata
-        if (leaf := self._leaf(".".join(column.path), footer)) is None:
+        if (leaf := self._leaf(column.name, footer)) is None:
             return None
         statistics = footer.row_group(group).column(leaf).statistics
         if not (statistics and statistics.has_min_max):

@@ -97,9 +97,8 @@ class IdIndex:
         for depth, (index, column) in enumerate(zip(self._columns[1:], columns[1:], strict=True)):
             more = index.rows(column)
             known = (found >= 0) & (more >= 0)
-            pairs = pa.chunked_array(
-                [from_numpy(found.astype(np.int64) * self._size + more, known)]
-            )
+            numbers = found.astype(np.int64) * self._size + more
+            pairs = pa.chunked_array([from_numpy(numbers, known)])
             if depth == len(self._pairs):  # The first call, on our own ids.
                 self._pairs.append(_ColumnIndex(pairs))
             found = self._pairs[depth].rows(pairs)

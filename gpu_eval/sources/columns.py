@@ -24,7 +24,7 @@ READ_COLUMNS = 256  # ...and columns, each of which takes buffers of its own.
 
 
 class MissingScores(Exception):
-    """Some model of a batch has a null or NaN score. `models` numbers them, where that is known."""
+    """The signal that a batch has a null or NaN score. `models` numbers whose, if that is known."""
 
     def __init__(self, models: Sequence[int] = ()) -> None:
         self.models = models

@@ -26,7 +26,7 @@ def _encode(array: pa.Array) -> pa.DictionaryArray:
 
 
 class Groups:
-    """Gives each combination a number as it is first met. Null is a value like any other."""
+    """A numbering of combinations of values, as first met. Null is a value like any other."""
 
     def __init__(self, table: Table, names: Sequence[str], workspace: Workspace) -> None:
         self.names, self._workspace, self._text_bytes = names, workspace, 0

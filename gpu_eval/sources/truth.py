@@ -23,6 +23,8 @@ LEAST_WEIGHT = 1e-150  # Of a class, and of the two classes multiplied: squares 
 
 
 class Block(NamedTuple):
+    """The truth of some consecutive rows, in memory."""
+
     positive: Array
     weights: Array | None
     slices: Array | None
@@ -30,7 +32,10 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """Holds only rows that count: those of zero weight, or dropped, are masked out."""
+    """The class, weight and slice of each row that counts.
+
+    Rows of zero weight, or dropped, are masked out.
+    """
 
     positive: RowValues
     weights: RowValues | None = None

@@ -49,7 +49,7 @@ class Source:
 
 @dataclass
 class Finder:
-    """Turns what the user passed into `Source`s, for one run."""
+    """One run's search for files, which turns what the user passed into `Source`s."""
 
     workspace: Workspace
     # Two paths to one file count as two if this tells their Hive keys apart.

@@ -38,7 +38,7 @@ class TableLog:
 
 
 class TableLogs:
-    """Finds the log, if any, that governs a file."""
+    """The logs met so far, by folder. It finds the one, if any, that governs a file."""
 
     def __init__(self, browser: Browser) -> None:
         self._browser = browser

@@ -33,6 +33,8 @@ Bounds = Callable[[str], tuple[Any, Any] | None]  # A column's least and greates
 
 @dataclass(frozen=True)
 class Test:
+    """A condition on one column: a leaf of a filter."""
+
     column: str
     operator: str  # A comparison, "in" or "is null".
     values: tuple[Any, ...] = ()
@@ -40,6 +42,8 @@ class Test:
 
 @dataclass(frozen=True)
 class Logic:
+    """A condition made of others."""
+
     operator: str  # "and", "or" or "not".
     operands: tuple["Test | Logic", ...]
 
@@ -49,6 +53,8 @@ Node = Test | Logic
 
 @dataclass(frozen=True)
 class Filter:
+    """The `where` option, as a tree of conditions."""
+
     root: Node
 
     @classmethod
@@ -123,6 +129,8 @@ def _comparable(bound: object, value: object) -> bool:
 
 
 class _Parser:
+    """A reader of one filter's text, which borrows Python's grammar and allows little of it."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._quoted_names: dict[str, str] = {}

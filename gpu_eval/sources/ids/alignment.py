@@ -60,7 +60,10 @@ class Alignment(NamedTuple):
 
 
 class Aligner:
-    """Holds the labels' ids. Ascending ones need no index until a model comes out of order."""
+    """The labels' ids, which models' rows are lined up with.
+
+    Ascending ones need no index until a model comes out of order.
+    """
 
     def __init__(
         self,

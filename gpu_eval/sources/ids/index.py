@@ -20,7 +20,10 @@ def _flat(column: pa.ChunkedArray) -> Array:
 
 
 class _IntegerIndex:
-    """A table built once for all models, where `pyarrow.compute.index_in` hashes anew each call."""
+    """A lookup from integers to rows.
+
+    It is built once for all models, where `pyarrow.compute.index_in` hashes anew each call.
+    """
 
     def __init__(self, ids: Array) -> None:
         self._ids, self._least = ids, ids.min()
@@ -69,6 +72,8 @@ class _IntegerIndex:
 
 
 class _ColumnIndex:
+    """A lookup from the values of one column to the first row that has each."""
+
     def __init__(self, ids: pa.ChunkedArray) -> None:
         self._ids = ids
         self._integers = _IntegerIndex(_flat(ids)) if pa.types.is_integer(ids.type) else None
@@ -83,7 +88,7 @@ class _ColumnIndex:
 
 
 class IdIndex:
-    """Ids of one or more columns, none of them null."""
+    """A lookup from ids to rows. The ids span one or more columns, and none of them is null."""
 
     def __init__(self, columns: Sequence[pa.ChunkedArray]) -> None:
         self._size = len(columns[0])

@@ -129,7 +129,7 @@ def _flat_columns(table: Table, names: Sequence[str]) -> dict[str, Column]:
 
 
 def _gathered(table: Table, needed: Sequence[str], most_bytes: float) -> Iterator[pa.Table]:
-    """The table in parts of about that size."""
+    """The rows, as Arrow tables of about that size."""
     batches, size = [], 0
     for arrays in table.scan_arrow(needed):
         batches.append(pa.record_batch(arrays, list(needed)))

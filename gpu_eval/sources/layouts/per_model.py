@@ -66,7 +66,7 @@ class _Survey(NamedTuple):
 
 
 class _Reader:
-    """Opens models' tables, and lines their rows up with the labels'."""
+    """The reader of a run's models: it opens their tables, and lines them up with the labels."""
 
     def __init__(self, given: RunInput) -> None:
         self.given, self.labels, self.roles = given, given.table, given.roles

@@ -1,7 +1,6 @@
 """What models are judged against: each row's class, weight and slice."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..core.arrays import Array
+from ..core.threads import blocks
 from ..errors import InputError, quoted
 from ..options import Options
 from .budget import RowValues
@@ -83,10 +83,6 @@ class Truth:
         slices = self.slices.read(start, stop) if self.slices and sliced else None
         return Block(self.positive.read(start, stop), weights, slices)
 
-    def _blocks(self) -> Iterator[Block]:
-        step = 4 * CHUNK_ROWS
-        return (self.block(at, min(at + step, len(self))) for at in range(0, len(self), step))
-
     def _by_part(self, weighted: bool) -> Array:
         """Rows or weight, as (slices, 2): positives, then negatives."""
         if self.slices is None and not weighted:
@@ -94,7 +90,8 @@ class Truth:
             return np.array([[positives, len(self) - positives]])
         parts = 2 * self.slice_count
         totals = np.zeros(parts, float if weighted else np.int64)
-        for positive, weights, slices in self._blocks():
+        for rows in blocks(len(self), 4 * CHUNK_ROWS):
+            positive, weights, slices = self.block(rows.start, rows.stop)
             part = ~positive if slices is None else 2 * slices + ~positive
             totals += np.bincount(part, weights if weighted else None, parts)
         return totals.reshape(-1, 2)

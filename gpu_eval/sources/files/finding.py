@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ...errors import InputError, counted
@@ -24,6 +24,8 @@ _BARE_PART = re.compile(r"[^.]+(\.c[0-9]+)?")  # Hive and Spark may write no ext
 _PROSE = re.compile(r"readme|licen[cs]e|notes?\.|(merges|vocab)\.txt", re.IGNORECASE)
 _RESULTS = re.compile(r"tables-[0-9a-f]{16}|manifest\.json|report\.html|plots")
 _WILDCARD_ON = re.compile(r"/?[^/]*[*?[].*", re.DOTALL)
+
+Standing = Callable[[Mapping[str, str | None]], object]
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,12 @@ class Source:
             file.require_unchanged()
 
 
-@dataclass
 class Finder:
     """One run's search for files, which turns what the user passed into `Source`s."""
 
-    workspace: Workspace
-    # Two paths to one file count as two if this tells their Hive keys apart.
-    standing: Callable[[Mapping[str, str | None]], object] = lambda keys: None
-    browser: Browser = field(default_factory=Browser)
-
-    def __post_init__(self) -> None:
+    def __init__(self, workspace: Workspace, standing: Standing = lambda keys: None) -> None:
+        """Two paths to one file count as two if `standing` tells their Hive keys apart."""
+        self.workspace, self.standing, self.browser = workspace, standing, Browser()
         self._logs = TableLogs(self.browser)
 
     def source(self, data: Any, name: str = "the table") -> Source:

@@ -69,7 +69,7 @@ def passing_rows(table: Table, where: Filter, workspace: Workspace) -> RowValues
 def _rows_passing(table: Table, where: Filter, workspace: Workspace) -> RowValues:
     """`where` is bound to the table."""
     names = where.columns
-    types = [_comparable_type(table.common_type(name)) for name in names]
+    types = [pa.float32() if t == pa.float16() else t for t in map(table.common_type, names)]
 
     def passes(chunks: list[Chunk], shard: Shard, start: int) -> Array:
         arrays = dict(zip(names, map(as_ticks, map(conformed, chunks, types)), strict=True))
@@ -80,10 +80,6 @@ def _rows_passing(table: Table, where: Filter, workspace: Workspace) -> RowValue
         return to_numpy(passed) & ~is_null(passed)
 
     return table.row_values(names, passes, bool, workspace)
-
-
-def _comparable_type(type: pa.DataType) -> pa.DataType:
-    return pa.float32() if pa.types.is_float16(type) else type
 
 
 def _bounds(shard: Shard, group: int, name: str, type: pa.DataType) -> tuple[Any, Any] | None:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.arrays import is_on_device
+from ...core.threads import blocks
 from ...errors import InputError, quoted
 from ..chunks import Chunk, at_home
 from ..files.locations import is_path
@@ -172,8 +173,9 @@ class ArrayShard(Shard):
         for key, (array, bfloat16) in converted.items():
             self._add(key, array, rows, bfloat16, key in index)
         resident = any(map(is_on_device, self._arrays.values()))
-        step = max(rows, 1) if resident else PIECE_ROWS  # On a device there is nothing to decode.
-        self._step, self.group_rows = step, [min(step, rows - at) for at in range(0, rows, step)]
+        # On a device there is nothing to decode.
+        self._groups = blocks(rows, max(rows, 1) if resident else PIECE_ROWS)
+        self.group_rows = [group.stop - group.start for group in self._groups]
 
     def _add(self, key: str, array: Any, rows: int, bfloat16: bool, is_index: bool) -> None:
         if getattr(array, "ndim", 1) == 2:
@@ -198,11 +200,10 @@ class ArrayShard(Shard):
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
         for group in groups:
-            rows = slice(group * self._step, (group + 1) * self._step)
-            yield [self._chunk(column, rows) for column in columns]
+            yield [self._chunk(column, self._groups[group]) for column in columns]
 
     def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
-        start = group * self._step
+        start = self._groups[group].start
         return [self._chunk(column, slice(start, start + rows)) for column in columns]
 
     def _chunk(self, column: Column, rows: slice) -> Chunk:

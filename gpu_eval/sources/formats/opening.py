@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -31,7 +31,6 @@ class Needs:
     where: Filter | None = None
     keys: Collection[str] = ()  # Columns whose values tell rows apart: ids, slices, model names.
     text_keys: Collection[str] = ()  # Those of them that will be matched with text.
-    skip_partitions: bool = True  # Leave files unopened if their Hive keys fail `where`.
 
 
 def open_table(source: Source, workspace: Workspace, needs: Needs) -> Table:
@@ -48,6 +47,7 @@ def open_table(source: Source, workspace: Workspace, needs: Needs) -> Table:
 
 
 def _open_files(files: Sequence[File], workspace: Workspace, needs: Needs) -> list[Shard]:
+    """Those whose Hive keys fail `where` are left unopened."""
     last_columns: dict[str, Column] = {}
 
     def open_shard(partition: tuple[File, dict[str, pa.Scalar]]) -> Shard:
@@ -62,8 +62,7 @@ def _open_files(files: Sequence[File], workspace: Workspace, needs: Needs) -> li
         return shard
 
     all_constants = hive_constants(files)
-    partitions = list(zip(files, all_constants, strict=True))
-    where = needs.where if needs.skip_partitions else None
+    partitions, where = list(zip(files, all_constants, strict=True)), needs.where
     wanted = [
         (file, constants)
         for file, constants in partitions
@@ -71,9 +70,9 @@ def _open_files(files: Sequence[File], workspace: Workspace, needs: Needs) -> li
     ]
     shards = workspace.threads.map(open_shard, wanted or partitions[:1])
     # A stored column outranks a key of the same name, which then says nothing about its rows.
-    shadowed = any(key in shard.columns for shard in shards for key in partitions[0][1])
+    shadowed = any(key in shard.columns for shard in shards for key in all_constants[0])
     if shadowed and len(wanted) < len(partitions):
-        return _open_files(files, workspace, replace(needs, skip_partitions=False))
+        return workspace.threads.map(open_shard, partitions)
     return shards
 
 

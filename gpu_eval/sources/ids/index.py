@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from ...arrow import from_numpy, is_null, to_numpy
 from ...core.arrays import Array
+from ...core.threads import blocks
 from ..chunks import CHUNK_ROWS
 
 DENSE_SPAN = 4  # Integer ids spanning at most this many values a row get a direct table.
@@ -32,8 +33,8 @@ class _IntegerIndex:
         self._bits = (2 * ids.size).bit_length()
         dtype = np.int32 if ids.size < 2**31 else np.int64
         self._slots: Array = np.full(span + 1 if self._dense else 1 << self._bits, -1, dtype)
-        for start in range(0, ids.size, CHUNK_ROWS):
-            self._insert(np.arange(start, min(start + CHUNK_ROWS, ids.size), dtype=dtype))
+        for block in blocks(ids.size, CHUNK_ROWS):
+            self._insert(np.arange(block.start, block.stop, dtype=dtype))
 
     def _home(self, ids: Array) -> Array:
         if self._dense:  # Ids outside the span wrap to large values, and land on the spare slot.
@@ -54,8 +55,8 @@ class _IntegerIndex:
 
     def rows(self, ids: Array) -> Array:
         found = np.empty(ids.size, self._slots.dtype)
-        for start in range(0, ids.size, CHUNK_ROWS):
-            found[start : start + CHUNK_ROWS] = self._find(ids[start : start + CHUNK_ROWS])
+        for block in blocks(ids.size, CHUNK_ROWS):
+            found[block] = self._find(ids[block])
         return found
 
     def _find(self, ids: Array) -> Array:

@@ -65,11 +65,11 @@ def open_long(given: RunInput) -> Dataset:
         truth = replace(given.read_truth(part), id_digest=id_digest, classes=classes)
         if not options.by:
             truth = truths.setdefault(truth.digest, truth)
-        return ScoreColumn(truth, truth.restrict(part), column, dtype, note)
+        return ScoreColumn(truth, truth.restrict(part), column, dtype, dropped=note)
 
     def model(name: str, column: str) -> Model:
         title = name if len(scores) == 1 else f"{name}/{column}"
-        return Model(title, lambda: open_column(name, column), column, name)
+        return Model(title, lambda: open_column(name, column), column, owner=name)
 
     models = [model(name, column) for name in sorted(parts, key=natural_key) for column in scores]
     dtypes = {stored_dtype(column) for name in scores for _, column in table.variants(name)}

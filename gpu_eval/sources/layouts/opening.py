@@ -35,7 +35,7 @@ def open_dataset(data: Any, options: Options, workspace: Workspace) -> Dataset:
 
         return open_long(given)
     if options.models is not None:
-        from .per_model import open_checkpoints
+        from .per_model import open_per_model
 
-        return open_checkpoints(given, finder)
+        return open_per_model(given, finder)
     return open_wide(given)

@@ -26,7 +26,7 @@ from ..table import Table
 from .model_inputs import named_inputs
 
 
-def open_checkpoints(given: RunInput, finder: Finder) -> Dataset:
+def open_per_model(given: RunInput, finder: Finder) -> Dataset:
     inputs = named_inputs(given.options.models, given.source, finder)
     reader, notices = _Reader(given), given.workspace.notices
     sources = {
@@ -46,7 +46,7 @@ def open_checkpoints(given: RunInput, finder: Finder) -> Dataset:
 
     def model(name: str, column: str | None) -> Model:
         find, title = sources[name], name if column is None else f"{name}/{column}"
-        return Model(title, lambda: reader.open(find(), column, survey), column, name, find)
+        return Model(title, lambda: reader.open(find(), column, survey), column, name, source=find)
 
     columns = survey.columns if len(survey.columns) > 1 else [None]
     places = {name: inputs[name].data for name in sources}

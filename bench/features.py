@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import gpu_eval
+from bench import rivals
 from bench.measure import print_header, print_row, race, require
 from bench.shapes import Shape
 from gpu_eval.cli import main

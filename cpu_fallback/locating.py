@@ -10,10 +10,8 @@ def locate(haystack: Array, needles: Array) -> tuple[Array, Array]:
     """How many of `haystack` lie before each of the sorted `needles`, and before or on it."""
     start = int(haystack.searchsorted(needles[0]))
     window = haystack[start : haystack.searchsorted(needles[-1], "right")]
-    if 3 * window.size < needles.size:  # Search for the few among the many instead.
-        places = (needles.searchsorted(window, side) for side in ("right", "left"))
-        before, through = (_steps(place, needles.size, start) for place in places)
-        return before, through
+    if not window.size:
+        return np.full(needles.size, start), np.full(needles.size, start)
     packable = int(needles[-1]) - int(needles[0]) < 2**31
     dense = packable and window.size < 6 * needles.size
     before = _merge(window, needles) if dense else window.searchsorted(needles)
@@ -35,13 +33,6 @@ def _merge(window: Array, needles: Array) -> Array:
     both[needles.size :] |= 1
     both.sort()
     return np.flatnonzero(both & 1 == 0) - np.arange(needles.size)
-
-
-def _steps(places: Array, length: int, base: int) -> Array:
-    """A staircase that rises by one at each of the sorted `places`."""
-    return np.repeat(
-        np.arange(base, base + places.size + 1), np.diff(places, prepend=0, append=length)
-    )
 
 
 def tie_groups(segment: Segment, start: int, stop: int) -> tuple[Array, Array, Array, Array]:

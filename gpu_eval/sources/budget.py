@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..core.arrays import Array
-from ..errors import InputError
-from ..sizes import format_size
+from ..sizes import too_little_memory
 from .chunks import CHUNK_ROWS
 from .scratch import ScratchFile, SharedScratch
 
@@ -47,11 +46,7 @@ class MemoryBudget:
     def require(self, needed: float, purpose: str) -> None:
         """Refuse work that cannot be done in parts, if it does not fit."""
         if needed > (1 - RESIDENT_SHARE) * self.limit:
-            raise InputError(
-                f"{purpose} needs a `memory_limit` of at least "
-                f"{format_size(needed / (1 - RESIDENT_SHARE))}, "
-                f"but it is {format_size(self.limit)}."
-            )
+            raise too_little_memory(self.limit, needed / (1 - RESIDENT_SHARE), purpose)
 
 
 class RowValues:

@@ -1,10 +1,13 @@
 """Sorted stretches of a column on disk, and finding keys in them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.rows import Rows
+from ...core.summary import Summary
 from ...sources.scratch import ScratchFile
 
 
@@ -20,30 +23,45 @@ class SortedBlock:
     spacing: int
 
     @classmethod
-    def write(
-        cls, file: ScratchFile, keys: Array, weights: Array | None, offsets: Array, spacing: int
-    ) -> "SortedBlock":
+    def write(cls, file: ScratchFile, found: Summary, rows: Rows, spacing: int) -> "SortedBlock":
+        keys, weights = found.sorted_keys, found.sorted_weights
         keys_at, weights_at = file.write(keys), None if weights is None else file.write(weights)
-        return cls(file, keys_at, weights_at, offsets, keys[::spacing].copy(), spacing)
+        return cls(file, keys_at, weights_at, rows.offsets, keys[::spacing].copy(), spacing)
 
-    def read_keys(self, start: int, out: Array) -> Array:
-        return self.file.read_into(out, self.keys_at + start * out.itemsize)
+    def span(self, first: int, last: int) -> "Span":
+        """The parts from `first` up to `last`."""
+        return Span(self, int(self.offsets[first]), int(self.offsets[last]))
 
-    def read_weights(self, start: int, out: Array) -> Array:
-        assert self.weights_at is not None
-        return self.file.read_into(out, self.weights_at + start * out.itemsize)
 
-    def samples_of(self, start: int, stop: int) -> Array:
-        return self.samples[-(-start // self.spacing) : -(-stop // self.spacing)]
+class Span(NamedTuple):
+    """Consecutive keys of a block."""
 
-    def end_of(self, key: int, start: int, stop: int) -> int:
-        """The index after the last key in [start, stop) that is at most `key`. One short read."""
-        needle = self.samples.dtype.type(key)
-        passed = -(-start // self.spacing) + int(
-            self.samples_of(start, stop).searchsorted(needle, "right")
-        )
-        low, high = max(start, (passed - 1) * self.spacing), min(stop, passed * self.spacing)
-        if high <= low:
-            return low
-        window = self.read_keys(low, np.empty(high - low, needle.dtype))
-        return low + int(window.searchsorted(needle, "right"))
+    block: SortedBlock
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def samples(self) -> Array:
+        spacing = self.block.spacing
+        return self.block.samples[-(-self.start // spacing) : -(-self.stop // spacing)]
+
+    def read_keys(self, out: Array) -> Array:
+        return self.block.file.read_into(out, self.block.keys_at + self.start * out.itemsize)
+
+    def read_weights(self, out: Array) -> Array:
+        assert self.block.weights_at is not None
+        return self.block.file.read_into(out, self.block.weights_at + self.start * out.itemsize)
+
+    def through(self, key: int) -> "Span":
+        """Those of one part's keys that are at most `key`. It takes one short read."""
+        needle, spacing = self.block.samples.dtype.type(key), self.block.spacing
+        passed = -(-self.start // spacing) + int(self.samples.searchsorted(needle, "right"))
+        low, high = max(self.start, (passed - 1) * spacing), min(self.stop, passed * spacing)
+        if high > low:
+            window = self._replace(start=low).read_keys(np.empty(high - low, needle.dtype))
+            low += int(window.searchsorted(needle, "right"))
+        return self._replace(stop=low)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.arrays import Array, on_host
-from ...core.contract import Backend, HostScores, PlacedChunk
+from ...core.contract import Backend, HostScores
 from ...core.keys import codec_for
 from ...core.query import Query, Window
 from ...core.rows import Rows
@@ -15,12 +15,10 @@ from ...sources.chunks import CHUNK_ROWS
 from ...sources.columns import MissingScores, ScoreBatch
 from ...sources.scratch import ScratchFile
 from .merging import add_calibration, add_range, put_segments
-from .sorted_blocks import SortedBlock
+from .sorted_blocks import SortedBlock, Span
 
 MOST_SAMPLES = 1 << 21
 RANGE_FILL = 0.7  # Of the capacity: samples only estimate a range's size.
-
-Span = tuple[SortedBlock, int, int]
 
 
 @dataclass
@@ -62,10 +60,7 @@ class Spill:
     def _stretches(self) -> Iterator[tuple[int, Array]]:
         """The scores, `capacity` at a time, in one reused buffer."""
         buffer, start, filled = self._buffer.view(self._codec.stored)[: self.capacity], 0, 0
-        chunks: Iterator[PlacedChunk] = (
-            chunk for piece in self.batch.pieces() for chunk in piece()
-        )
-        for _, _, values in chunks:
+        for _, _, values in (chunk for piece in self.batch.pieces() for chunk in piece()):
             while len(values):
                 size = min(len(values), self.capacity - filled)
                 buffer[filled : filled + size] = on_host(values[:size])
@@ -79,9 +74,7 @@ class Spill:
     def _sorted_blocks(self) -> Iterator[SortedBlock]:
         file = ScratchFile(self.scratch)
         query = Query(
-            calibration=self.query.calibration,
-            logits=self.query.logits,
-            sorted_rows=True,
+            calibration=self.query.calibration, logits=self.query.logits, sorted_rows=True
         )
         for start, scores in self._stretches():
             positive, weights, slices = self._truth.block(start, start + scores.size, self.sliced)
@@ -91,21 +84,18 @@ class Spill:
                 raise MissingScores
             if query.calibration:
                 add_calibration(self._total, found, is_first=not start)
-            yield SortedBlock.write(
-                file, found.sorted_keys, found.sorted_weights, rows.offsets, self._spacing
-            )
+            yield SortedBlock.write(file, found, rows, self._spacing)
             del rows, found, positive, weights, slices
 
     def _load(self, spans: Sequence[Span]) -> tuple[Array, Array | None]:
-        keys = self._buffer[: sum(stop - start for _, start, stop in spans)]
+        keys = self._buffer[: sum(span.size for span in spans)]
         weights = np.empty(keys.size) if self._truth.weights else None
         filled = 0
-        for block, start, stop in spans:
-            if stop > start:
-                block.read_keys(start, keys[filled : filled + stop - start])
-                if weights is not None:
-                    block.read_weights(start, weights[filled : filled + stop - start])
-                filled += stop - start
+        for span in (span for span in spans if span.size):
+            span.read_keys(keys[filled : filled + span.size])
+            if weights is not None:
+                span.read_weights(weights[filled : filled + span.size])
+            filled += span.size
         return keys, weights
 
     def _sweep(self, keys: Array, rows: Rows, window: Window | None) -> Summary:
@@ -115,21 +105,20 @@ class Spill:
         query = replace(self.query, calibration=False, window=window)
         return self.backend.start(rows, scores, query)()
 
-    def _sweep_whole(self, blocks: Sequence[SortedBlock], first: int, last: int) -> Summary:
+    def _sweep_whole(self, blocks: list[SortedBlock], first: int, last: int) -> Summary:
         """Segments that fit in memory together."""
         bounds = [block.offsets[2 * first : 2 * last + 1] for block in blocks]
-        spans = [(block, int(b[0]), int(b[-1])) for block, b in zip(blocks, bounds, strict=True)]
-        keys, weights = self._load(spans)
+        keys, weights = self._load([block.span(2 * first, 2 * last) for block in blocks])
         numbers = np.arange(2 * (last - first), dtype=np.int32)
         parts = np.concatenate([np.repeat(numbers, np.diff(b)) for b in bounds])
         rows = Rows(parts % 2 == 0, weights, parts // 2 if self.sliced else None, last - first)
         return self._sweep(keys, rows, None)
 
-    def _sweep_in_ranges(self, blocks: Sequence[SortedBlock], segment: int) -> None:
+    def _sweep_in_ranges(self, blocks: list[SortedBlock], segment: int) -> None:
         totals = self._truth.slice_totals[segment] if self.sliced else self._truth.totals
         for key, spans in self._ranges(blocks, segment):
             classes = spans[: len(blocks)], spans[len(blocks) :]
-            sizes = [sum(stop - start for _, start, stop in side) for side in classes]
+            sizes = [sum(span.size for span in side) for side in classes]
             if sum(sizes) <= self.capacity:
                 keys, weights = self._load(spans)
                 rows = Rows(np.repeat([True, False], sizes), weights)
@@ -141,43 +130,32 @@ class Spill:
             window = Window((above["tp"], above["fp"]), (totals[0], totals[1]))
             add_range(self._total, segment, self._sweep(keys, rows, window))
 
-    def _ranges(
-        self, blocks: Sequence[SortedBlock], segment: int
-    ) -> Iterator[tuple[int, list[Span]]]:
+    def _ranges(self, blocks: list[SortedBlock], segment: int) -> Iterator[tuple[int, list[Span]]]:
         """Each range's last key and its spans, positives first. Only a tie exceeds the capacity."""
-        parts = [
-            (block, int(block.offsets[part]), int(block.offsets[part + 1]))
-            for part in (2 * segment, 2 * segment + 1)
-            for block in blocks
-        ]
-        samples = np.sort(
-            np.concatenate([block.samples_of(start, stop) for block, start, stop in parts])
-        )
+        left = [b.span(part, part + 1) for part in (2 * segment, 2 * segment + 1) for b in blocks]
+        samples = np.sort(np.concatenate([span.samples for span in left]))
         step = max(int(RANGE_FILL * self.capacity) // self._spacing, 1)
         planned = {*samples[step::step].tolist(), int(np.iinfo(self._codec.key).max)}
         pending, low = sorted(planned, reverse=True), 0
         while pending:
             high = pending[-1]
-            spans = [
-                (block, start, block.end_of(high, start, stop)) for block, start, stop in parts
-            ]
-            size = sum(stop - start for _, start, stop in spans)
+            spans = [span.through(high) for span in left]
+            size = sum(span.size for span in spans)
             if size > self.capacity and high > low:
                 # A planned bound most likely fell on a heavy tie; failing that, bisect.
                 pending.append(high - 1 if high in planned else (low + high) // 2)
                 continue
             if size:
                 yield high, spans
-            parts = [
-                (block, end, part[2]) for (block, _, end), part in zip(spans, parts, strict=True)
-            ]
+            left = [rest._replace(start=done.stop) for rest, done in zip(left, spans, strict=True)]
             low = pending.pop() + 1
 
     def _weigh(self, spans: Sequence[Span]) -> float:
         if not self._truth.weights:
-            return sum(stop - start for _, start, stop in spans)
-        return sum(
-            float(block.read_weights(first, np.empty(min(CHUNK_ROWS, stop - first))).sum())
-            for block, start, stop in spans
-            for first in range(start, stop, CHUNK_ROWS)
+            return sum(span.size for span in spans)
+        chunks = (
+            span._replace(start=first).read_weights(np.empty(min(CHUNK_ROWS, span.stop - first)))
+            for span in spans
+            for first in range(span.start, span.stop, CHUNK_ROWS)
         )
+        return sum(float(chunk.sum()) for chunk in chunks)

@@ -81,9 +81,7 @@ def _other_class(standings: tuple[Array, Array], side: int, counts: Array) -> Ar
     before, through = standings
     if side == 0:
         return through.take(counts - 1, axis=1)
-    # A positive counts from the first level that has more negatives than stand before it.
-    steps = np.diff(counts, prepend=0, append=counts[-1] + 1)
-    first_levels = np.repeat(np.arange(counts.size + 1), steps).take(before, mode="clip")
-    first_levels += (counts.size + 1) * np.arange(len(before))[:, None]
-    new = np.bincount(first_levels.ravel(), minlength=len(before) * (counts.size + 1))
-    return new.reshape(len(before), -1)[:, :-1].cumsum(axis=1)
+    # The positives that have fewer negatives than that before them.
+    starts, levels = np.arange(0, before.size, before.shape[1])[:, None], counts.astype(np.int32)
+    needles = np.broadcast_to(levels, (len(before), levels.size))
+    return bisect(before.ravel(), starts, before.shape[1], needles, through=False) - starts

@@ -153,7 +153,7 @@ def _encoding(name: str, table: pa.Table) -> dict[str, Any]:
         return texts
     # Compressing millions of points takes longer than finding them, and saves only a quarter.
     steps = {f.name: "DELTA_BINARY_PACKED" for f in table.schema if f.type == pa.int64()}
-    return texts | {"compression": "none", "column_encoding": steps, "write_statistics": ["model"]}
+    return texts | {"compression": "none", "column_encoding": steps, "write_statistics": False}
 
 
 def _sync_folder(folder: Path) -> None:

@@ -85,4 +85,4 @@ class CpuBackend:
         # Counting is one thread's work, so several threads do better to share a sort.
         if loops and tools.threads.size == 1 and rare.applies(rows, keys, query):
             return rare.sort_sparingly(rows, keys[0], query, loops)
-        return sort_batch(rows, keys, ordered, tools)
+        return sort_batch(rows, keys, query, tools)

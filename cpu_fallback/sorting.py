@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from gpu_eval.core.arrays import Array
+from gpu_eval.core.query import Query
 from gpu_eval.core.rows import Rows
 from gpu_eval.core.threads import blocks
 
@@ -16,20 +17,21 @@ SHORT_COLUMN = 1 << 16  # Rows. Columns up to this long are searched and swept m
 SHARED_SORT_ROWS = 1 << 20  # Below this, threads cost more than they save.
 
 
-def sort_batch(rows: Rows, keys: Array, ordered: bool, tools: Toolkit) -> SortedBatch:
+def sort_batch(rows: Rows, keys: Array, query: Query, tools: Toolkit) -> SortedBatch:
     """Sort (models, rows) keys in place."""
     parts = [slice(*bounds) for bounds in pairwise(rows.offsets.tolist())]
     starts = np.arange(0, keys.size, len(rows))[:, None] + rows.offsets[:-1]
     bounds = np.append(starts, keys.size)
     order = cumulative = standings = None
-    if not ordered:
+    if not query.needs_order(rows):
         _sort_parts(keys, parts, tools)
     else:
         order = _sort_with_order(keys, parts, tools).ravel()
         if (weights := rows.arranged_weights) is not None:
             cumulative = _accumulate(weights, order.reshape(keys.shape), parts, tools).ravel()
     positives = int(rows.offsets[1])
-    if len(parts) == 2 and len(rows) <= SHORT_COLUMN and 0 < positives <= len(rows) - STRIDE:
+    is_short = len(parts) == 2 and len(rows) <= SHORT_COLUMN
+    if is_short and (query.sum_count or query.baseline) and 0 < positives <= len(rows) - STRIDE:
         standings = find_standings(keys, positives, tools)
     return SortedBatch(keys.ravel(), bounds, cumulative, order, standings=standings)
 

@@ -83,8 +83,8 @@ def evaluate(
         beta: how many times recall matters more than precision in `f_beta`.
         costs: of a false positive and of a false negative, for "min_cost".
         thresholds_from: a result, or its folder, whose thresholds are applied here by model name.
-        metrics: further metrics: "pr_auc_trapezoid", "partial_auc", "ks", "log_loss", "brier",
-            "ece", "calibration_ratio"; or "calibration" for the last four, or "all".
+        metrics: further metrics, such as "partial_auc", "ks" or "log_loss"; or "calibration" for
+            all that judge probabilities, or "all". docs/metrics.md defines them.
         max_fpr: the bound of the partial AUC; 0.1 if that is asked for without one.
         rank_by: the metric that orders the models and defines the best.
         curve_points: the most points in each curve; 0 for no curves, or "all".

@@ -8,7 +8,7 @@ import numpy as np
 from cpu_fallback.backend import CpuBackend
 
 from ..core.contract import Backend, HostScores
-from ..core.query import Goal, Objective, Query
+from ..core.query import Goal, Objective, Query, Sum
 from ..core.rows import Rows
 from ..core.summary import Summary
 
@@ -67,7 +67,8 @@ def _summarise(backend: Backend) -> Summary:
     random = np.random.default_rng(0)
     columns = np.round(random.normal(size=(2, 2500)), 2).astype(np.float32)
     columns[:, :6] = [0.0, -0.0, 1e-45, -1e-45, np.inf, -np.inf]
-    query = Query(objectives=(Objective(Goal.F_SCORE, 1),), tp_levels=np.arange(1.0, 1000, 37))
+    objectives, levels = (Objective(Goal.F_SCORE, 1),), np.arange(1.0, 1000, 37)
+    query = Query(sums=frozenset(Sum), max_fpr=0.3, objectives=objectives, tp_levels=levels)
     try:
         return backend.start(
             Rows(random.random(2500) < 0.5), HostScores(list(columns), "float32"), query

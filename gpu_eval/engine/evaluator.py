@@ -29,7 +29,7 @@ class Batch:
     task: Task
 
 
-class _Pairing(NamedTuple):
+class _Opponent(NamedTuple):
     """The baseline as a batch meets it: sorted, or else with the reason why they cannot pair."""
 
     baseline: Baseline | None = None
@@ -46,10 +46,10 @@ class Evaluator:
         self._baselines: dict[str, tuple[str, Baseline | None]] = {}
 
     def evaluate(self, batch: Batch) -> BatchResults:
-        scores = ScoreBatch(batch.columns)  # Read piece by piece, as the backend asks for them.
-        summary = self.summariser.summarise(scores, self.query(batch))
+        scores = ScoreBatch(batch.columns)  # Read chunk by chunk, as the backend asks for them.
+        summary = self.summariser.summarise(scores, self.prepare_query(batch))
         tables = {}
-        if batch.task.evaluate:
+        if batch.task.evaluate:  # Else it is here only to be paired with the best.
             choice, sliced = self._choose_thresholds(batch, summary), None
             if self._options.by:  # Slices are judged at the thresholds of the whole.
                 query = slice_query(self._options, choice.keys)
@@ -60,13 +60,13 @@ class Evaluator:
             tables["pairings"] = self._pairings(batch, summary)
         return BatchResults(batch.names, tables)
 
-    def query(self, batch: Batch) -> Query:
-        """What the backend is asked about the batch's whole columns."""
+    def prepare_query(self, batch: Batch) -> Query:
+        """What the backend is asked about the whole columns. A baseline is sorted on first use."""
         truth, options, query = batch.columns[0].truth, self._options, Query()
         if batch.task.evaluate:
             sizes = truth.slice_sizes.sum(axis=0)
             query = model_query(options, self._cutoffs(batch).keys, sizes, truth.totals)
-        baseline = self._pairing(batch).baseline
+        baseline = self._opponent(batch).baseline
         return replace(query, baseline=baseline, paired=options.delong) if baseline else query
 
     def _cutoffs(self, batch: Batch) -> Cutoffs:
@@ -82,13 +82,13 @@ class Evaluator:
         return Choice.by_rules(self._options.at, self._cutoffs(batch), summary, codec)
 
     def _pairings(self, batch: Batch, summary: Summary) -> ModelRows:
-        problem, models = self._pairing(batch).problem, len(batch.names)
+        problem, models = self._opponent(batch).problem, len(batch.names)
         table = unpaired(models, problem) if problem else pairing_table(summary)
         return ModelRows.evenly(table, models)
 
-    def _pairing(self, batch: Batch) -> _Pairing:
+    def _opponent(self, batch: Batch) -> _Opponent:
         if (name := batch.task.baseline) is None:
-            return _Pairing()
+            return _Opponent()
         if name not in self._baselines:
             column = self.models[name].open()
             if self._options.missing == "drop":
@@ -97,5 +97,5 @@ class Evaluator:
             self._baselines[name] = column.truth.digest, baseline
         digest, baseline = self._baselines[name]
         if digest != batch.columns[0].truth.digest:
-            return _Pairing(problem="the model and the baseline are not on the same rows")
-        return _Pairing(baseline, None if baseline else "the rows have only one class")
+            return _Opponent(problem="the model and the baseline are not on the same rows")
+        return _Opponent(baseline, None if baseline else "the rows have only one class")

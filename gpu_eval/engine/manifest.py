@@ -39,7 +39,7 @@ def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) 
         "weight": dataset.roles.weight,
         "scores": columns | {name: origin.column for name, origin in known.items()},
         "guessed": ["label"] * (options.label is None) + ["scores"] * (not options.scores),
-        "pairing": "row" if is_wide else "id" if options.id else "position",
+        "rows_paired_by": "row" if is_wide else "id" if options.id else "position",
         "file_count": len(dataset.source.files),
         "files": [str(file) for file in dataset.source.files[:LISTED_FILES]],
         "models": {name: _place(data) for name, data in dataset.model_inputs.items()},

@@ -40,7 +40,7 @@ def _open(evaluator: Evaluator, task: Task) -> tuple[list[Batch], dict[str, str]
     return [batch for group in groups for batch in _fitted(evaluator, group)], errors
 
 
-def _part(batch: Batch, models: Sequence[int]) -> Batch:
+def _some_of(batch: Batch, models: Sequence[int]) -> Batch:
     return Batch([batch.names[m] for m in models], [batch.columns[m] for m in models], batch.task)
 
 
@@ -50,13 +50,15 @@ def _fitted(evaluator: Evaluator, batch: Batch) -> list[Batch]:
         max(evaluator.summariser.models_that_fit(batch.columns[0]), 1),
         range(len(batch.names)),
     )
-    return [_part(batch, models[start : start + size]) for start in models[::size]]
+    return [_some_of(batch, models[start : start + size]) for start in models[::size]]
 
 
 def _start_early(evaluator: Evaluator, batch: Batch) -> bool:
     if evaluator.summariser.works_in_background(batch.columns[0]):
         with suppress(*_RECOVERABLE):  # Evaluating it will meet the error again, if it lasts.
-            evaluator.summariser.start_early(ScoreBatch(batch.columns), evaluator.query(batch))
+            evaluator.summariser.start_early(
+                ScoreBatch(batch.columns), evaluator.prepare_query(batch)
+            )
             return True
     return False
 
@@ -89,10 +91,13 @@ def _retries(evaluator: Evaluator, batch: Batch, problem: Exception) -> list[Bat
         return [batch]
     if len(models) > 1:
         if isinstance(problem, MissingScores) and problem.models:
-            parts = [[m for m in models if m not in problem.models], *([m] for m in problem.models)]
+            groups = [
+                [m for m in models if m not in problem.models],
+                *([m] for m in problem.models),
+            ]
         else:  # Halve until the model at fault stands alone.
-            parts = [[*models[: len(models) // 2]], [*models[len(models) // 2 :]]]
-        return [_part(batch, part) for part in parts if part]
+            groups = [[*models[: len(models) // 2]], [*models[len(models) // 2 :]]]
+        return [_some_of(batch, group) for group in groups if group]
     if not isinstance(problem, MissingScores):
         raise problem
     (column,), job = batch.columns, evaluator.job

@@ -110,7 +110,7 @@ def _compare_by(models: Contenders, metric: str, options: Options, schema: pa.Sc
     z = np.abs(difference) / np.where(has_no_width, np.nan, error)
     # Equals cannot be told apart, whatever the error.
     p_value = np.where(has_no_width & is_zero, 1, [*map(math.erfc, z / math.sqrt(2))])
-    # Two models that rank alike do differ by exactly nothing, unless neither has an interval.
+    # Two models with one order differ by exactly nothing, unless neither has an interval.
     has_no_width &= ~is_zero | np.isnan(floats(models.metrics[f"{metric}_low"])[1:])
     error[has_no_width] = np.nan
     sheet.note(has_no_width, NO_WIDTH)

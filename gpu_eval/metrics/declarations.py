@@ -26,7 +26,7 @@ class Metric:
     lower_is_better: bool = False
     can_rank: bool = True
     needs_negatives: bool = False  # All but those of calibration need positives.
-    is_default: bool = False  # Always computed, and for the bootstrap's `Replicates` too.
+    is_default: bool = False  # Always computed, and resampled: it may need only BOOTSTRAP_SUMS.
 
 
 METRICS: dict[str, Metric] = {}  # In the order of the tables' columns.

@@ -82,8 +82,8 @@ class ModelRows(NamedTuple):
         return cls(table, np.full(models, len(table) // models))
 
     @classmethod
-    def join(cls, parts: Sequence["ModelRows"]) -> "ModelRows":
-        tables, counts = zip(*parts, strict=True)
+    def join(cls, batches: Sequence["ModelRows"]) -> "ModelRows":
+        tables, counts = zip(*batches, strict=True)
         return cls(pa.concat_tables(tables), np.concatenate(counts))
 
     @property

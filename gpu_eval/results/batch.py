@@ -19,14 +19,14 @@ class BatchResults:
     errors: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def join(cls, parts: Iterable["BatchResults"]) -> "BatchResults":
-        """A model that failed in any part counts as failed."""
-        parts = list(parts)
-        errors = {name: error for part in parts for name, error in part.errors.items()}
-        parts = [part for part in parts if part.names]
-        names = [name for part in parts for name in part.names]
-        kinds = parts[0].tables if parts else ()
-        tables = {kind: ModelRows.join([part.tables[kind] for part in parts]) for kind in kinds}
+    def join(cls, batches: Iterable["BatchResults"]) -> "BatchResults":
+        """A model that failed in any batch counts as failed."""
+        batches = list(batches)
+        errors = {name: error for batch in batches for name, error in batch.errors.items()}
+        batches = [batch for batch in batches if batch.names]
+        names = [name for batch in batches for name in batch.names]
+        kinds = batches[0].tables if batches else ()
+        tables = {kind: ModelRows.join([batch.tables[kind] for batch in batches]) for kind in kinds}
         return cls(names, tables, errors).without(errors)
 
     def __getitem__(self, kind: str) -> pa.Table:

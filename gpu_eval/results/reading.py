@@ -40,7 +40,7 @@ def _scores(inputs: Mapping[str, Any]) -> str:
 def _pairing(inputs: Mapping[str, Any], options: Mapping[str, Any]) -> str:
     by_id = f"matched by id {listing(options['id'], len(options['id']))}"
     how = {"row": "on the label's row", "id": by_id, "position": "paired by position"}
-    paired, files = how[inputs["pairing"]], inputs["model_file_count"]
+    paired, files = how[inputs["rows_paired_by"]], inputs["model_file_count"]
     if options["model_column"]:
         split = f"split by {quoted(options['model_column'])}"
         return f"{split}, {paired}" if options["id"] or options["baseline"] is not None else split

@@ -156,7 +156,7 @@ def _lists(array: pa.Array, entry: int) -> tuple[Array, Array | None]:
 
 
 def _check_pairs(pairs: Array) -> None:
-    """One of a pair ranks the rows only if the other is its complement or its opposite."""
+    """One of a pair orders the rows only if the other is its complement or its opposite."""
     with np.errstate(invalid="ignore"):
         sums = pairs.sum(axis=1, dtype=np.float64)
     odd = np.abs(sums - 1) > PAIR_TOLERANCE

@@ -1,9 +1,12 @@
 """Laws that every declared metric keeps, and that one declaration is all that a new one takes."""
 
+import functools
+
 import numpy as np
 import pytest
 from support import by_model, only, sample, write
 
+import gpu_eval
 from gpu_eval.cli import main
 from gpu_eval.core.query import Sum
 from gpu_eval.core.summary import Calibration
@@ -21,6 +24,7 @@ def value(evaluate, name, y, s, **more):
 
 def assert_keeps_the_laws(evaluate, name):
     declared, plain = METRICS[name], pytest.approx(value(evaluate, name, Y, S), abs=1e-12)
+    assert value(functools.partial(gpu_eval.evaluate, backend="cpu"), name, Y, S) == plain
     order, w = np.random.default_rng(0).permutation(Y.size), np.arange(Y.size) % 4
     assert value(evaluate, name, Y[order], S[order]) == plain
     assert value(evaluate, name, Y, S, w=np.full(Y.size, 0.3)) == plain

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -14,7 +15,7 @@ import pytest
 from support import assert_same, sample, write
 
 import gpu_eval
-from gpu_eval.engine.executors import remote
+from gpu_eval.engine.executors import local, remote
 from gpu_eval.engine.memory import machine
 from gpu_eval.errors import RunError
 from gpu_eval.results import store
@@ -231,6 +232,22 @@ def test_a_failed_run_closes_its_job_too(pool, tmp_path, monkeypatch):
             with pytest.raises(RunError, match="full"):
                 gpu_eval.evaluate(path, scheduler=scheduler, out=tmp_path / "out")
     assert jobs_left_in(pool) == 0 and not remote._open_jobs
+
+
+def test_a_job_that_ends_as_its_worker_starts_leaves_nobody_waiting(tmp_path, monkeypatch):
+    class Late(threading.Thread):
+        def start(self):
+            remote.end_job(*remote._open_jobs)
+            self.daemon = True  # So that a worker that hangs fails this test alone.
+            super().start()
+            self.join(10)
+            raise RunError("The worker hangs." if self.is_alive() else "The worker gave up.")
+
+    monkeypatch.setattr(local, "threading", SimpleNamespace(Thread=Late))
+    path = write(tmp_path / "a.parquet", sample(models=1))
+    with ThreadPoolExecutor(1) as thread, pytest.raises(RunError, match="gave up"):
+        gpu_eval.evaluate(path, scheduler=thread)
+    assert not remote._open_jobs
 
 
 def test_a_job_that_never_hears_of_the_end_closes_itself(tmp_path, monkeypatch):

@@ -93,6 +93,9 @@ class LocalExecutor:
         for evaluator in self._evaluators:
             # An interrupted worker stops at its next chunk, and the collector frees its own.
             if evaluator.busy.acquire(blocking=False):
-                evaluator.summariser.backend.close()
+                try:
+                    evaluator.summariser.backend.close()
+                finally:
+                    evaluator.busy.release()  # A worker that starts late must get to see the stop.
         self._evaluators.clear()
         self._workspace.open_files.close()

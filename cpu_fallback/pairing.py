@@ -12,17 +12,17 @@ from gpu_eval.core.rows import Rows
 from gpu_eval.core.summary import Dominance, Summary
 from gpu_eval.core.threads import BLOCK, blocks
 
-from .groups import groups_of_long, groups_of_short
 from .sorted_batch import SortedBatch
+from .ties import ties_of_long, ties_of_short
 from .toolkit import Toolkit
 
 
 def _rises(batch: SortedBatch, rows: Rows, models: slice, tools: Toolkit) -> Rises:
     keys = batch.keys.reshape(len(batch), -1)[models, : rows.offsets[1]]
     if len(keys) == 1 and not batch.standings:
-        groups = groups_of_long(batch.segment(models.start), slice(0, keys.size), tools)
+        groups = ties_of_long(batch.segment(models.start), slice(0, keys.size), tools)
     else:
-        groups = groups_of_short(batch, np.arange(len(batch))[models])
+        groups = ties_of_short(batch, np.arange(len(batch))[models])
     if groups.keys.size == keys.size:
         return Rises(*(counts.reshape(keys.shape) for counts in groups.counts))
     is_first = np.ones(keys.shape, bool)

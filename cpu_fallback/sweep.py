@@ -12,8 +12,8 @@ from gpu_eval.core.query import Goal, Objective, Query, Sum
 from gpu_eval.core.summary import Summary, as_points, exists
 from gpu_eval.core.threads import blocks
 
-from .groups import Groups, groups_of_long, groups_of_short
 from .sorted_batch import SortedBatch
+from .ties import Ties, ties_of_long, ties_of_short
 from .toolkit import Toolkit
 
 SWEEP_BLOCK = 1 << 16  # Positives at a time: some ten float64 temporaries must stay in the cache.
@@ -44,7 +44,7 @@ def sweep(batch: SortedBatch, query: Query, summary: Summary, tools: Toolkit) ->
         segments, span = task
         if span:
             return _sweep_span(span, query, tools)
-        groups = groups_of_short(batch, segments)
+        groups = ties_of_short(batch, segments)
         return _sums(groups, query), {i: _best(groups, o) for i, o in enumerate(query.objectives)}
 
     # In order, so that sums do not depend on the threads, and the highest threshold wins a tie.
@@ -87,7 +87,7 @@ def _sweep_span(span: _Span, query: Query, tools: Toolkit) -> tuple[Array, dict[
         sums[0, : Sum.TRAPEZOID] = loops.sums(segment, rows.start, rows.stop)
         if query.sum_count == Sum.TRAPEZOID and not any(span.objectives):
             return sums, {}
-    groups = groups_of_long(segment, rows, tools)
+    groups = ties_of_long(segment, rows, tools)
     if not groups.keys.size:  # All within a tie that ends later.
         return sums, {}
     wanted = (column for column, promising in enumerate(span.objectives) if promising)
@@ -95,7 +95,7 @@ def _sweep_span(span: _Span, query: Query, tools: Toolkit) -> tuple[Array, dict[
     return sums + _sums(groups, query, optional_only=bool(loops)), best
 
 
-def _sums(groups: Groups, query: Query, optional_only: bool = False) -> Array:
+def _sums(groups: Ties, query: Query, optional_only: bool = False) -> Array:
     (tp0, fp0, tp, fp), (positives, negatives) = groups.counts, groups.totals
     sums = np.zeros((groups.starts.size, query.sum_count))
     terms: list[Array] = []
@@ -111,7 +111,7 @@ def _sums(groups: Groups, query: Query, optional_only: bool = False) -> Array:
     return sums
 
 
-def _best(groups: Groups, objective: Objective) -> Array:
+def _best(groups: Ties, objective: Objective) -> Array:
     """For each segment, the first of its best points."""
     worth = formulas.objective(*objective, groups.counts, *groups.totals)
     if groups.starts.size == 1:

@@ -25,7 +25,7 @@ def _encode(array: pa.Array) -> pa.DictionaryArray:
     return as_ticks(array).dictionary_encode(null_encoding="encode")
 
 
-class Groups:
+class Numbering:
     """A numbering of combinations of values, as first met. Null is a value like any other."""
 
     def __init__(self, table: Table, names: Sequence[str], workspace: Workspace) -> None:
@@ -88,7 +88,7 @@ def read_slices(
     table: Table, names: Sequence[str], workspace: Workspace
 ) -> tuple[RowValues, pa.Table]:
     """Each row's slice, and the slices' values in sorted order with null last."""
-    groups = Groups(table, names, workspace)
+    groups = Numbering(table, names, workspace)
     codes = table.row_values(names, lambda chunks, *_: groups.number(chunks), np.int32, workspace)
     values = groups.values()
     order = ascending_order(values.columns)

@@ -24,7 +24,7 @@ from ..ids.index import IdIndex
 from ..labels import read_labels, read_weights
 from ..roles import Roles
 from ..scores import score_dtype, score_width, stored_dtype
-from ..slicing import Groups, ascending_order, read_slices
+from ..slicing import Numbering, ascending_order, read_slices
 from ..table import PIECE_ROWS, Column, Piece, Table
 from ..truth import Truth
 from ..workspace import Workspace
@@ -144,7 +144,7 @@ def _deal(
     table: Table, key: str, needed: Sequence[str], workspace: Workspace
 ) -> dict[object, BatchShard]:
     """One pass over the table, in large parts, so that even mixed models get few, long batches."""
-    groups, columns = Groups(table, [key], workspace), _flat_columns(table, needed)
+    groups, columns = Numbering(table, [key], workspace), _flat_columns(table, needed)
     shards: dict[int, BatchShard] = defaultdict(lambda: BatchShard(table.name, columns))
     most_bytes = min(DEALING_SHARE * workspace.memory.limit, MOST_DEALT_BYTES)
     for part in _gathered(table, needed, most_bytes):

@@ -12,7 +12,7 @@ from .sorted_batch import SortedBatch, bisect
 from .toolkit import Toolkit
 
 
-class Groups(NamedTuple):
+class Ties(NamedTuple):
     """The tie groups of one or more segments, end to end."""
 
     keys: Array
@@ -28,7 +28,7 @@ class Groups(NamedTuple):
         return self.tp0, self.fp0, self.tp, self.fp
 
 
-def groups_of_long(segment: Segment, rows: slice, tools: Toolkit) -> Groups:
+def ties_of_long(segment: Segment, rows: slice, tools: Toolkit) -> Ties:
     """Those whose last positive is among these rows of one segment's positives."""
     if tools.compiled:
         keys, counts = tools.compiled.tie_groups(segment, rows.start, rows.stop)
@@ -37,12 +37,10 @@ def groups_of_long(segment: Segment, rows: slice, tools: Toolkit) -> Groups:
         keys = segment.positives.keys.take(indexes[0])
         counts = tuple(part.count(index) for part, index in zip(segment * 2, indexes, strict=True))
     tp0, fp0, tp, fp = counts
-    return Groups(
-        keys, tp0, fp0, tp, fp, tuple(part.total for part in segment), np.zeros(1, np.intp)
-    )
+    return Ties(keys, tp0, fp0, tp, fp, tuple(part.total for part in segment), np.zeros(1, np.intp))
 
 
-def groups_of_short(batch: SortedBatch, segments: Array) -> Groups:
+def ties_of_short(batch: SortedBatch, segments: Array) -> Ties:
     """Of many segments at once, each of which has positives."""
     (start, stop), (low, high) = batch.span(0, segments), batch.span(1, segments)
     ends = (stop - start).cumsum()
@@ -76,4 +74,4 @@ def groups_of_short(batch: SortedBatch, segments: Array) -> Groups:
     tp0 = np.append(0, tp[:-1])
     tp0[starts[:-1]] = batch.above(0)
     totals = (t[0] if (t == t[0]).all() else by_group(t) for t in batch.totals[:, segments])
-    return Groups(keys, tp0, fp0, tp, fp, tuple(totals), starts[:-1])
+    return Ties(keys, tp0, fp0, tp, fp, tuple(totals), starts[:-1])

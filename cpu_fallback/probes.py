@@ -10,7 +10,7 @@ from .sorted_batch import SortedBatch, bisect
 
 
 def probe(batch: SortedBatch, query: Query, summary: Summary) -> None:
-    """Fill in the summary's ends, cutoffs, budgets and levels."""
+    """Fill in the summary's ends, cutoffs, budgets, shares and levels."""
     last = np.iinfo(batch.keys.dtype).max
     cutoffs = np.full((len(batch), 2 + summary.cutoffs.shape[1]), last, batch.keys.dtype)
     for side in (0, 1):
@@ -23,6 +23,8 @@ def probe(batch: SortedBatch, query: Query, summary: Summary) -> None:
     summary.ends[:], summary.cutoffs[:] = points[:, :2], points[:, 2:]
     if query.budgets.size:
         summary.budgets[:] = _within(batch, query.budgets)
+    if query.shares.size:
+        summary.shares[:] = _within(batch, batch.totals.sum(axis=0)[:, None] * query.shares)
     split = query.tp_levels.size
     _reach(batch, 0, query.tp_levels, summary.levels[:, :split])
     _reach(batch, 1, query.fp_levels, summary.levels[:, split:])
@@ -41,7 +43,7 @@ def _at_or_before(batch: SortedBatch, cutoffs: Array) -> Array:
 
 def _within(batch: SortedBatch, budgets: Array) -> Array:
     """The last points that flag no more than each budget, found bit by bit of their keys."""
-    cutoffs = np.zeros((len(batch), budgets.size), batch.keys.dtype)
+    cutoffs = np.zeros((len(batch), budgets.shape[-1]), batch.keys.dtype)
     for bit in reversed(range(8 * cutoffs.itemsize)):
         trial = cutoffs | 1 << bit
         flagged = sum(batch.count(s, batch.column, batch.through(s, trial)) for s in (0, 1))

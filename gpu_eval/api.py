@@ -30,6 +30,7 @@ def evaluate(
     where: str | None = None,
     weight: str | None = None,
     by: str | Sequence[str] | None = None,
+    group: str | Sequence[str] | None = None,
     logits: bool = False,
     missing: str = "error",
     at: float | str | Sequence[float | str] | None = None,
@@ -41,6 +42,7 @@ def evaluate(
     rank_by: str = "roc_auc",
     curve_points: int | str = 1000,
     baseline: str | None = None,
+    intervals: bool = False,
     bootstrap: int | None = None,
     seed: int = 0,
     confidence: float = 0.95,
@@ -74,22 +76,27 @@ def evaluate(
         model_column: in a long table, the column or Hive key that names the model.
         where: a row filter, such as 'split == "test" and fold in (1, 2)'.
         weight: a column of sampling weights.
-        by: the column or columns to slice by; several are crossed.
+        by: the column or columns to slice by; several are crossed. "_file" is each row's file.
+        group: the column or columns whose rows belong together: a user, a patient, a fold, or
+            "_file". Intervals and tests then take groups, not rows, as independent.
         logits: the scores are logits, which matters to calibration and the default threshold.
         missing: on a NaN or null score, fail that model ("error") or "drop" the row for it.
         at: rules for operating points: a threshold, "max_f1", "max_f_beta", "youden",
-            "top_left", "min_cost", "fpr<=x", "precision>=x", "recall>=x" or "top=k".
-            By default 0.5 (0 for logits) and "max_f1".
+            "top_left", "min_cost", "fpr<=x", "specificity>=x", "precision>=x", "recall>=x" or
+            "top=k". By default 0.5 (0 for logits) and "max_f1".
         beta: how many times recall matters more than precision in `f_beta`.
         costs: of a false positive and of a false negative, for "min_cost".
         thresholds_from: a result, or its folder, whose thresholds are applied here by model name.
         metrics: further metrics, such as "partial_auc", "ks" or "log_loss"; or "calibration" for
             all that judge probabilities, or "all". docs/metrics.md defines them.
         max_fpr: the bound of the partial AUC; 0.1 if that is asked for without one.
-        rank_by: the metric that orders the models and defines the best.
+        rank_by: what orders the models and defines the best: a metric, or a rate at a rule, as in
+            "recall@fpr<=0.01". It always gets an interval, and with `baseline` a test.
         curve_points: the most points in each curve; 0 for no curves, or "all".
         baseline: the model to compare the others with, or "best".
-        bootstrap: the number of replicates for bootstrap intervals, in place of DeLong's.
+        intervals: give every metric and rate an interval; with `baseline`, also a paired test,
+            overall and in each slice.
+        bootstrap: the number of replicates, to resample ROC-AUC and the two PR areas instead.
         seed: the bootstrap's seed.
         confidence: the level of intervals.
         backend: "auto", "cuda" or "cpu".

@@ -5,14 +5,23 @@ Their defaults and their documentation are those of `gpu_eval.evaluate`.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from . import checks
 from .checks import COLUMN, COLUMNS, Kind, each, one_of, optional, real, text, whole
 from .core.query import Sum
-from .core.summary import Calibration
-from .errors import InputError
-from .metrics.declarations import METRICS, default_metrics, metrics_needing, optional_metrics
+from .core.summary import BinSums
+from .errors import InputError, listing, quoted
+from .metrics.declarations import (
+    METRICS,
+    calibration_metrics,
+    default_metrics,
+    metrics_needing,
+    optional_metrics,
+)
+from .metrics.quantities import ALIASES, Quantity
+from .metrics.rates import RATES
 from .rules import THRESHOLD, Rule, parse_rule
 
 DEFAULT_MAX_FPR = 0.1
@@ -38,7 +47,18 @@ def setting(kind: Kind, help: str) -> Any:
     return field(metadata={"option": Option(kind, help, affects_numbers=False)})
 
 
-def _ranking_metric(name: str, value: Any) -> Any:
+class Asked(NamedTuple):
+    """What a gate needs of a run, beyond its metrics and rules."""
+
+    intervals: tuple[Quantity, ...] = ()
+    tests: tuple[Quantity, ...] = ()
+    slice_tests: tuple[Quantity, ...] = ()
+
+
+def _ranking_quantity(name: str, value: Any) -> Any:
+    value = ALIASES.get(text("METRIC").check(name, value), value)
+    if "@" in value or value in RATES:
+        return str(Quantity.parse(value))
     return one_of(*(each.name for each in METRICS.values() if each.can_rank)).check(name, value)
 
 
@@ -69,12 +89,13 @@ class Options:
     where: str | None = option(optional(text("FILTER")), "keep only some rows, as in 'fold == 1'")
     weight: str | None = option(COLUMN, "sampling weights")
     by: tuple[str, ...] = option(COLUMNS, "report each slice too; several columns are crossed")
+    group: tuple[str, ...] = option(COLUMNS, "rows that belong together, such as a user's")
     logits: bool = option(checks.SWITCH, "the scores are logits")
     missing: str = option(one_of("error", "drop"), "what to do with a NaN or null score")
     at: tuple[Rule, ...] = option(
         Kind("RULE", is_list=True),
-        "a threshold, max_f1, max_f_beta, youden, top_left, min_cost, fpr<=X, precision>=X, "
-        "recall>=X or top=K (default: 0.5, or 0 for logits, and max_f1)",
+        "a threshold, max_f1, max_f_beta, youden, top_left, min_cost, fpr<=X, specificity>=X, "
+        "precision>=X, recall>=X or top=K (default: 0.5, or 0 for logits, and max_f1)",
     )
     beta: float = option(
         real("B", "a positive number", lambda b: 0 < b < 1e50), "the weight of recall in F-beta"
@@ -86,12 +107,13 @@ class Options:
         optional(real("X", "above 0 and at most 1", lambda bound: 0 < bound <= 1)),
         "the bound of the partial AUC (default: 0.1)",
     )
-    rank_by: str = setting(Kind("METRIC", _ranking_metric), "defines the best model")
+    rank_by: str = setting(Kind("METRIC|RATE@RULE", _ranking_quantity), "defines the best model")
     curve_points: int | str = option(checks.CURVE_POINTS, "the most points in a curve")
     baseline: str | None = setting(
         optional(text("MODEL|best")), "test the others against this model"
     )
-    bootstrap: int = option(Kind("N", _replicates, int), "use N replicates, not DeLong's method")
+    intervals: bool = option(checks.SWITCH, "for every metric and rate, with tests if --baseline")
+    bootstrap: int = option(Kind("N", _replicates, int), "resample the three areas N times")
     seed: int = option(whole(0, 2**64 - 1), "the bootstrap's seed")
     confidence: float = option(
         real("LEVEL", "between 0 and 1, like 0.95", lambda level: 0 < level < 1), "of intervals"
@@ -104,10 +126,12 @@ class Options:
     scratch: str | None = setting(checks.FOLDER, "for spilling (default: the temporary folder)")
     out: str | None = setting(checks.FOLDER, "save results here, and resume from what it holds")
     fresh: bool = setting(checks.SWITCH, "evaluate every model, whatever --out holds")
+    asked: Asked = field(default=Asked())
+    carried: tuple[Rule, ...] = ()  # The rules of `thresholds_from`, once that has been read.
 
     @classmethod
     def declared(cls) -> dict[str, Option]:
-        return {each.name: each.metadata["option"] for each in fields(cls)}
+        return {each.name: each.metadata["option"] for each in fields(cls) if each.metadata}
 
     @classmethod
     def validate(cls, **given: Any) -> "Options":
@@ -118,12 +142,76 @@ class Options:
             raise InputError("Give either `models` or `model_column`, not both.")
         if values["backend"] == "cpu" and values["devices"]:
             raise InputError("`devices` chooses GPUs, but the backend is cpu. Drop one of them.")
-        return cls(**values)
+        options = cls(**values)
+        return options.asking_also([options.ranking], Asked())
 
-    def asking_also(self, metrics: Iterable[str], rules: Iterable[Rule]) -> "Options":
+    def asking_also(self, quantities: Iterable[Quantity], asked: Asked) -> "Options":
+        """With the metrics and rules of those quantities. Carried rules cannot be added to."""
+        quantities = list(quantities)
+        metrics = [quantity.name for quantity in quantities if not quantity.at]
         wanted, max_fpr = _metrics(vars(self) | {"metrics": (*self.metrics, *metrics)})
-        at = _rules([*map(str, (*self.at, *rules))] or None, vars(self))
-        return replace(self, metrics=wanted, max_fpr=max_fpr, at=at)
+        rules = [each.at for each in quantities if each.at and self.thresholds_from is None]
+        at = _rules([*map(str, (*self.at, *rules))], vars(self)) if rules else self.at
+        return replace(self, metrics=wanted, max_fpr=max_fpr, at=at, asked=asked)
+
+    def carrying(self, rules: Iterable[str]) -> "Options":
+        """With the rules of `thresholds_from`."""
+        carried = tuple(map(parse_rule, rules))
+        if self.ranking.at and self.ranking.at not in carried:
+            raise InputError(
+                f"`rank_by` {quoted(self.rank_by)} needs its rule among those of "
+                f"`thresholds_from`: {listing(map(str, carried), len(carried)) or 'it has none'}."
+            )
+        return replace(self, carried=carried)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """Those of the operating points."""
+        return self.carried or self.at
+
+    @cached_property
+    def ranking(self) -> Quantity:
+        return Quantity.parse(self.rank_by)
+
+    def _with_known_rules(self, quantities: Iterable[Quantity]) -> list[Quantity]:
+        return list(dict.fromkeys(q for q in quantities if not q.at or q.at in self.rules))
+
+    @cached_property
+    def resampled(self) -> list[Quantity]:
+        return [*map(Quantity, default_metrics())] if self.bootstrap else []
+
+    @cached_property
+    def _everything(self) -> list[Quantity]:
+        """What `intervals` asks for."""
+        rates = (Quantity(name, rule) for rule in self.rules for name in RATES)
+        every = (*map(Quantity, self.all_metrics), *rates) if self.intervals else ()
+        return [quantity for quantity in every if quantity.has_influence]
+
+    @cached_property
+    def compared(self) -> list[Quantity]:
+        """What `comparisons` has rows for."""
+        first = Quantity("roc_auc"), *self.resampled, self.ranking
+        wanted = self._with_known_rules((*first, *self.asked.tests, *self._everything))
+        return [] if self.baseline is None else wanted
+
+    @cached_property
+    def compared_in_slices(self) -> list[Quantity]:
+        wanted = self._with_known_rules((*self._everything, *self.asked.slice_tests))
+        return wanted if self.by and self.baseline is not None else []
+
+    @cached_property
+    def with_intervals(self) -> list[Quantity]:
+        """A rate that has an interval has one at every rule, since they share its columns."""
+        asked = (quantity for quantities in self.asked for quantity in quantities)
+        wanted = Quantity("roc_auc"), *self.resampled, self.ranking, *asked, *self._everything
+        names = {quantity.name for quantity in wanted if quantity.has_influence}
+        rates = (Quantity(name, rule) for rule in self.rules for name in RATES)
+        return [q for q in (*map(Quantity, self.all_metrics), *rates) if q.name in names]
+
+    def by_influence(self, quantities: Iterable[Quantity]) -> list[Quantity]:
+        """Those of them that neither the bootstrap nor DeLong's sums deal with."""
+        others = [Quantity("roc_auc")] if self.delong else self.resampled
+        return [each for each in quantities if each.has_influence and each not in others]
 
     @property
     def all_metrics(self) -> list[str]:
@@ -132,12 +220,20 @@ class Options:
 
     @property
     def calibration(self) -> bool:
-        return any(name in self.metrics for name in metrics_needing(Calibration))
+        return any(METRICS[name].judges_probabilities for name in self.metrics)
+
+    @property
+    def reliability(self) -> bool:
+        return any(name in self.metrics for name in metrics_needing(BinSums))
+
+    @property
+    def per_group(self) -> bool:
+        return any(METRICS[name].is_per_group for name in self.metrics)
 
     @property
     def delong(self) -> bool:
-        """Whether intervals and tests are DeLong's, which hold only for unweighted rows."""
-        return not self.bootstrap and not self.weight
+        """Whether ROC-AUC's interval and test are DeLong's: for unweighted, independent rows."""
+        return not (self.bootstrap or self.weight or self.group)
 
     def without_effect(self) -> list[str]:
         """A warning for each option that was given, but does nothing beside the others."""
@@ -148,10 +244,6 @@ class Options:
             "fresh": (self.fresh and not self.out, "`out`"),
             "costs": (self.costs and Rule("min_cost") not in self.at, "min_cost in `at`"),
             "beta": (self.beta != 1 and not has_points, "a rule in `at`"),
-            "confidence": (
-                self.confidence != 0.95 and self.weight and not self.bootstrap,
-                "`bootstrap`, where there are weights",
-            ),
         }
         return [f"`{n}` has no effect without {need}." for n, (idle, need) in unmet.items() if idle]
 
@@ -167,7 +259,21 @@ class Options:
         described = {name: plain(getattr(self, name)) for name in names}
         if isinstance(self.positive, float):  # It may be NaN, which JSON lacks.
             described["positive"] = str(self.positive)
+        described["with_intervals"] = list(dict.fromkeys(q.name for q in self.with_intervals))
+        described["ranking_column"] = self.rank_by if self.ranking.at else None
         return described
+
+    def described(self) -> dict[str, Any]:
+        """As a manifest records them."""
+        ranking = {"rank_by": self.rank_by, "baseline": self.baseline}
+        described = self.affecting_numbers() | ranking | self.affecting_comparisons()
+        del described["ranking_column"]
+        return described
+
+    def affecting_comparisons(self) -> dict[str, Any]:
+        """As JSON values, what is compared with the baseline."""
+        wanted = {"compared": self.compared, "compared_in_slices": self.compared_in_slices}
+        return {name: [*map(str, quantities)] for name, quantities in wanted.items()}
 
 
 def _rules(at: Any, values: dict[str, Any]) -> tuple[Rule, ...]:
@@ -190,12 +296,17 @@ def _rules(at: Any, values: dict[str, Any]) -> tuple[Rule, ...]:
 
 def _metrics(values: dict[str, Any]) -> tuple[tuple[str, ...], float | None]:
     """The optional metrics that are wanted, in their fixed order, and `max_fpr` if one needs it."""
-    groups = {"all": optional_metrics(), "calibration": metrics_needing(Calibration)}
-    check = one_of(*METRICS, *groups).check
-    names = [
-        check("metrics", name.strip()) for item in values["metrics"] for name in item.split(",")
-    ]
-    wanted = {metric for name in (*names, values["rank_by"]) for metric in groups.get(name, [name])}
+    possible = [name for name in METRICS if values["group"] or not METRICS[name].is_per_group]
+    sets = {"all": possible, "calibration": calibration_metrics()}
+    sets["reliability"], check = (
+        metrics_needing(BinSums),
+        one_of(*METRICS, *sets, "reliability").check,
+    )
+    given = (name.strip() for item in values["metrics"] for name in item.split(","))
+    names = [check("metrics", ALIASES.get(name, name)) for name in given]
+    wanted = {metric for name in names for metric in sets.get(name, [name])}
+    for name in wanted - set(possible):
+        raise InputError(f"The metric {name} needs `group`: the column of users, queries or folds.")
     max_fpr, partial = values["max_fpr"], set(metrics_needing(Sum.PARTIAL_AREA))
     if max_fpr or wanted & partial:
         wanted, max_fpr = wanted | partial, max_fpr or DEFAULT_MAX_FPR

@@ -3,12 +3,13 @@
 import math
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Integral, Real
 
 from .errors import InputError, quoted
 
 NAMED = ("max_f1", "max_f_beta", "youden", "top_left", "min_cost")
-BOUNDED = ("fpr<=", "precision>=", "recall>=")
+BOUNDED = ("fpr<=", "specificity>=", "precision>=", "recall>=")
 THRESHOLD, TOP = "threshold", "top="
 MAX_RULE_LENGTH = 200
 
@@ -25,6 +26,11 @@ class Rule:
             return self.kind
         return f"{'' if self.kind == THRESHOLD else self.kind}{self.value}"
 
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it goes as far as some bound allows."""
+        return self.kind in (*BOUNDED, TOP)
+
 
 def parse_number(text: str) -> float | None:
     """An int if written as one, else a float; None for anything else, NaN included."""
@@ -39,6 +45,19 @@ def parse_number(text: str) -> float | None:
     return None
 
 
+def parse_share(text: str) -> float | None:
+    """As `parse_number`, but 1% is 0.01."""
+    if not text.endswith("%"):
+        return parse_number(text)
+    percent = parse_number(text[:-1].strip())
+    return None if percent is None else float(Decimal(repr(percent)).scaleb(-2))
+
+
+def complement(share: float) -> float:
+    """One less it, in decimals, so that 0.99 gives 0.01 and not 0.010000000000000009."""
+    return float(1 - Decimal(repr(share)))
+
+
 def parse_rule(rule: object) -> Rule:
     """Read a number, or text such as "max_f1", "fpr<=0.01" or "top=100"."""
     if isinstance(rule, Real) and not isinstance(rule, bool):
@@ -48,15 +67,15 @@ def parse_rule(rule: object) -> Rule:
         if isinstance(rule, str)
         else ""
     )
-    text = text.strip().lower()
+    text = text.strip().lower().replace("sensitivity", "recall")
     if text in NAMED:
         return Rule(text)
     kind = next((kind for kind in (*BOUNDED, TOP) if text.startswith(kind)), "")
-    value = parse_number(text.removeprefix(kind))
+    value = (parse_number if kind == TOP else parse_share)(text.removeprefix(kind))
     if value is None or len(str(rule)) > MAX_RULE_LENGTH:
         raise InputError(
             f"{quoted(rule)} is not a rule for `at`. Give a number, {', '.join(NAMED)}, "
-            "fpr<=x, precision>=x, recall>=x or top=k."
+            "fpr<=x, specificity>=x, precision>=x, recall>=x or top=k."
         )
     if kind in BOUNDED and not 0 <= value <= 1:
         raise InputError(f"The bound in the rule {quoted(rule)} must lie between 0 and 1.")

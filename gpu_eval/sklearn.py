@@ -43,7 +43,7 @@ def roc_auc_score(
     summary, _ = summarise_arrays(y_true, y_score, max, sample_weight, query)
     if not summary.positives[0] or not summary.negatives[0]:
         return _undefined("Only one class is present in y_true, so ROC-AUC")
-    return float(metric.value(summary)[0])
+    return float(metric.of(summary)[0])
 
 
 def average_precision_score(
@@ -64,7 +64,7 @@ def average_precision_score(
     summary, _ = summarise_arrays(y_true, y_score, pos_label, sample_weight, query)
     if not summary.positives[0]:
         return _undefined("y_true has no positives, so average precision")
-    return float(METRICS["average_precision"].value(summary)[0])
+    return float(METRICS["average_precision"].of(summary)[0])
 
 
 def roc_curve(

@@ -28,6 +28,8 @@ def other_values(tmp_path):
             "model_column": "z",
             "where": "k > 9",
             "by": "z",
+            "group": "k",
+            "intervals": True,
             "logits": True,
             "missing": "drop",
             "at": 0.3,
@@ -39,7 +41,7 @@ def other_values(tmp_path):
             "bootstrap": 5,
             "seed": 1,
             "confidence": 0.8,
-            "rank_by": "pr_auc",
+            "rank_by": "recall@0.5",
             "baseline": "best",
             "backend": "auto",
             "threads": 1,
@@ -68,7 +70,7 @@ def test_an_option_is_in_the_fingerprint_or_does_not_affect_numbers(tmp_path, ot
         gpu_eval.evaluate(path, **first)
         resumed = gpu_eval.evaluate(path, **changed)
         assert_same(resumed, gpu_eval.evaluate(path, **changed | {"out": None}))
-    # The first two are fingerprinted model by model; the others choose not to reuse.
-    never_reused = name in ("models", "thresholds_from", "out", "fresh")
+    # The first three are fingerprinted by what they lead to; the others choose not to reuse.
+    never_reused = name in ("models", "thresholds_from", "rank_by", "out", "fresh")
     is_reused = not (Options.declared()[name].affects_numbers or never_reused)
     assert resumed.manifest["models_reused"] == is_reused

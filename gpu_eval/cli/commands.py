@@ -26,6 +26,11 @@ _TABLE_NEEDS: dict[str, tuple[str, Callable[[Options], object]]] = {
     "slice_operating_points": ("--by", lambda options: options.by),
     "calibration": ("--metrics calibration", lambda options: options.calibration),
     "comparisons": ("--baseline", lambda options: options.baseline is not None),
+    "reliability": ("--metrics calibration", lambda options: options.reliability),
+    "slice_comparisons": (
+        "--by, --baseline and --intervals",
+        lambda options: options.compared_in_slices,
+    ),
 }
 
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Protocol
 from .arrays import Array
 from .query import Baseline, Query
 from .rows import Rows
-from .summary import Summary
+from .summary import BinSums, Summary
+from .terms import Blend, TermQuery, Terms
 
 MAX_BATCH_SCORES = 2**31 - 1  # Positions within a batch are 32-bit.
 
@@ -68,15 +69,37 @@ class Footprint(NamedTuple):
     asynchronous: bool = False  # Whether work goes on after `start` returns.
 
 
+class Sorted(Protocol):
+    """A batch that a backend has sorted and still holds.
+
+    It is valid until the backend's next `start`, or on an asynchronous backend, while it lives.
+    """
+
+    def bin_sums(self, edges: Array) -> BinSums:
+        """`edges` holds ascending points as (segments, bins - 1): each is its bin's last."""
+
+    def group_aucs(self) -> Array:
+        """As `Rows.group_aucs`."""
+
+    def terms(self, query: TermQuery) -> Terms: ...
+
+
 class Backend(Protocol):
     """What does all work that grows with the rows. One thread at a time may use an instance."""
 
-    def footprint(self, key_bytes: int, ordered: bool) -> Footprint:
-        """`ordered` is as `Query.needs_order`."""
+    def footprint(self, key_bytes: int, ordered: bool, term_bytes: float = 0) -> Footprint:
+        """`ordered` is as `Query.needs_order`; `term_bytes` is what terms take for each score."""
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
         """Read the scores and begin; the function returned waits for the answer."""
 
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline: ...
+
+    def squares(self, offsets: Array, own: Blend, less: Blend | None = None) -> Array:
+        """The sums of the units' squared influences, as (segments, side, gradients).
+
+        `offsets` are `Rows.unit_offsets`. `less` is one model's, to be taken from each of `own`.
+        Columns may also be on the host.
+        """
 
     def close(self) -> None: ...

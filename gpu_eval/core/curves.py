@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Array, on_host
-from .formulas import NUDGE
+from .formulas import NUDGE, WEIGHT_ROUNDING
 from .parts import Segment
 from .summary import Dominance
 
 LISTED_CROSSINGS = 20  # Near-identical curves cross thousands of times; list an even sample.
-WEIGHT_ROUNDING = 1e-12  # Gaps below this share of a class are noise in sums of weights.
 
 
 def _distinct(keys: Array) -> Array:
@@ -90,22 +89,30 @@ def _judge(ours: Array, theirs: Array, negatives: float, is_real: Array | bool) 
     starts_ahead[is_apart] = on_host(is_ahead[firsts[:-1][is_apart]])
     turns = turns[~np.isin(turns, on_host(apart[firsts[:-1][is_apart]]))]  # Those between models.
     bounds = turns.searchsorted(np.arange(models + 1) * width)
-    counts, listed = np.diff(bounds), np.arange(LISTED_CROSSINGS)
+    counts = np.diff(bounds)
 
+    is_listed = np.arange(LISTED_CROSSINGS) < counts[:, None]
+    turns = _like(apart, turns[(bounds[:-1, None] + listed_places(counts))[is_listed]])
+    fprs = np.full(is_listed.shape, np.nan)
+    fprs[is_listed] = crossing_fprs(ours, theirs, lead, turns, negatives)
+    crosses = counts > 0
+    return Dominance(crosses | starts_ahead, crosses | (is_apart & ~starts_ahead), counts, fprs)
+
+
+def listed_places(counts: Array) -> Array:
+    """Which of each model's crossings are listed, if it has that many."""
     step = np.maximum((counts[:, None] - 1) / (LISTED_CROSSINGS - 1), 1)
-    is_listed = listed < counts[:, None]
-    turns = _like(
-        apart, turns[(bounds[:-1, None] + (listed * step).round().astype(int))[is_listed]]
-    )
+    return (np.arange(LISTED_CROSSINGS) * step).round().astype(int)
+
+
+def crossing_fprs(ours: Array, theirs: Array, lead: Array, turns: Array, negatives: float) -> Array:
+    """Where the curves cross, given the intervals' ends at which the lead has changed hands."""
     # At an interval's end, the lines met inside it; at its start, the curves part from a level.
     inside, here, last = turns % 2 == 1, ours.take(turns), ours.take(turns - 1)
     before = np.where(inside, lead.take(turns - 1), 0)
     met = last + (here - last) * before / (before - lead.take(turns))
-    fprs = np.full(is_listed.shape, np.nan)
     parted = np.minimum(here, theirs.take(turns % theirs.size))
-    fprs[is_listed] = on_host(np.where(inside, met, parted)) / negatives
-    crosses = counts > 0
-    return Dominance(crosses | starts_ahead, crosses | (is_apart & ~starts_ahead), counts, fprs)
+    return on_host(np.where(inside, met, parted)) / negatives
 
 
 def _like(other: Array, values: Array) -> Array:

@@ -16,6 +16,7 @@ INFEASIBLE = -1.0  # What a bounded goal is worth where its bound is not met.
 # Vanishes in any real divisor, and makes 0/0 zero: in the first group, or one that a replicate
 # leaves empty. Far cheaper than a test.
 NUDGE = 1e-200
+WEIGHT_ROUNDING = 1e-12  # Gaps below this share of a class are noise in sums of weights.
 
 
 def growth(tp0: Number, fp0: Number, tp: Number, fp: Number) -> Number:
@@ -46,14 +47,21 @@ def delong_terms(
     return a * pairs * pairs, a * (4 * below * pairs + a * (3 * fp0 + fp))
 
 
+def share_inside(fp0: Number, fp: Number, fp_limit: Number) -> Number:
+    """How much of the group's rise lies left of the limit. A rise right on it is outside."""
+    inside = np.minimum(fp, fp_limit) - np.minimum(fp0, fp_limit)
+    return np.where(fp > fp0, inside / (fp - fp0 + NUDGE), fp < fp_limit * (1 - WEIGHT_ROUNDING))
+
+
 def optional_terms(
     tp0: Number, fp0: Number, tp: Number, fp: Number, fp_limit: Number
-) -> tuple[Number, Number]:
-    """P times the trapezoid PR area; P N times the ROC area left of `fp_limit`."""
+) -> tuple[Number, Number, Number]:
+    """P times the trapezoid PR area; P N times the ROC area left of `fp_limit`; the tp there."""
     a, b, first = tp - tp0, fp - fp0, tp0 + fp0 == 0
     trapezoid = a * ((tp0 + first) / (tp0 + fp0 + first) + tp / (tp + fp)) / 2
     inside = np.minimum(fp, fp_limit) - np.minimum(fp0, fp_limit)
-    return trapezoid, a * (np.maximum(fp_limit - fp, 0) + inside * inside / (2 * b + NUDGE))
+    area = a * (np.maximum(fp_limit - fp, 0) + inside * inside / (2 * b + NUDGE))
+    return trapezoid, area, a * share_inside(fp0, fp, fp_limit)
 
 
 def objective(

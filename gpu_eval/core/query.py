@@ -23,6 +23,7 @@ class Sum(IntEnum):
     NEGATIVE_SQUARES = 4
     TRAPEZOID = 5
     PARTIAL_AREA = 6
+    PARTIAL_HEIGHT = 7
 
 
 BOOTSTRAP_SUMS = 3  # A replicate keeps only the first three.
@@ -75,9 +76,10 @@ class Query:
     sums: frozenset[Sum] = frozenset()
     max_fpr: float = 1.0  # The bound of PARTIAL_AREA.
     objectives: tuple[Objective, ...] = ()
-    # Each of the next four asks for points of the curve.
+    # Each of the next five asks for points of the curve.
     cutoffs: Array | None = None  # (models, n) uint64: the last point at or before each key.
     budgets: Array = field(default_factory=_nothing)  # The last with tp + fp within each.
+    shares: Array = field(default_factory=_nothing)  # Budgets, as shares of a segment's weight.
     tp_levels: Array = field(default_factory=_nothing)  # The first to reach each; ascending.
     fp_levels: Array = field(default_factory=_nothing)
     whole_curve: bool = False
@@ -89,6 +91,9 @@ class Query:
     paired: bool = False  # Add DeLong's paired sums to the comparison with it.
     window: Window | None = None
     sorted_rows: bool = False  # Return `Summary.sorted_keys` and their weights.
+    keep_sorted: bool = False  # Return `Summary.sorted`, to be asked more.
+    keep_order: bool = False  # It will be asked for terms, or for the groups' AUCs...
+    term_sums: tuple[Sum, ...] = ()  # ...and these are the sums among those terms.
 
     @property
     def sum_count(self) -> int:
@@ -99,4 +104,4 @@ class Query:
 
     def needs_order(self, rows: Rows) -> bool:
         """Whether sorted keys must be traced back to their rows."""
-        return rows.weights is not None or self.paired or self.replicates > 0
+        return rows.weights is not None or self.paired or self.replicates > 0 or self.keep_order

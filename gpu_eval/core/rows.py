@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .groups import Groups
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -21,9 +23,39 @@ class Rows:
     slices: NDArray[np.int32] | None = None
     slice_count: int = 1
     numbers: NDArray[np.int64] | None = None  # For the bootstrap's hash; by default 0, 1, 2...
+    group_codes: NDArray[Any] | None = None  # Equal for rows that belong together.
 
     def __len__(self) -> int:
         return self.positive.size
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        if self.group_codes is None:
+            return None
+        codes = self.group_codes
+        return Groups.of(codes, self.positive, self.weights, self.slices, self.slice_count)
+
+    @property
+    def unit_offsets(self) -> NDArray[np.int64]:
+        """As `offsets`, but counting groups if there are any."""
+        return self.groups.offsets if self.groups else self.offsets
+
+    @cached_property
+    def by_group(self) -> "Rows":
+        """The same rows with a slice for each group, in which each class's weights add up to 1."""
+        assert self.groups
+        of_row, weights = self.groups.of_row, self.weights
+        if weights is not None:
+            weights = weights / self.groups.class_weights[(~self.positive).view(np.uint8), of_row]
+        return Rows(self.positive, weights, of_row.astype(np.int32), len(self.groups))
+
+    def group_aucs(self, misordered: NDArray[Any]) -> NDArray[Any]:
+        """From `Sum.MISORDERED` on `by_group`, as (models, groups). NaN without both classes."""
+        assert self.groups
+        totals = self.groups.class_weights
+        pairs = 2.0 * (totals if self.weights is None else totals > 0).prod(axis=0)
+        with np.errstate(invalid="ignore"):
+            return ((pairs - misordered) / pairs).clip(0, 1)
 
     def _parts(self) -> NDArray[Any]:
         if self.slices is None:
@@ -98,7 +130,7 @@ class Rows:
         )
         negatives[holes[: fillers.size]] = fillers
 
-    def _arranged(self, values: NDArray[Any]) -> NDArray[Any]:
+    def arranged(self, values: NDArray[Any]) -> NDArray[Any]:
         arranged = values.copy()
         if self.slices is None:
             self.swap_into_parts(arranged)
@@ -108,8 +140,21 @@ class Rows:
 
     @cached_property
     def arranged_weights(self) -> NDArray[np.float64] | None:
-        return None if self.weights is None else self._arranged(self.weights)
+        return None if self.weights is None else self.arranged(self.weights)
 
     @cached_property
     def arranged_numbers(self) -> NDArray[np.int64]:
-        return self._arranged(np.arange(len(self)) if self.numbers is None else self.numbers)
+        return self.arranged(np.arange(len(self)) if self.numbers is None else self.numbers)
+
+    @cached_property
+    def arranged_groups(self) -> NDArray[np.intp] | None:
+        return self.arranged(self.groups.of_row) if self.groups else None
+
+    @cached_property
+    def class_terms(self) -> NDArray[np.float64]:
+        """(side, units): the weight of each class in each group, or in each arranged row."""
+        if self.groups:
+            return self.groups.class_weights
+        positive = self.arranged(self.positive)
+        weights = 1.0 if self.weights is None else self.arranged_weights
+        return np.stack([positive, ~positive]) * weights

@@ -5,13 +5,17 @@ formula. Every array has a row for each segment, model by model.
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .arrays import Array
 from .keys import KeyCodec
 from .query import Goal, Query, Sum
+from .terms import GroupSum, RowSum
+
+if TYPE_CHECKING:  # It imports the summary.
+    from .contract import Sorted
 
 CALIBRATION_BINS = 15
 
@@ -51,6 +55,24 @@ class Calibration(NamedTuple):
             return cls(rows, weight, predicted, by_bin[1][:, 0], *losses.sum(axis=1).T)
 
 
+class BinSums(NamedTuple):
+    """Sums over bins of any keys, each as (segments, side, bins), from the highest scores down."""
+
+    rows: Array
+    weight: Array
+    squared_weight: Array
+    predicted: Array
+
+
+class GroupCounts(NamedTuple):
+    """How many groups each slice has."""
+
+    present: Array
+    with_positives: Array
+    with_negatives: Array
+    with_both: Array
+
+
 class Replicates(NamedTuple):
     """The bootstrap's sums and class totals, as (segments, replicates). Read like a `Summary`."""
 
@@ -81,14 +103,21 @@ class Summary:
     best: Array  # A point for each objective.
     cutoffs: Array
     budgets: Array
+    shares: Array
     levels: Array  # For `tp_levels`, then `fp_levels`.
     curves: list[Array] = field(default_factory=list)  # Whole, as points.
-    calibration: Calibration = field(init=False)  # This and the next four exist if asked for.
+    calibration: Calibration = field(init=False)  # This and all that follow exist if asked for.
     replicates: Replicates = field(init=False)
     dominance: Dominance = field(init=False)
     paired_squares: Array = field(init=False)  # (segments, class)
     sorted_keys: Array = field(init=False)  # Part by part; valid until the backend's next call.
     sorted_weights: Array | None = None
+    sorted_numbers: Array = field(init=False)  # Of `Rows.numbers`, with `keep_order`.
+    sorted: "Sorted" = field(init=False)
+    # The engine adds these three, by asking `sorted`.
+    quantile_bins: BinSums = field(init=False)
+    group_counts: GroupCounts = field(init=False)
+    group_sums: dict[GroupSum, Array] = field(init=False)
 
     @classmethod
     def blank(cls, segments: int, query: Query) -> "Summary":
@@ -104,6 +133,7 @@ class Summary:
             best=points(len(query.objectives)),
             cutoffs=points(0 if query.cutoffs is None else query.cutoffs.shape[1]),
             budgets=points(query.budgets.size),
+            shares=points(query.shares.size),
             levels=points(query.tp_levels.size + query.fp_levels.size),
         )
 
@@ -125,7 +155,13 @@ class Summary:
     def negatives(self) -> Array:
         return self.last["fp"]
 
-    def sum(self, which: Sum) -> Array:
+    def sum(self, which: Sum | RowSum | GroupSum) -> Array:
+        if isinstance(which, GroupSum):
+            return self.group_sums[which]
+        if which is RowSum.PREDICTED:
+            return self.calibration.predicted.sum(axis=1)
+        if isinstance(which, RowSum):
+            return getattr(self.calibration, which.name.lower())
         if which not in self.query.sums:
             raise LookupError(f"{which!r} was not asked for. Add it to the metric's `needs`.")
         return self.sums[:, which]

@@ -14,10 +14,14 @@ from ..core.parts import Part, Segment
 from ..core.query import Baseline, Query, Window
 from ..core.rows import Rows
 from ..core.summary import POINT, Calibration, Dominance, Replicates, Summary, as_points
+from ..core.terms import Blend
 from . import sweep, upload
 from .batch import DeviceBatch, DeviceRows
+from .groups import DeviceGroups
 from .launch import DeviceArray, download
+from .sorted_on_device import SortedOnDevice
 from .sorting import sort_parts
+from .squares import squares
 from .weights import replicate_sums, running_weights
 
 BATCH_SCORES = 1 << 26  # Fills any card, yet leaves several batches to overlap with reading.
@@ -27,7 +31,9 @@ PACKED_BYTES = 32  # Its share of the packed sort of short columns; sets a batch
 READER_BYTES = 8 << 20
 
 
-def footprint(device: int, readers: int, key_bytes: int, ordered: bool) -> Footprint:
+def footprint(
+    device: int, readers: int, key_bytes: int, ordered: bool, term_bytes: float
+) -> Footprint:
     with cupy.cuda.Device(device):
         pool = cupy.get_default_memory_pool()
         free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
@@ -35,7 +41,8 @@ def footprint(device: int, readers: int, key_bytes: int, ordered: bool) -> Footp
             free = min(free, pool.get_limit() - pool.used_bytes())
     usable = int(free * USABLE_MEMORY)
     # Plain: this batch's keys, the next one's, the sort's scratch, and the labels.
-    most = min(usable // (ORDERED_BYTES if ordered else 3 * key_bytes + 1), MAX_BATCH_SCORES)
+    each = (ORDERED_BYTES if ordered else 3 * key_bytes + 1) + term_bytes
+    most = min(int(usable // each), MAX_BATCH_SCORES)
     batch = min(usable // PACKED_BYTES, most, BATCH_SCORES)
     ring = readers * (upload.SLOTS_PER_READER * upload.SLOT_BYTES + READER_BYTES)
     return Footprint(0, ring, most, batch, asynchronous=True)
@@ -47,12 +54,14 @@ class CudaBackend:
     def __init__(self, device: int, readers: int) -> None:
         self._device, self._readers = device, readers
         self._device_rows: WeakKeyDictionary[Rows, DeviceRows] = WeakKeyDictionary()
+        self._device_groups: WeakKeyDictionary[Rows, DeviceGroups] = WeakKeyDictionary()
+        self._last_dtype = "float32"
         with cupy.cuda.Device(device):
             self._compute = cupy.cuda.Stream(non_blocking=True)
             self._uploader = upload.Uploader(device, readers)
 
-    def footprint(self, key_bytes: int, ordered: bool) -> Footprint:
-        return footprint(self._device, self._readers, key_bytes, ordered)
+    def footprint(self, key_bytes: int, ordered: bool, term_bytes: float = 0) -> Footprint:
+        return footprint(self._device, self._readers, key_bytes, ordered, term_bytes)
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
         with self._working():
@@ -61,6 +70,9 @@ class CudaBackend:
             copies = {name: download(values) for name, values in results.items()}
             summary = Summary.blank(batch.segments, query)
             self._add_whole_curves(batch, query, summary)
+            if query.keep_sorted:
+                groups = self._groups(batch.device_rows) if query.keep_order else None
+                summary.sorted = SortedOnDevice(batch, groups, query, self._working, held.copy())
             done = cupy.cuda.Event(block=True, disable_timing=True)
             done.record()
 
@@ -82,11 +94,16 @@ class CudaBackend:
             self._compute.synchronize()
             return baseline
 
+    def squares(self, offsets: Array, own: Blend, less: Blend | None = None) -> Array:
+        with self._working():
+            return squares(offsets, own, less, self._last_dtype)
+
     def close(self) -> None:
         with cupy.cuda.Device(self._device):
             self._drain()
             self._uploader.close()
             self._device_rows.clear()
+            self._device_groups.clear()
             cupy.get_default_pinned_memory_pool().free_all_blocks()
             self._free_pool()
 
@@ -109,6 +126,12 @@ class CudaBackend:
         for stream in (self._uploader.stream, self._compute):
             cupy.get_default_memory_pool().free_all_blocks(stream)
 
+    def _groups(self, device_rows: DeviceRows) -> DeviceGroups | None:
+        rows = device_rows.host
+        if rows.groups and rows not in self._device_groups:
+            self._device_groups[rows] = DeviceGroups(device_rows)
+        return self._device_groups.get(rows)
+
     def _sort(
         self, rows: Rows, scores: Scores, ordered: bool, window: Window | None
     ) -> tuple[DeviceBatch, list[object]]:
@@ -116,7 +139,7 @@ class CudaBackend:
         if rows not in self._device_rows:
             with self._uploader.stream:
                 self._device_rows[rows] = DeviceRows(rows)
-        device_rows = self._device_rows[rows]
+        device_rows, self._last_dtype = self._device_rows[rows], scores.dtype
         keys, resident = self._uploader.load(device_rows, scores)
         self._compute.wait_event(self._uploader.stream.record())
         batch = DeviceBatch(device_rows, scores.dtype, keys, window)
@@ -131,6 +154,8 @@ class CudaBackend:
             results["sorted_keys"] = batch.keys
             if batch.device_rows.weights is not None:
                 results["sorted_weights"] = batch.device_rows.weights.take(batch.order)
+            if query.keep_order:
+                results["sorted_numbers"] = batch.device_rows.numbers.take(batch.order)
         if query.sum_count:
             results["sums"], results["best"] = sweep.sweep(batch, query, query.sum_count)
         if query.calibration:
@@ -174,7 +199,7 @@ def _segments(batch: DeviceBatch) -> Iterator[Segment]:
 
 def _fill(summary: Summary, copies: dict[str, Array]) -> None:
     probes = copies.pop("probes").view(POINT)
-    for field in (summary.ends, summary.cutoffs, summary.budgets, summary.levels):
+    for field in (summary.ends, summary.cutoffs, summary.budgets, summary.shares, summary.levels):
         field[:], probes = probes[:, : field.shape[1]], probes[:, field.shape[1] :]
     if "sums" in copies:
         summary.sums[:] = copies.pop("sums")[0]

@@ -49,7 +49,7 @@ class DeviceRows:
         sliced = rows.slices is not None
         self.positions = upload(rows.positions.astype(np.uint32)) if sliced else None
         self.labels = None if sliced else upload(_label_words(rows.positive))
-        self.weights = None if rows.weights is None else upload(self._arranged(rows.weights))
+        self.weights = None if rows.weights is None else upload(self.arranged(rows.weights))
 
     @property
     def host(self) -> Rows:
@@ -60,9 +60,19 @@ class DeviceRows:
     @cached_property
     def numbers(self) -> DeviceArray:
         numbers = self.host.numbers
-        return upload(self._arranged(np.arange(len(self.host)) if numbers is None else numbers))
+        return upload(self.arranged(np.arange(len(self.host)) if numbers is None else numbers))
 
-    def _arranged(self, values: Array) -> Array:
+    @cached_property
+    def class_terms(self) -> DeviceArray:
+        """As `Rows.class_terms`, in the device's arrangement."""
+        rows = self.host
+        if rows.groups:
+            return upload(rows.groups.class_weights)
+        positive = self.arranged(rows.positive)
+        weights = 1.0 if rows.weights is None else self.arranged(rows.weights)
+        return upload(np.stack([positive, ~positive]) * weights)
+
+    def arranged(self, values: Array) -> Array:
         if self.host.slices is None:
             return np.concatenate([values[self.host.positive], values[~self.host.positive]])
         arranged = np.empty_like(values)

@@ -3,10 +3,11 @@
 import re
 from importlib.resources import files
 
-from ..core.formulas import INFEASIBLE, LEAST_LIKELIHOOD, NUDGE
+from ..core.formulas import INFEASIBLE, LEAST_LIKELIHOOD, NUDGE, WEIGHT_ROUNDING
 from ..core.keys import codec_for
 from ..core.query import Goal, Sum
 from ..core.summary import CALIBRATION_BINS
+from ..core.terms import RowSum
 
 # `bench/gpu.py --sweep` tries other values of these, and of the sizes in `upload` and `backend`.
 THREADS = 128  # A block; four warps keep reductions short, and many blocks resident.
@@ -33,10 +34,11 @@ def kernel_source(dtype: str, threads: int, items: int) -> str:
         "KIND": "KIND_BFLOAT" if codec.is_bfloat16 else _KINDS["uif".index(codec.kind)],
         "THREADS": threads,
         "ITEMS": items,
-        **{member.name: member.value for enum in (Sum, Goal) for member in enum},
+        **{member.name: member.value for enum in (Sum, Goal, RowSum) for member in enum},
         "SUM_COUNT": len(Sum),
         "INFEASIBLE": INFEASIBLE,
         "NUDGE": NUDGE,
+        "WEIGHT_ROUNDING": WEIGHT_ROUNDING,
         "CALIBRATION_BINS": CALIBRATION_BINS,
         "LEAST_LIKELIHOOD": LEAST_LIKELIHOOD,
     }

@@ -31,9 +31,9 @@ def sweep(
 
 
 def probe(batch: DeviceBatch, query: Query) -> DeviceArray:
-    """Each segment's ends, cutoffs, budgets and levels, side by side."""
+    """Each segment's ends, cutoffs, budgets, shares and levels, side by side."""
     cutoffs = np.empty((0, 0), np.uint64) if query.cutoffs is None else query.cutoffs
-    targets = query.budgets, query.tp_levels, query.fp_levels
+    targets = query.budgets, query.shares, query.tp_levels, query.fp_levels
     sizes = [target.size for target in targets]
     each = 2 + cutoffs.shape[1] + sum(sizes)
     points = _points(batch.segments, each)

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.draws import poisson_table
 from ..core.query import BOOTSTRAP_SUMS, Query
 from ..core.threads import blocks
-from .batch import DeviceBatch
+from .batch import DeviceBatch, Tiling
 from .launch import MAX_GRID_Y, DeviceArray, address, blocks_for, upload
 from .sweep import sweep
 
@@ -27,9 +27,16 @@ def running_weights(
     running, by_tile = cupy.empty((replicates, batch.keys.size)), cupy.empty(grid[::-1])
     weighing = np.array([(address(batch.device_rows.weights), *draw)], WEIGHING)
     batch.launch("scan_within_tiles", grid, tiling.firsts, weighing, running, by_tile)
-    batch.launch("scan_across_tiles", (2 * batch.segments, replicates), tiling.firsts, by_tile)
-    batch.launch("add_earlier_tiles", grid, tiling.firsts, by_tile, running)
+    finish_scan(batch, tiling, by_tile, running)
     return running
+
+
+def finish_scan(
+    batch: DeviceBatch, tiling: Tiling, by_tile: DeviceArray, running: DeviceArray
+) -> None:
+    """Running sums within tiles become running sums within parts, given the tiles' totals."""
+    batch.launch("scan_across_tiles", (2 * batch.segments, len(running)), tiling.firsts, by_tile)
+    batch.launch("add_earlier_tiles", by_tile.shape[::-1], tiling.firsts, by_tile, running)
 
 
 def replicate_sums(batch: DeviceBatch, query: Query) -> tuple[DeviceArray, DeviceArray]:

@@ -32,13 +32,13 @@ class BackendChoice:
 
         return CudaBackend(self.devices[worker], threads)
 
-    def footprint(self, key_bytes: int, ordered: bool) -> Footprint:
+    def footprint(self, key_bytes: int, ordered: bool, term_bytes: float = 0) -> Footprint:
         """With one thread, on the device that has least room."""
         if self.name == "cpu":
-            return CpuBackend().footprint(key_bytes, ordered)
+            return CpuBackend().footprint(key_bytes, ordered, term_bytes)
         from ..cuda.backend import footprint
 
-        found = [footprint(device, 1, key_bytes, ordered) for device in self.devices]
+        found = [footprint(device, 1, key_bytes, ordered, term_bytes) for device in self.devices]
         return min(found, key=lambda each: each.most_scores)
 
     def describe(self) -> dict[str, object]:

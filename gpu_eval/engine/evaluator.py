@@ -5,17 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ..core.keys import codec_for
 from ..core.query import Baseline, Query
 from ..core.summary import Summary
-from ..metrics.comparisons import pairing_table, unpaired
+from ..metrics import questions
+from ..metrics.bounds import ClassSizes
+from ..metrics.calibration import are_not_probabilities
+from ..metrics.comparisons import SlicePairing, pairing_table, unpaired
 from ..metrics.operating_points import Choice
-from ..metrics.questions import Cutoffs, model_query, slice_query
+from ..metrics.quantities import Quantity
 from ..metrics.sheet import ModelRows
-from ..metrics.tabulation import Tabulation
+from ..metrics.spread import Recipe
+from ..metrics.tabulation import Findings, Tabulation
 from ..results.batch import BatchResults
 from ..rules import THRESHOLD
 from ..sources.columns import ScoreBatch, ScoreColumn
+from ..sources.truth import Truth
+from .held import Held
+from .influence import Influence, add_groups
 from .job import Job, Task
 from .summarising import Summariser
 
@@ -28,11 +37,25 @@ class Batch:
     columns: Sequence[ScoreColumn]
     task: Task
 
+    @property
+    def truth(self) -> Truth:
+        return self.columns[0].truth
+
+
+class _Pass(NamedTuple):
+    """One pass over a batch: over its whole columns, or over their slices."""
+
+    summary: Summary
+    choice: Choice | None  # None if no threshold is needed.
+    influence: Influence
+
 
 class _Opponent(NamedTuple):
-    """The baseline as a batch meets it: sorted, or else with the reason why they cannot pair."""
+    """The baseline as a batch meets it: ready, or else with the reason why they cannot pair."""
 
-    baseline: Baseline | None = None
+    curve: Baseline | None = None
+    whole: Influence | None = None
+    sliced: Influence | None = None
     problem: str | None = None
 
 
@@ -43,48 +66,128 @@ class Evaluator:
         self.job, self.summariser, self._options = job, summariser, job.options
         self.models = {model.name: model for model in job.dataset.models}
         self.busy = threading.Lock()  # Held by the thread that is working with it.
-        self._baselines: dict[str, tuple[str, Baseline | None]] = {}
+        self._baselines: dict[str, ScoreColumn] = {}
+        self._opponents: dict[tuple[str, int], _Opponent] = {}
 
     def evaluate(self, batch: Batch) -> BatchResults:
-        scores = ScoreBatch(batch.columns)  # Read chunk by chunk, as the backend asks for them.
-        summary = self.summariser.summarise(scores, self.prepare_query(batch))
-        tables = {}
-        if batch.task.evaluate:  # Else it is here only to be paired with the best.
-            choice, sliced = self._choose_thresholds(batch, summary), None
-            if self._options.by:  # Slices are judged at the thresholds of the whole.
-                query = slice_query(self._options, choice.keys)
-                sliced = self.summariser.summarise(scores, query, by_slice=True)
-            tabulation = Tabulation(batch.names, batch.columns, self._options)
-            tables = tabulation.tables(summary, choice, sliced)
-        if batch.task.baseline is not None:
-            tables["pairings"] = self._pairings(batch, summary)
+        options, task, opponent = self._options, batch.task, self._opponent(batch)
+        tabulation, tables, sliced = Tabulation(batch.names, batch.columns, options), {}, None
+        summary, choice, influence = self._whole_pass(batch, self.prepare_query(batch))
+        spread, differences = influence.spreads(opponent.whole, self._paired(batch))
+        whole = Findings(summary, spread)
+        if task.baseline is not None:
+            problem, models = opponent.problem, len(batch.names)
+            table = (
+                unpaired(models, problem)
+                if problem
+                else pairing_table(summary, differences, options)
+            )
+            tables["pairings"] = ModelRows.evenly(table, models)
+        del influence  # The slices' terms need the room.
+
+        compared = options.compared_in_slices if task.baseline is not None else []
+        if options.by and (task.evaluate or compared):
+            summary, _, influence = self._sliced_pass(batch, choice)
+            spread, differences = influence.spreads(opponent.sliced, compared)
+            sliced = Findings(summary, spread)
+            if task.baseline is not None and compared:
+                pairing: SlicePairing | str = opponent.problem or "the two are not sliced alike"
+                if opponent.sliced:
+                    values = influence.differences(opponent.sliced, compared)
+                    pairing = SlicePairing(values, spread, differences)
+                tables["slice_comparisons"] = tabulation.slice_comparisons(task.baseline, pairing)
+        if task.evaluate:  # Else it is here only to be paired with the best.
+            assert choice
+            tables |= tabulation.tables(whole, choice, sliced)
         return BatchResults(batch.names, tables)
 
     def prepare_query(self, batch: Batch) -> Query:
         """What the backend is asked about the whole columns. A baseline is sorted on first use."""
-        truth, options, query = batch.columns[0].truth, self._options, Query()
-        if batch.task.evaluate:
-            sizes = truth.slice_sizes.sum(axis=0)
-            query = model_query(options, self._cutoffs(batch).keys, sizes, truth.totals)
-        baseline = self._opponent(batch).baseline
-        return replace(query, baseline=baseline, paired=options.delong) if baseline else query
+        query, curve = self._whole_query(batch), self._opponent(batch).curve
+        return (
+            replace(query, baseline=curve, paired=curve.placements is not None) if curve else query
+        )
 
-    def _cutoffs(self, batch: Batch) -> Cutoffs:
+    def _paired(self, batch: Batch) -> list[Quantity]:
+        """What influence must compare with the baseline. DeLong's sums need whole columns."""
+        options, spills = self._options, self.summariser.block_rows(batch.columns[0]) > 0
+        plain_auc = [Quantity("roc_auc")] * (spills and options.delong)
+        return (
+            []
+            if batch.task.baseline is None
+            else plain_auc + options.by_influence(options.compared)
+        )
+
+    def _influenced(self, batch: Batch, by_slice: bool) -> list[Quantity]:
+        options = self._options
+        own = options.by_influence(options.with_intervals) if batch.task.evaluate else []
+        in_slices = options.compared_in_slices if batch.task.baseline is not None else []
+        return list(dict.fromkeys(own + (in_slices if by_slice else self._paired(batch))))
+
+    def _needs_thresholds(self, batch: Batch) -> bool:
+        compared = *self._options.compared, *self._options.compared_in_slices
+        return batch.task.evaluate or any(quantity.at for quantity in compared)
+
+    def _whole_query(self, batch: Batch) -> Query:
+        options, influenced, sizes = self._options, self._influenced(batch, False), _sizes(batch)
+        cutoffs = self._cutoffs(batch).keys
+        query = questions.slice_query(options, cutoffs, influenced, batch.task.evaluate)
+        if self._needs_thresholds(batch):
+            query = questions.with_rules(query, options, influenced, sizes)
+        return questions.with_curves(query, options, sizes) if batch.task.evaluate else query
+
+    def _whole_pass(self, batch: Batch, query: Query) -> _Pass:
+        # The scores are read chunk by chunk, as the backend asks for them.
+        summary, held = self.summariser.summarise(ScoreBatch(batch.columns), query)
+        choice = self._choose_thresholds(batch, summary) if self._needs_thresholds(batch) else None
+        return _Pass(summary, choice, self._look_again(batch, summary, held, choice, False))
+
+    def _sliced_pass(self, batch: Batch, choice: Choice | None) -> _Pass:
+        """Slices are judged at the thresholds of the whole."""
+        cutoffs, influenced = choice.keys if choice else None, self._influenced(batch, True)
+        query = questions.slice_query(self._options, cutoffs, influenced, batch.task.evaluate)
+        summary, held = self.summariser.summarise(ScoreBatch(batch.columns), query, by_slice=True)
+        return _Pass(summary, choice, self._look_again(batch, summary, held, choice, True))
+
+    def _look_again(
+        self,
+        batch: Batch,
+        summary: Summary,
+        held: Held | None,
+        choice: Choice | None,
+        by_slice: bool,
+    ) -> Influence:
+        """Completes the summary with what takes the sorted rows, and finds their influence."""
+        options, is_reported, truth = self._options, batch.task.evaluate, batch.truth
+        influenced = self._influenced(batch, by_slice)
+        if held and summary.shares.size:
+            summary.quantile_bins = held.bin_sums(summary.shares)
+        if held and options.group:
+            is_compared = any(quantity.is_per_group for quantity in influenced)
+            add_groups(summary, held, with_aucs=is_compared or (is_reported and options.per_group))
+        outside = are_not_probabilities(summary, codec_for(batch.columns[0].dtype))
+        recipe = Recipe(summary, choice, options, None if by_slice else _sizes(batch), outside)
+        recipe.add(influenced)
+        if is_reported:
+            recipe.add_for_the_ends(options.with_intervals)
+            if options.reliability and options.group and not by_slice:
+                recipe.add_bins()
+        sizes = truth.slice_sizes if by_slice else truth.slice_sizes.sum(axis=0)
+        return Influence(
+            recipe, held, np.tile(sizes, (len(batch.names), 1)), self.summariser.backend
+        )
+
+    def _cutoffs(self, batch: Batch) -> questions.Cutoffs:
         fixed = [rule.value for rule in self._options.at if rule.kind == THRESHOLD]
         given = self.job.given_thresholds
         thresholds = [*map(given.of, batch.names)] if given else [fixed]
-        return Cutoffs(thresholds, len(batch.names), codec_for(batch.columns[0].dtype))
+        return questions.Cutoffs(thresholds, len(batch.names), codec_for(batch.columns[0].dtype))
 
     def _choose_thresholds(self, batch: Batch, summary: Summary) -> Choice:
         if given := self.job.given_thresholds:
             return Choice.given(given.rules, self._cutoffs(batch), summary)
         codec = codec_for(batch.columns[0].dtype)
         return Choice.by_rules(self._options.at, self._cutoffs(batch), summary, codec)
-
-    def _pairings(self, batch: Batch, summary: Summary) -> ModelRows:
-        problem, models = self._opponent(batch).problem, len(batch.names)
-        table = unpaired(models, problem) if problem else pairing_table(summary)
-        return ModelRows.evenly(table, models)
 
     def _opponent(self, batch: Batch) -> _Opponent:
         if (name := batch.task.baseline) is None:
@@ -93,9 +196,36 @@ class Evaluator:
             column = self.models[name].open()
             if self._options.missing == "drop":
                 column = column.without_missing(True, self.job.workspace)
-            baseline = self.summariser.baseline(column) if column.truth.totals.all() else None
-            self._baselines[name] = column.truth.digest, baseline
-        digest, baseline = self._baselines[name]
-        if digest != batch.columns[0].truth.digest:
-            return _Opponent(problem="the model and the baseline are not on the same rows")
-        return _Opponent(baseline, None if baseline else "the rows have only one class")
+            self._baselines[name] = column
+        column = self._baselines[name]
+        if column.truth.digest != batch.truth.digest:
+            grouped = ", in the same groups" * bool(self._options.group)
+            return _Opponent(
+                problem=f"the model and the baseline are not on the same rows{grouped}"
+            )
+        if not column.truth.totals.all():
+            return _Opponent(problem="the rows have only one class")
+        key = name, self.summariser.hold_alike(column, batch.columns[0])
+        if key not in self._opponents:
+            self._opponents.clear()
+            self._opponents[key] = self._prepare(
+                Batch([name], [column], Task((name,), False, name))
+            )
+        opponent = self._opponents[key]
+        if opponent.sliced and column.truth.slice_digest != batch.truth.slice_digest:
+            return opponent._replace(sliced=None)
+        return opponent
+
+    def _prepare(self, baseline: Batch) -> _Opponent:
+        """It goes through the same passes as the models that it will be compared with."""
+        curve, whole, sliced = self.summariser.baseline(baseline.columns[0]), None, None
+        choice = None
+        if self._paired(baseline) or self._needs_thresholds(baseline):
+            _, choice, whole = self._whole_pass(baseline, self._whole_query(baseline))
+        if self._options.compared_in_slices:
+            sliced = self._sliced_pass(baseline, choice).influence
+        return _Opponent(curve, whole, sliced)
+
+
+def _sizes(batch: Batch) -> ClassSizes:
+    return ClassSizes(batch.truth.slice_sizes.sum(axis=0), batch.truth.totals)

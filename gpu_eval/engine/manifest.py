@@ -49,8 +49,7 @@ def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) 
 
 def describe_run(job: Job, results: BatchResults) -> dict[str, Any]:
     dataset, options = job.dataset, job.options
-    settings = options.affecting_numbers()
-    settings |= {"rank_by": options.rank_by, "baseline": options.baseline}
+    settings = options.described()
     if given := job.given_thresholds:
         settings |= {"at": given.rules, "thresholds_from": _place(options.thresholds_from)}
     libraries = {name: sys.modules.get(name) for name in ("numpy", "pyarrow", "cupy", "numba")}

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from .._version import __version__
 from ..errors import InputError
+from ..options import Options
 from ..results.resume import Fingerprints
 from ..results.store import FORMAT_VERSION
 from .job import Job
@@ -33,6 +34,6 @@ def model_fingerprints(job: Job) -> Fingerprints:
     return fingerprints
 
 
-def pair_fingerprints(models: Fingerprints, baseline: str) -> Fingerprints:
-    theirs = models.get(baseline)
-    return {name: _digest(own, theirs) for name, own in models.items() if theirs}
+def pair_fingerprints(models: Fingerprints, baseline: str, options: Options) -> Fingerprints:
+    theirs, compared = models.get(baseline), options.affecting_comparisons()
+    return {name: _digest(own, theirs, compared) for name, own in models.items() if theirs}

@@ -8,6 +8,7 @@ from ..messages import Message
 from ..results.batch import BatchResults
 from ..sources import doubts
 from ..sources.columns import Origin
+from . import caveats
 from .job import Job
 
 
@@ -36,5 +37,7 @@ def review(job: Job, results: BatchResults, manifest: Mapping[str, Any]) -> Iter
     if dropped := by_model(details["dropped"]):
         yield Message(f"Rows were dropped for {listing(dropped, len(dropped))}; see their notes.")
     yield from doubts.about_the_ranking(job.dataset, by_model(metrics["roc_auc"]), job.options)
+    yield from caveats.about_the_intervals(results, job.options)
+    yield from caveats.about_the_winner(results, job.options)
     if job.given_thresholds:
         yield from job.given_thresholds.doubts(manifest, results["operating_points"])

@@ -29,6 +29,7 @@ def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] =
     given = (
         None if options.thresholds_from is None else GivenThresholds.read(options.thresholds_from)
     )
+    options = options.carrying(given.rules) if given else options
     with store.locked(out) if out else nullcontext():
         job = Job.open(data, options, given)
         if given:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ..core.threads import blocks
+from ..metrics.comparisons import PAIRED_TABLES
 from ..results.batch import BatchResults
 from ..results.leaderboard import ranking
 from ..results.resume import Fingerprints, ResumeCache
@@ -40,7 +41,7 @@ class Stages:
             baseline = usable = self._best()
         if usable is not None:
             if self.cache:
-                pairs = pair_fingerprints(self.fingerprints, usable)
+                pairs = pair_fingerprints(self.fingerprints, usable, self.job.options)
                 unknown = {name: pairs[name] for name in self._unpaired(usable) if name in pairs}
                 self.pairings = BatchResults.join([self.pairings, *self.cache.find(unknown)])
             task = Task(tuple(self._unpaired(usable)), evaluate=False, baseline=usable)
@@ -61,13 +62,14 @@ class Stages:
     def _work(self, executor: Executor, stage: str, whole: Task) -> None:
         names, size, baseline = whole.models, executor.batch_models, whole.baseline
         tasks = [replace(whole, models=names[block]) for block in blocks(len(names), size)]
-        passes = 2 if whole.evaluate and self.job.options.by else 1
+        options = self.job.options
+        passes = 2 if options.by and (whole.evaluate or options.compared_in_slices) else 1
         self.progress.begin(stage, len(names), len(names) * self.job.dataset.rows * passes)
-        pairs = {} if baseline is None else pair_fingerprints(self.fingerprints, baseline)
+        pairs = {} if baseline is None else pair_fingerprints(self.fingerprints, baseline, options)
         results, pairings = [self.results], [self.pairings]
         for batch in executor.execute(tasks):
-            results.append(batch.only(kind for kind in batch.tables if kind != "pairings"))
-            pairings.append(batch.only(["pairings"]))
+            results.append(batch.only(kind for kind in batch.tables if kind not in PAIRED_TABLES))
+            pairings.append(batch.only(PAIRED_TABLES))
             if self.cache:
                 self.cache.add(results[-1], self.fingerprints)
                 self.cache.add(pairings[-1], pairs)

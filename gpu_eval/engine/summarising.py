@@ -1,8 +1,10 @@
 """Getting a backend's summary of some columns, in memory or through the disk."""
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,17 +16,31 @@ from ..core.rows import Rows
 from ..core.summary import Summary
 from ..errors import InputError, RunError
 from ..options import Options
+from ..sources.budget import MemoryBudget
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
 from ..sources.truth import Truth
+from .held import Held, HeldInMemory
 from .memory import plan
+from .memory.row_blocks import RowBlocks
 from .progress import Progress
+
+if TYPE_CHECKING:
+    from .memory.spilling import Room
+
+
+class Summarised(NamedTuple):
+    """A backend's answer, and with `Query.keep_sorted`, the batch to ask more of."""
+
+    summary: Summary
+    held: Held | None
 
 
 class SharedRows:
-    """One copy of each truth's rows in memory, for all workers."""
+    """One copy of each truth's rows, in memory or in blocks, for all workers."""
 
-    def __init__(self, numbered: bool) -> None:
-        self._numbered = numbered
+    def __init__(self, numbered: bool, memory: MemoryBudget) -> None:
+        self._numbered, self.memory = numbered, memory
+        self._blocks: WeakKeyDictionary[Truth, dict[int, RowBlocks]] = WeakKeyDictionary()
         self._rows: WeakKeyDictionary[Truth, dict[bool, Rows]] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
@@ -33,9 +49,16 @@ class SharedRows:
             known = self._rows.setdefault(truth, {})
             if sliced not in known:
                 numbers = truth.row_numbers() if self._numbered else None
-                count = truth.slice_count if sliced else 1
-                known[sliced] = Rows(*truth.block(0, len(truth), sliced), count, numbers)
+                known[sliced] = truth.rows(slice(0, len(truth)), sliced, numbers)
+                known[sliced].groups  # noqa: B018  (Numbered once, while other workers wait.)
             return known[sliced]
+
+    def in_blocks(self, truth: Truth, capacity: int) -> RowBlocks:
+        with self._lock:
+            known = self._blocks.setdefault(truth, {})
+            if capacity not in known:
+                known[capacity] = RowBlocks(truth, capacity, self.memory)
+            return known[capacity]
 
 
 @dataclass
@@ -49,15 +72,34 @@ class Summariser:
     _progress: Progress
 
     def __post_init__(self) -> None:
-        self._footprints: dict[int, Footprint] = {}
-        self._started: dict[ScoreColumn, Callable[[], Summary]] = {}  # By their first column.
+        self._footprints: dict[tuple[int, bool], Footprint] = {}
+        self._started: dict[ScoreColumn, Callable[[], Summarised]] = {}  # By their first column.
         self._ceiling = 2**63  # Scores at a time; falls whenever memory runs out all the same.
 
-    def footprint(self, column: ScoreColumn) -> Footprint:
-        width = codec_for(column.dtype).key.itemsize
-        if width not in self._footprints:
-            self._footprints[width] = self.backend.footprint(width, plan.is_ordered(self._options))
-        return self._footprints[width]
+    def footprint(self, column: ScoreColumn, spilled: bool = False) -> Footprint:
+        width, truth = self._width(column, spilled), column.truth
+        if (width, spilled) not in self._footprints:
+            shape = plan.Shape(
+                len(truth), truth.positive_share, truth.slice_count, truth.group_count
+            )
+            needs = plan.is_ordered(self._options), plan.term_bytes(self._options, shape, spilled)
+            self._footprints[width, spilled] = self.backend.footprint(width, *needs)
+        return self._footprints[width, spilled]
+
+    def _width(self, column: ScoreColumn, spilled: bool) -> int:
+        """Columns that are paired on disk need equal blocks, whatever their types."""
+        is_paired = spilled and self._options.baseline is not None
+        return 8 if is_paired else codec_for(column.dtype).key.itemsize
+
+    def block_rows(self, column: ScoreColumn) -> int:
+        """How many of its rows are in memory at a time if it spills, and otherwise 0."""
+        return 0 if self.models_that_fit(column) else self._capacity(column)
+
+    def hold_alike(self, baseline: ScoreColumn, column: ScoreColumn) -> int:
+        """Two columns are paired both in memory or both on disk. Returns their `block_rows`."""
+        if self.block_rows(baseline) != self.block_rows(column):
+            raise MemoryError  # So that the batch is cut up again.
+        return self.block_rows(column)
 
     def models_that_fit(self, column: ScoreColumn) -> int:
         """How many such columns can be in memory at once; 0 if this one must spill."""
@@ -70,6 +112,9 @@ class Summariser:
 
     def shrink(self, columns: Sequence[ScoreColumn]) -> None:
         """After `columns` ran out of memory."""
+        for wait in self._started.values():  # What began under the old plan must begin again.
+            wait()
+        self._started.clear()
         tried = len(columns) * len(columns[0].truth)
         if not self.models_that_fit(columns[0]):
             tried = self._capacity(columns[0])
@@ -88,42 +133,68 @@ class Summariser:
         """Begin what `summarise` will be asked for."""
         self._started[scores.columns[0]] = self._start(scores, query, by_slice=False)
 
-    def summarise(self, scores: ScoreBatch, query: Query, by_slice: bool = False) -> Summary:
+    def summarise(self, scores: ScoreBatch, query: Query, by_slice: bool = False) -> Summarised:
         """Raises `MissingScores` if any score is NaN or null."""
         wait = self._started.pop(scores.columns[0], None) or self._start(scores, query, by_slice)
-        summary = wait()
+        summary, held = wait()
         has_nan = summary.holds_nan(codec_for(scores.dtype)).reshape(scores.models, -1).any(axis=1)
         if has_nan.any():
             raise MissingScores(np.flatnonzero(has_nan).tolist())
-        return summary
+        return Summarised(summary, held)
 
-    def _start(self, scores: ScoreBatch, query: Query, by_slice: bool) -> Callable[[], Summary]:
+    def _start(self, scores: ScoreBatch, query: Query, by_slice: bool) -> Callable[[], Summarised]:
         scores, column = replace(scores, on_read=self._progress.read), scores.columns[0]
-        if self.models_that_fit(column):
-            return self.backend.start(self._rows.get(column.truth, by_slice), scores, query)
-        self._refuse_to_spill(column)
+        if not self.models_that_fit(column):
+            if scores.models > 1:  # It was cut before the memory last shrank.
+                raise MemoryError
+            return functools.partial(self._spill, scores, query, by_slice)
+        rows = self._rows.get(column.truth, by_slice)
+        wait = self.backend.start(rows, scores, query)
+
+        def finish() -> Summarised:
+            summary = wait()
+            held = HeldInMemory(summary.sorted, rows) if query.keep_sorted else None
+            vars(summary).pop("sorted", None)  # The summary outlives the batch's memory.
+            return Summarised(summary, held)
+
+        return finish
+
+    def _spill(self, scores: ScoreBatch, query: Query, by_slice: bool) -> Summarised:
+        from .memory.held_on_disk import HeldOnDisk
         from .memory.spilling import Spill
 
-        settings = self._capacity(column), self._options.scratch, self._progress.check_stop
-        return Spill(self.backend, scores, query, by_slice, *settings).summarise
+        truth, room = scores.columns[0].truth, self._room(scores.columns[0])
+        spill = Spill(room, truth, scores, query, by_slice)
+        summary = spill.summarise()
+        if not query.keep_sorted:
+            return Summarised(summary, None)
+        return Summarised(summary, HeldOnDisk(spill, self._rows.in_blocks(truth, room.capacity)))
 
     def baseline(self, column: ScoreColumn) -> Baseline:
-        if not self.models_that_fit(column):
-            self._refuse_to_spill(column)
-        rows = self._rows.get(column.truth, False)
-        scores = ScoreBatch([column], self._progress.read)
-        return self.backend.baseline(rows, scores, self._options.delong)
+        scores, truth = ScoreBatch([column], self._progress.read), column.truth
+        if self.models_that_fit(column):
+            return self.backend.baseline(self._rows.get(truth, False), scores, self._options.delong)
+        from .memory.spilling import Spill
+        from .memory.stored_curves import StoredCurve
 
-    def _capacity(self, column: ScoreColumn) -> int:
-        footprint, width = self.footprint(column), codec_for(column.dtype).key.itemsize
-        on_host = self._share.worker_bytes // plan.spilled_bytes(self._options, footprint, width)
-        most = min(on_host, footprint.most_scores, self._ceiling, len(column.truth))
-        return int(max(most, plan.LEAST_CAPACITY))
+        curve = StoredCurve(self._options.scratch)
+        Spill(self._room(column), truth, scores, Query(), False, curve).summarise()
+        return Baseline(curve, float(truth.totals[1]), None)
 
-    def _refuse_to_spill(self, column: ScoreColumn) -> None:
-        if plan.needs_whole_columns(self._options):
+    def _room(self, column: ScoreColumn) -> "Room":
+        from .memory.spilling import Room
+
+        if self._options.bootstrap:
             raise InputError(
-                f"With `baseline` or `bootstrap`, a whole column must fit in memory, and the "
+                f"With `bootstrap`, a whole column must fit in memory, and the "
                 f"{len(column.truth):,} {column.dtype} scores of {column.table.name} do not. "
                 "Raise `memory_limit`, or free the GPU's memory."
             )
+        places = self._rows.memory, self._options.scratch
+        return Room(self.backend, self._capacity(column), *places, self._progress.check_stop)
+
+    def _capacity(self, column: ScoreColumn) -> int:
+        footprint, width = self.footprint(column, True), self._width(column, True)
+        on_host = self._share.worker_bytes // plan.spilled_bytes(self._options, footprint, width)
+        most = min(on_host, footprint.most_scores, self._ceiling, len(column.truth))
+        return int(max(most, plan.LEAST_CAPACITY))

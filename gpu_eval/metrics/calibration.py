@@ -1,16 +1,23 @@
-"""The reliability curve, and when scores can be judged as probabilities at all."""
+"""The two reliability curves, and when scores can be judged as probabilities at all."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..arrow import texts
 from ..core.arrays import Array
 from ..core.keys import KeyCodec
-from ..core.summary import CALIBRATION_BINS, Summary, exists
-from .sheet import Sheet
+from ..core.summary import CALIBRATION_BINS, BinSums, Summary, exists
+from ..options import Options
+from .intervals import NO_WIDTH, share_estimate
+from .schema import LATER_TABLES
+from .sheet import ModelRows, Sheet
+from .spread import ROUNDING, Among, Bin, Spread, Subject
 
 NOT_PROBABILITIES = "scores lie outside [0, 1], so they are not probabilities; are they `logits`?"
+CROWDED = "one bin holds most rows, so `ece` can miss much; `ece_quantile` sees more"
+CROWDED_SHARE = 0.5
 
 
 def are_not_probabilities(summary: Summary, codec: KeyCodec) -> Array:
@@ -18,8 +25,14 @@ def are_not_probabilities(summary: Summary, codec: KeyCodec) -> Array:
     return outside & exists(summary.first) & (not summary.query.logits)
 
 
-def reliability(summary: Summary, names: Sequence[str], codec: KeyCodec) -> Sheet:
-    """A row for each model and bin."""
+def has_a_crowded_bin(summary: Summary) -> Array:
+    """Unless all scores are equal, when no bins could do better."""
+    weight, is_varied = summary.calibration.weight, summary.first["key"] != summary.last["key"]
+    return is_varied & (weight.max(axis=1) > CROWDED_SHARE * (1 + 1e-9) * weight.sum(axis=1))
+
+
+def equal_width_bins(summary: Summary, names: Sequence[str], codec: KeyCodec) -> Sheet:
+    """The table `calibration`: a row for each model and bin."""
     bins, edges = summary.calibration, np.linspace(0, 1, CALIBRATION_BINS + 1)
     sheet = Sheet(bins.rows.size, model=texts(names, CALIBRATION_BINS), rows=bins.rows.ravel())
     sheet.add(bin_low=np.tile(edges[:-1], len(names)), bin_high=np.tile(edges[1:], len(names)))
@@ -30,3 +43,45 @@ def reliability(summary: Summary, names: Sequence[str], codec: KeyCodec) -> Shee
     sheet.undefine(outside, ("rows", "mean_score", "observed"), NOT_PROBABILITIES)
     sheet.note(sheet["rows"] == 0, "no score falls in this bin")
     return sheet
+
+
+def _squares_of_rows(bins: BinSums, observed: Array) -> dict[Subject, Array]:
+    """Without groups, the bins' squared weights tell all."""
+    found: dict[Subject, Array] = {}
+    with np.errstate(all="ignore"):
+        among = bins.squared_weight / bins.weight.sum(axis=1, keepdims=True) ** 2
+    for number, share in enumerate(observed.T):
+        found[Among(Bin(number))] = among[..., number]
+        found[Bin(number)] = among[..., number] * np.stack([1 - share, share], axis=1) ** 2
+    return found
+
+
+def equal_weight_bins(
+    summary: Summary, names: Sequence[str], codec: KeyCodec, spread: Spread, options: Options
+) -> ModelRows:
+    """The table `reliability`: a row for each model and bin that holds any, by ascending score."""
+    bins = summary.quantile_bins
+    weight, rows = bins.weight.sum(axis=1), bins.rows.sum(axis=1)
+    # A bin's last point is its lowest score, and it reaches up to the next bin's, or to the top.
+    edges = np.hstack([summary.first[:, None], summary.shares, summary.last[:, None]])
+    scores = codec.decode(np.where(exists(edges), edges["key"], edges["key"][:, :1])).astype(float)
+    with np.errstate(all="ignore"):
+        scores = 1 / (1 + np.exp(-scores)) if options.logits else scores
+        observed, mean_score = bins.weight[:, 0] / weight, bins.predicted.sum(axis=1) / weight
+    if not options.group:
+        spread = replace(spread, squares=_squares_of_rows(bins, observed))
+    estimates = [share_estimate(Bin(n), each, spread, options) for n, each in enumerate(observed.T)]
+    low, high, _ = np.stack(estimates, axis=-1)
+    columns = {"bin_low": scores[:, 1:], "bin_high": scores[:, :-1], "rows": rows}
+    columns |= {"mean_score": mean_score, "observed": observed}
+    columns |= {"observed_low": low, "observed_high": high}
+    is_filled = rows[:, ::-1] > 0
+    counts = is_filled.sum(axis=1)
+    sheet = Sheet(int(counts.sum()), **{name: c[:, ::-1][is_filled] for name, c in columns.items()})
+    sheet.add(model=texts(names, counts))
+    outside = np.repeat(are_not_probabilities(summary, codec), counts)
+    sheet.undefine(outside, ["mean_score"], NOT_PROBABILITIES)
+    sheet.note(np.isnan(sheet["observed_low"]), "an interval needs two independent rows or groups")
+    is_narrow = sheet["observed_high"] - sheet["observed_low"] < ROUNDING
+    sheet.undefine(is_narrow, ["observed_low", "observed_high"], NO_WIDTH)
+    return ModelRows(sheet.table(LATER_TABLES["reliability"]), counts)

@@ -1,42 +1,59 @@
 """Each model against the baseline, on the same rows."""
 
-import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..arrow import coded_texts, floats, from_numpy, texts
+from ..arrow import coded_texts, floats, from_numpy, is_null, nullable, texts
 from ..core.arrays import Array
 from ..core.summary import Summary
 from ..options import Options
-from .declarations import METRICS
-from .intervals import NO_WIDTH, ROUNDING, TOO_FEW_ROWS, WEIGHTED, delong_error, normal_quantile
-from .schema import tested_metrics
+from ..rules import NAMED
+from .distributions import critical_value, two_sided_p
+from .intervals import GIVEN, NO_WIDTH, delong_error, method_of, too_few
+from .quantities import Quantity
+from .schema import LATER_TABLES
 from .sheet import Sheet
+from .spread import ROUNDING, Spread
 
 # A row for each model, with what only a pass over both its scores and the baseline's can tell.
 PAIRINGS = pa.schema(
     [
         *((name, pa.float64()) for name in ("positive_squares", "negative_squares")),
+        (
+            "errors",
+            pa.list_(pa.float64()),
+        ),  # For each of `Options.compared`, where influence tells.
         ("dominance", pa.string()),
         ("crossings", pa.int64()),
         ("crossing_fprs", pa.list_(pa.field("element", pa.float64()))),
         ("notes", pa.string()),  # Why the two could not be paired.
     ]
 )
+PAIRED_TABLES = ("pairings", "slice_comparisons")  # Those of a batch that depend on the baseline.
 
 
-def pairing_table(summary: Summary) -> pa.Table:
+def _lists(values: Array, is_listed: Array, field: str) -> pa.Array:
+    offsets = np.append(0, is_listed.sum(axis=1).cumsum()).astype(np.int32)
+    arrays = from_numpy(offsets), from_numpy(values[is_listed])
+    return pa.ListArray.from_arrays(*arrays, PAIRINGS.field(field).type)
+
+
+def pairing_table(summary: Summary, differences: Spread, options: Options) -> pa.Table:
     above, below, crossings, fprs = summary.dominance
     sheet = Sheet(above.size, crossings=crossings)
     sheet.add(dominance=coded_texts(["equal", "above", "below", "crosses"], above + 2 * below))
-    offsets = np.append(0, (listed := ~np.isnan(fprs)).sum(axis=1).cumsum()).astype(np.int32)
-    lists = from_numpy(offsets), from_numpy(fprs[listed]), PAIRINGS.field("crossing_fprs").type
-    sheet.add(crossing_fprs=pa.ListArray.from_arrays(*lists))
+    sheet.add(crossing_fprs=_lists(fprs, ~np.isnan(fprs), "crossing_fprs"))
     if summary.query.paired:
         positives, negatives = summary.paired_squares.T
         sheet.add(positive_squares=positives, negative_squares=negatives)
+    errors = np.full((above.size, len(options.compared)), np.nan)
+    for column, quantity in enumerate(options.compared):
+        if quantity in differences.squares:
+            errors[:, column] = differences.error(quantity)
+    sheet.add(errors=_lists(errors, np.ones(errors.shape, bool), "errors"))
     return sheet.table(PAIRINGS)
 
 
@@ -55,75 +72,167 @@ def holm(p_values: Array) -> Array:
     return adjusted
 
 
+class Differences(NamedTuple):
+    """One quantity's differences from the baseline, and all that their tests need."""
+
+    values: Array
+    errors: Array  # NaN where there are too few rows or groups.
+    degrees: Array | None
+    has_width: Array  # Whether the model's own interval has any.
+    method: str
+
+
+def _add_tests(sheet: Sheet, quantity: Quantity, found: Differences, options: Options) -> None:
+    is_defined, is_zero = ~np.isnan(found.values), np.abs(found.values) < ROUNDING
+    sheet.note(is_defined & np.isnan(found.errors), too_few(options))
+    error = np.where(is_defined, found.errors, np.nan)
+    has_no_width = error < ROUNDING
+    p_value = two_sided_p(found.values / np.where(has_no_width, np.nan, error), found.degrees)
+    p_value[has_no_width & is_zero] = 1  # Equals cannot be told apart, whatever the error.
+    # Two models with one order differ by exactly nothing, unless neither has an interval.
+    has_no_width &= ~is_zero | ~found.has_width
+    error[has_no_width] = np.nan
+    sheet.note(has_no_width, NO_WIDTH)
+    margin, (least, most) = (
+        critical_value(options.confidence, found.degrees) * error,
+        quantity.range(options.max_fpr),
+    )
+    reach = most - least if found.method == "influence" else np.inf
+    sheet.add(difference_low=np.maximum(found.values - margin, -reach))
+    sheet.add(difference_high=np.minimum(found.values + margin, reach))
+    sheet.add(standard_error=error, p_value=p_value)
+    sheet.add(method=coded_texts([found.method, None], np.isnan(p_value).astype(int)))
+    if quantity.at in options.at and quantity.at and quantity.at.kind in NAMED:
+        sheet.note(~np.isnan(p_value), GIVEN)
+
+
+def _sheet(
+    quantity: Quantity,
+    models: pa.Array,
+    baseline: str,
+    values: Array,
+    problems: Sequence[str | None],
+) -> Sheet:
+    sheet = Sheet(values.size, model=models, difference=values)
+    sheet.add(metric=texts([str(quantity)], values.size), baseline=texts([baseline], values.size))
+    sheet.note_each(problems)
+    is_paired = np.array([problem is None for problem in problems], bool)
+    sheet.note(is_paired & np.isnan(values), f"{quantity} is undefined")
+    if not quantity.has_influence:
+        sheet.note(~np.isnan(values), f"there is no test for {quantity}")
+    return sheet
+
+
+def _interleaved(tables: Sequence[pa.Table]) -> pa.Table:
+    """Each table's first row, then each one's second..."""
+    table = pa.concat_tables(tables)
+    return table.take(from_numpy(np.arange(len(table)).reshape(len(tables), -1).T.ravel()))
+
+
 class Contenders(NamedTuple):
     """The models of a comparison, the baseline first."""
 
     metrics: pa.Table
+    points: pa.Table  # This and the last are of those that did not fail.
+    has_failed: Array
     pairings: pa.Table  # Without the baseline.
     is_testable: Array
-    replicates: pa.Table | None  # Of those that did not fail, which come first.
+    replicates: pa.Table | None
+
+    def column(self, quantity: Quantity, ending: str, options: Options) -> Array:
+        if not quantity.at:
+            return floats(self.metrics[quantity.name + ending])
+        values, rules = np.full(len(self.metrics), np.nan), options.rules
+        found = floats(self.points[quantity.name + ending])
+        values[~self.has_failed] = found[rules.index(quantity.at) :: len(rules)]
+        return values
 
 
-def _standard_errors(models: Contenders, metric: str, difference: Array, options: Options) -> Array:
-    if models.replicates is None:
+def _standard_errors(
+    models: Contenders, quantity: Quantity, values: Array, options: Options
+) -> Array:
+    errors = np.full(values.size, np.nan)
+    usable = np.flatnonzero(models.is_testable[1:] & ~np.isnan(values))
+    if models.replicates is not None and quantity in options.resampled:
+        replicates = floats(models.replicates[quantity.name]).reshape(-1, options.bootstrap)
+        errors[usable] = np.nanstd(replicates[1:][usable] - replicates[:1], axis=1, ddof=1)
+        return errors
+    listed = models.pairings["errors"].combine_chunks()
+    by_model = floats(pa.chunked_array([listed.flatten()])).reshape(-1, len(options.compared))
+    errors[~is_null(listed)] = by_model[:, options.compared.index(quantity)]
+    if quantity == Quantity("roc_auc"):  # In memory, DeLong's sums take the place of influence.
         names = "positive_squares", "negative_squares"
         squares = np.stack([floats(models.pairings[name]) for name in names], axis=-1)
         counts = (floats(models.metrics[name])[1:] for name in ("positives", "negatives"))
-        return delong_error(squares, difference, *counts)
-    replicates = floats(models.replicates[metric]).reshape(-1, options.bootstrap)
-    errors = np.full(difference.size, np.nan)
-    usable = np.flatnonzero(models.is_testable[1:] & ~np.isnan(difference))
-    errors[usable] = np.nanstd(replicates[1:][usable] - replicates[:1], axis=1, ddof=1)
+        errors[usable] = np.fmax(errors, delong_error(squares, values, *counts))[usable]
     return errors
 
 
-def _why_untested(metric: str, options: Options) -> str | None:
-    if not METRICS[metric].is_default:
-        return f"there is no test for {metric}"
-    if options.bootstrap or (options.delong and metric == "roc_auc"):
-        return None
-    return WEIGHTED if options.weight else f"a test of {metric} needs `bootstrap`"
-
-
-def _compare_by(models: Contenders, metric: str, options: Options, schema: pa.Schema) -> pa.Table:
+def _compare_by(
+    models: Contenders, quantity: Quantity, options: Options, schema: pa.Schema
+) -> pa.Table:
     """A row for each model but the baseline."""
-    values, names = floats(models.metrics[metric]), models.metrics["model"]
+    own, names = models.column(quantity, "", options), models.metrics["model"]
     problems = models.pairings["notes"].to_pylist()
-    is_paired = np.array([problem is None for problem in problems], bool)
-    difference = np.where(is_paired, values[1:] - values[0], np.nan)
-    is_defined, is_zero = ~np.isnan(difference), np.abs(difference) < ROUNDING
-    sheet = Sheet(difference.size, model=names[1:], metric=texts([metric], difference.size))
-    sheet.add(baseline=texts([names[0].as_py()], difference.size), difference=difference)
+    with np.errstate(invalid="ignore"):  # Two log losses may both be infinite.
+        values = np.where([problem is None for problem in problems], own[1:] - own[0], np.nan)
+    sheet = _sheet(quantity, names[1:], names[0].as_py(), values, problems)
     sheet.add(
         **{name: models.pairings[name] for name in ("dominance", "crossings", "crossing_fprs")}
     )
-    sheet.note_each(problems)
-    sheet.note(is_paired & ~is_defined, f"{metric} is undefined")
-    if reason := _why_untested(metric, options):
-        sheet.note(is_defined, reason)
-        return sheet.table(schema)
-
-    sheet.note(is_defined & ~models.is_testable[1:], TOO_FEW_ROWS)
-    error = _standard_errors(models, metric, difference, options)
-    error[~(is_defined & models.is_testable[1:])] = np.nan
-    has_no_width = error < ROUNDING
-    z = np.abs(difference) / np.where(has_no_width, np.nan, error)
-    # Equals cannot be told apart, whatever the error.
-    p_value = np.where(has_no_width & is_zero, 1, [*map(math.erfc, z / math.sqrt(2))])
-    # Two models with one order differ by exactly nothing, unless neither has an interval.
-    has_no_width &= ~is_zero | np.isnan(floats(models.metrics[f"{metric}_low"])[1:])
-    error[has_no_width] = np.nan
-    sheet.note(has_no_width, NO_WIDTH)
-    margin = normal_quantile(options.confidence) * error
-    sheet.add(difference_low=difference - margin, difference_high=difference + margin)
-    sheet.add(standard_error=error, p_value=p_value, p_adjusted=holm(p_value))
-    method = "bootstrap" if options.bootstrap else "delong"
-    sheet.add(method=coded_texts([method, None], np.isnan(p_value).astype(int)))
+    if quantity.has_influence:
+        method, degrees = method_of(quantity, options), None
+        if options.group:
+            counted = "groups_used" if quantity.is_per_group else "groups"
+            degrees = np.fmax(floats(models.metrics[counted])[1:] - 1, 1)
+        errors = _standard_errors(models, quantity, values, options)
+        has_width = ~np.isnan(models.column(quantity, "_se", options)[1:])
+        _add_tests(
+            sheet, quantity, Differences(values, errors, degrees, has_width, method), options
+        )
+        sheet.add(p_adjusted=holm(sheet["p_value"]))
     return sheet.table(schema)
 
 
 def compare(models: Contenders, options: Options, schema: pa.Schema) -> pa.Table:
-    """A row for each model but the baseline, and within it for each compared metric."""
-    metrics = dict.fromkeys([*tested_metrics(options.bootstrap), options.rank_by])
-    table = pa.concat_tables([_compare_by(models, name, options, schema) for name in metrics])
-    return table.take(from_numpy(np.arange(len(table)).reshape(len(metrics), -1).T.ravel()))
+    """A row for each model but the baseline, and within it for each compared quantity."""
+    return _interleaved([_compare_by(models, each, options, schema) for each in options.compared])
+
+
+class SlicePairing(NamedTuple):
+    """A batch's segments against the baseline's."""
+
+    differences: Mapping[Quantity, Array]
+    own: Spread
+    paired: Spread
+
+
+def slice_tests(
+    models: pa.Array, baseline: str, pairing: SlicePairing | str, options: Options
+) -> pa.Table:
+    """A row for each segment and quantity, as yet without the slices' values and `p_adjusted`.
+
+    `pairing` may be the reason why there is none.
+    """
+    tables, problems = [], [pairing if isinstance(pairing, str) else None] * len(models)
+    for quantity in options.compared_in_slices:
+        if isinstance(pairing, str):
+            sheet = _sheet(quantity, models, baseline, np.full(len(models), np.nan), problems)
+        else:
+            values, (_, own, paired) = pairing.differences[quantity], pairing
+            sheet = _sheet(quantity, models, baseline, values, problems)
+            spread = paired.error(quantity), paired.degrees(quantity)
+            method = method_of(quantity, options, may_resample=False)
+            found = Differences(values, *spread, own.error(quantity) >= ROUNDING, method)
+            _add_tests(sheet, quantity, found, options)
+        tables.append(sheet.table(LATER_TABLES["slice_comparisons"]))
+    return _interleaved(tables)
+
+
+def adjusted_over_slices(table: pa.Table, options: Options) -> pa.Table:
+    """Fills in `p_adjusted`: for each quantity, over all models and slices."""
+    p_values = floats(table["p_value"]).reshape(-1, len(options.compared_in_slices))
+    adjusted = np.stack([*map(holm, p_values.T)], axis=1).ravel()
+    return table.set_column(
+        table.column_names.index("p_adjusted"), "p_adjusted", nullable(adjusted)
+    )

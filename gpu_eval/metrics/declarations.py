@@ -9,9 +9,10 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.query import Goal, Sum
-from ..core.summary import Calibration, Summary
+from ..core.summary import BinSums, Calibration, Summary
+from ..core.terms import SMOOTH_SUMS, GroupSum, RowSum
 
-Need = Sum | Goal | type[Calibration]
+Need = Sum | Goal | RowSum | GroupSum | type[Calibration] | type[BinSums]
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,38 @@ class Metric:
     can_rank: bool = True
     needs_negatives: bool = False  # All but those of calibration need positives.
     is_default: bool = False  # Always computed, and resampled: it may need only BOOTSTRAP_SUMS.
+    narrower_range: Callable[[float], tuple[float, float]] | None = None  # From `max_fpr`.
+
+    def of(self, summary: Any) -> Array:
+        """Its value, which rounding must not carry outside its range."""
+        with np.errstate(all="ignore"):
+            return self.value(summary).clip(*self.range)
+
+    def range_at(self, max_fpr: float) -> tuple[float, float]:
+        return self.narrower_range(max_fpr) if self.narrower_range else self.range
+
+    @property
+    def totals(self) -> list[Sum | RowSum | GroupSum]:
+        """Those of its needs that have terms."""
+        return [
+            need
+            for need in self.needs
+            if isinstance(need, RowSum | GroupSum)
+            or (isinstance(need, Sum) and need in SMOOTH_SUMS)
+        ]
+
+    @property
+    def has_influence(self) -> bool:
+        """Then `value` is also given complex numbers, so it must be plain arithmetic."""
+        return len(self.totals) == len(self.needs) > 0
+
+    @property
+    def judges_probabilities(self) -> bool:
+        return any(isinstance(need, RowSum | type) for need in self.needs)
+
+    @property
+    def is_per_group(self) -> bool:
+        return any(isinstance(need, GroupSum) for need in self.needs)
 
 
 METRICS: dict[str, Metric] = {}  # In the order of the tables' columns.
@@ -54,29 +87,28 @@ def metrics_needing(need: Need) -> list[str]:
     return [name for name, declared in METRICS.items() if any(n is need for n in declared.needs)]
 
 
+def calibration_metrics() -> list[str]:
+    return [name for name, declared in METRICS.items() if declared.judges_probabilities]
+
+
 def needs_of(names: Iterable[str]) -> list[Need]:
     return [need for name in names for need in METRICS[name].needs]
-
-
-def goodness(values: Array, name: str) -> Array:
-    """A metric's values, turned so that higher is better."""
-    return -values if METRICS[name].lower_is_better else values
 
 
 @metric("roc_auc", "ROC-AUC", Sum.MISORDERED, is_default=True, needs_negatives=True)
 def roc_auc(summary: Summary) -> Array:
     pairs = 2 * summary.positives * summary.negatives
-    return ((pairs - summary.sum(Sum.MISORDERED)) / pairs).clip(0, 1)
+    return (pairs - summary.sum(Sum.MISORDERED)) / pairs
 
 
 @metric("average_precision", "Average precision", Sum.PRECISION, is_default=True)
 def average_precision(summary: Summary) -> Array:
-    return (summary.sum(Sum.PRECISION) / summary.positives).clip(0, 1)
+    return summary.sum(Sum.PRECISION) / summary.positives
 
 
 @metric("pr_auc", "PR-AUC", Sum.PR_AREA, is_default=True)
 def pr_auc(summary: Summary) -> Array:
-    return (summary.sum(Sum.PR_AREA) / summary.positives).clip(0, 1)
+    return summary.sum(Sum.PR_AREA) / summary.positives
 
 
 @metric("pr_auc_trapezoid", "PR-AUC, trapezoid", Sum.TRAPEZOID, can_rank=False)
@@ -85,7 +117,13 @@ def pr_auc_trapezoid(summary: Summary) -> Array:
     return summary.sum(Sum.TRAPEZOID) / summary.positives
 
 
-@metric("partial_auc", "Partial AUC", Sum.PARTIAL_AREA, needs_negatives=True)
+@metric(
+    "partial_auc",
+    "Partial AUC",
+    Sum.PARTIAL_AREA,
+    needs_negatives=True,
+    narrower_range=lambda max_fpr: ((1 - max_fpr) / (2 - max_fpr), 1),
+)
 def partial_auc(summary: Summary) -> Array:
     """On McClish's scale, where the diagonal has 0.5 and the most possible is 1."""
     max_fpr = summary.query.max_fpr
@@ -93,7 +131,13 @@ def partial_auc(summary: Summary) -> Array:
     return (1 + (partial_auc_raw(summary) - diagonal) / (max_fpr - diagonal)) / 2
 
 
-@metric("partial_auc_raw", "Partial AUC, raw", Sum.PARTIAL_AREA, needs_negatives=True)
+@metric(
+    "partial_auc_raw",
+    "Partial AUC, raw",
+    Sum.PARTIAL_AREA,
+    needs_negatives=True,
+    narrower_range=lambda max_fpr: (0, max_fpr),
+)
 def partial_auc_raw(summary: Summary) -> Array:
     return summary.sum(Sum.PARTIAL_AREA) / (summary.positives * summary.negatives)
 
@@ -104,14 +148,14 @@ def ks(summary: Summary) -> Array:
     return np.maximum(gap, 0) / (summary.positives * summary.negatives)
 
 
-@metric("log_loss", "Log loss", Calibration, range=(0, math.inf), lower_is_better=True)
+@metric("log_loss", "Log loss", RowSum.LOG_LOSS, range=(0, math.inf), lower_is_better=True)
 def log_loss(summary: Summary) -> Array:
-    return summary.calibration.log_loss / summary.calibration.weight.sum(axis=1)
+    return summary.sum(RowSum.LOG_LOSS) / (summary.positives + summary.negatives)
 
 
-@metric("brier", "Brier", Calibration, lower_is_better=True)
+@metric("brier", "Brier", RowSum.SQUARED_ERROR, lower_is_better=True)
 def brier(summary: Summary) -> Array:
-    return summary.calibration.squared_error / summary.calibration.weight.sum(axis=1)
+    return summary.sum(RowSum.SQUARED_ERROR) / (summary.positives + summary.negatives)
 
 
 @metric("ece", "ECE", Calibration, lower_is_better=True)
@@ -120,7 +164,41 @@ def ece(summary: Summary) -> Array:
     return np.abs(bins.observed - bins.predicted).sum(axis=1) / bins.weight.sum(axis=1)
 
 
-@metric("calibration_ratio", "Calibration ratio", Calibration, range=(0, math.inf), can_rank=False)
+@metric(
+    "calibration_ratio", "Calibration ratio", RowSum.PREDICTED, range=(0, math.inf), can_rank=False
+)
 def calibration_ratio(summary: Summary) -> Array:
-    predicted, observed = summary.calibration.predicted, summary.calibration.observed
-    return np.where(observed.any(axis=1), predicted.sum(axis=1) / observed.sum(axis=1), np.nan)
+    predicted = summary.sum(RowSum.PREDICTED)
+    return np.where(summary.positives != 0, predicted / summary.positives, np.nan)
+
+
+@metric(
+    "normalized_entropy",
+    "Normalised entropy",
+    RowSum.LOG_LOSS,
+    range=(0, math.inf),
+    lower_is_better=True,
+    needs_negatives=True,
+)
+def normalized_entropy(summary: Summary) -> Array:
+    """Null without both classes, where always predicting the prevalence loses nothing."""
+    total = summary.positives + summary.negatives
+    entropy = sum(own * np.log(total / own) for own in (summary.positives, summary.negatives))
+    return summary.sum(RowSum.LOG_LOSS) / entropy
+
+
+@metric("ece_quantile", "ECE, quantile bins", BinSums, lower_is_better=True)
+def ece_quantile(summary: Summary) -> Array:
+    bins = summary.quantile_bins
+    gaps = bins.weight[:, 0] - bins.predicted.sum(axis=1)
+    return np.abs(gaps).sum(axis=1) / bins.weight.sum(axis=(1, 2))
+
+
+@metric("group_roc_auc", "Group AUC", GroupSum.WEIGHTED_AUC, GroupSum.WEIGHT, needs_negatives=True)
+def group_roc_auc(summary: Summary) -> Array:
+    return summary.sum(GroupSum.WEIGHTED_AUC) / summary.sum(GroupSum.WEIGHT)
+
+
+@metric("mean_group_roc_auc", "Mean group AUC", GroupSum.AUC, GroupSum.COUNT, needs_negatives=True)
+def mean_group_roc_auc(summary: Summary) -> Array:
+    return summary.sum(GroupSum.AUC) / summary.sum(GroupSum.COUNT)

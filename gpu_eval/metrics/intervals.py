@@ -1,7 +1,7 @@
-"""Confidence intervals, by DeLong's method or the bootstrap."""
+"""Confidence intervals: from influence (for a plain ROC-AUC, DeLong's method), or resampled."""
 
 import warnings
-from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,25 +10,45 @@ from ..core.arrays import Array
 from ..core.query import Sum
 from ..core.summary import Summary
 from ..options import Options
+from ..rules import NAMED
 from .declarations import METRICS, default_metrics
-from .schema import interval_columns, tested_metrics
+from .distributions import Interval, critical_value, interval_within, wilson_at_an_end
+from .quantities import Quantity
+from .questions import DELONG_SUMS
+from .rates import RATES, Cells
+from .schema import interval_columns
 from .sheet import Sheet
+from .spread import ROUNDING, Bin, Spread, is_at_an_end, parts_of
 
-DELONG_SUMS = (Sum.POSITIVE_SQUARES, Sum.NEGATIVE_SQUARES)
 TOO_FEW_ROWS = "an interval needs two rows of each class"
+TOO_FEW_GROUPS = "an interval needs two groups with each class"
 NO_WIDTH = "every row fares alike, so an interval would have no width; it takes more varied rows"
-ROUNDING = 1e-14  # Differences and errors below it are noise between equal rankings.
-WEIGHTED = "DeLong's method does not hold with weights, so ask for `bootstrap`"
+AT_AN_END = "a rate that no row moves has no standard error, and its interval is Wilson's"
+GIVEN = "intervals take the threshold as given, though it was chosen on these rows"
+
+
+class Estimate(NamedTuple):
+    """The uncertainty of some numbers, in the order of `interval_columns`."""
+
+    low: Array
+    high: Array
+    error: Array
+
+
+def too_few(options: Options) -> str:
+    return TOO_FEW_GROUPS if options.group else TOO_FEW_ROWS
+
+
+def method_of(quantity: Quantity, options: Options, may_resample: bool = True) -> str:
+    if may_resample and quantity in options.resampled:
+        return "bootstrap"
+    is_plain = quantity == Quantity("roc_auc") and not (options.weight or options.group)
+    return "delong" if is_plain else "influence"
 
 
 def replicate_values(summary: Summary) -> dict[str, Array]:
     """Each default metric as (segments, replicates); NaN where a class that it needs is empty."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return {name: METRICS[name].value(summary.replicates) for name in default_metrics()}
-
-
-def normal_quantile(confidence: float) -> float:
-    return -NormalDist().inv_cdf((1 - confidence) / 2)
+    return {name: METRICS[name].of(summary.replicates) for name in default_metrics()}
 
 
 def delong_error(squares: Array, mean: Array, positives: Array, negatives: Array) -> Array:
@@ -44,46 +64,132 @@ def delong_error(squares: Array, mean: Array, positives: Array, negatives: Array
     return np.sqrt(variance)
 
 
-def _add_bootstrap(sheet: Sheet, summary: Summary, enough_rows: Array, confidence: float) -> None:
-    replicates, tail = replicate_values(summary), (1 - confidence) / 2
+def _resampled(summary: Summary, confidence: float) -> dict[str, Estimate]:
+    found, tail = {}, (1 - confidence) / 2
     with warnings.catch_warnings(action="ignore"):  # Some segments have no usable replicate.
-        for name, values in replicates.items():
+        for name, values in replicate_values(summary).items():
             quantile = np.nanquantile if np.isnan(values).any() else np.quantile
             low, high = quantile(values, [tail, 1 - tail], axis=1)
-            sheet.add(**{f"{name}_low": low, f"{name}_high": high})
-        sheet.add(roc_auc_se=np.nanstd(replicates["roc_auc"], axis=1, ddof=1))
-    unlucky = np.isnan(sheet["roc_auc_se"]) & enough_rows
-    sheet.undefine(unlucky, interval_columns(), "too few replicates drew both classes")
+            found[name] = Estimate(low, high, np.nanstd(values, axis=1, ddof=1))
+    return found
 
 
-def _add_delong(sheet: Sheet, summary: Summary, confidence: float) -> None:
+def _delong(area: Array, summary: Summary, confidence: float) -> Estimate:
     positives, negatives = summary.positives, summary.negatives
     with np.errstate(invalid="ignore", divide="ignore"):
         misordered = summary.sum(Sum.MISORDERED) / (2 * positives * negatives)
     squares = np.stack([*map(summary.sum, DELONG_SUMS)], axis=-1)
     error = delong_error(squares, misordered, positives, negatives)
-    margin = normal_quantile(confidence) * error
-    low, high = ((sheet["roc_auc"] + side).clip(0, 1) for side in (-margin, margin))
-    sheet.add(roc_auc_se=error, roc_auc_low=low, roc_auc_high=high)
+    margin = critical_value(confidence) * error
+    return Estimate((area - margin).clip(0, 1), (area + margin).clip(0, 1), error)
 
 
-def add_intervals(sheet: Sheet, summary: Summary, sizes: Array, options: Options) -> None:
-    """`sizes` holds each segment's rows by class, without those of zero weight."""
-    enough_rows, columns = sizes.min(axis=1) >= 2, interval_columns()
+def _from_influence(
+    subject: Quantity | Bin, values: Array, spread: Spread, options: Options
+) -> Estimate:
+    """At an end of the range, the interval has no width."""
+    range = (0.0, 1.0) if isinstance(subject, Bin) else subject.range(options.max_fpr)
+    error = np.where(np.isnan(values), np.nan, spread.error(subject))
+    error = np.where(is_at_an_end(values, range), error * 0, error)
+    margin = critical_value(options.confidence, spread.degrees(subject)) * error
+    ends = interval_within(values, margin, range)
+    low, high = (np.where(error < ROUNDING, values, end) for end in ends)
+    return Estimate(low, high, error)
+
+
+def _falling_back(estimate: Estimate, where: Array, ends: Interval) -> Estimate:
+    return Estimate(*np.where(where, [*ends, ends.low * np.nan], estimate))
+
+
+def share_estimate(
+    share: Quantity | Bin, values: Array, spread: Spread, options: Options
+) -> Estimate:
+    estimate = _from_influence(share, values, spread, options)
+    critical = critical_value(options.confidence, spread.degrees(share))
+    ends = wilson_at_an_end(values, spread.rows_worth(share), critical)
+    return _falling_back(estimate, is_at_an_end(values) & ~np.isnan(estimate.error), ends)
+
+
+def _rate_estimate(quantity: Quantity, cells: Cells, spread: Spread, options: Options) -> Estimate:
+    rate = RATES[quantity.name]
+    with np.errstate(invalid="ignore"):
+        values = rate.value(cells, options.beta)
+    if rate.among:
+        return share_estimate(quantity, values, spread, options)
+    estimate = _from_influence(quantity, values, spread, options)
+    if not (is_still := estimate.error < ROUNDING).any():
+        return estimate
+    # The rate where recall and specificity are both at their lowest, and both at their highest.
+    recalls, specificities = (_rate_estimate(q, cells, spread, options) for q in parts_of(quantity))
+    positives, negatives, ends = cells.positives, cells.negatives, []
+    for recall, specificity in zip(recalls[:2], specificities[:2], strict=True):
+        tp, tn = np.nan_to_num(recall * positives), np.nan_to_num(specificity * negatives)
+        with np.errstate(invalid="ignore"):
+            ends.append(rate.value(Cells(tp, negatives - tn, tn, positives - tp), options.beta))
+    is_known = ~np.isnan(ends).any(axis=0)
+    for part, weight in ((recalls, positives), (specificities, negatives)):
+        is_known &= ~np.isnan(part.low) | (weight == 0)
+    return _falling_back(estimate, is_still & is_known, Interval(*ends))
+
+
+def _add(sheet: Sheet, name: str, estimate: Estimate) -> Array:
+    """Leaves out the intervals that have no width, and tells where they were."""
+    is_narrow = estimate.high - estimate.low < ROUNDING
+    columns = (np.where(is_narrow, np.nan, values) for values in estimate)
+    sheet.add(**dict(zip(interval_columns(name), columns, strict=True)))
+    return is_narrow
+
+
+def add_metric_intervals(sheet: Sheet, summary: Summary, spread: Spread, options: Options) -> None:
+    """To a sheet with a row for each segment."""
+    roc_auc = Quantity("roc_auc")
+    found, is_testable = {}, spread.has_enough(roc_auc)
+    sheet.note(~is_testable, too_few(options))
     if options.bootstrap:
-        _add_bootstrap(sheet, summary, enough_rows, options.confidence)
+        found = _resampled(summary, options.confidence)
+        is_unlucky = np.isnan(found["roc_auc"].error) & is_testable
+        sheet.note(is_unlucky, "too few replicates drew both classes")
+        is_testable = is_testable & ~is_unlucky
     elif options.delong:
-        _add_delong(sheet, summary, options.confidence)
-    else:
-        return sheet.note(True, WEIGHTED)
-    sheet.undefine(~enough_rows, columns, TOO_FEW_ROWS)
-    sheet.add(is_testable=~np.isnan(sheet["roc_auc_low"]))
-    has_no_width, has_interval = np.zeros((2, len(sizes)), bool)
-    for metric in tested_metrics(options.bootstrap):
-        narrow = sheet[f"{metric}_high"] - sheet[f"{metric}_low"] < ROUNDING
-        sheet.undefine(narrow, [name for name in columns if name.startswith(metric)], None)
-        has_no_width |= narrow
-        has_interval |= ~np.isnan(sheet[f"{metric}_low"])
+        found["roc_auc"] = _delong(sheet["roc_auc"], summary, options.confidence)
+    found = {name: Estimate(*np.where(is_testable, each, np.nan)) for name, each in found.items()}
+    sheet.add(is_testable=is_testable)
+    has_no_width, has_interval, lacks_groups = np.zeros((3, is_testable.size), bool)
+    for quantity in (each for each in options.with_intervals if not each.at):
+        name = quantity.name
+        estimate = found.get(name) or _from_influence(quantity, sheet[name], spread, options)
+        has_no_width |= _add(sheet, name, estimate)
+        if quantity == roc_auc or quantity in options.resampled:
+            has_interval |= ~np.isnan(sheet[f"{name}_low"])
+        lacks_groups |= is_testable & ~spread.has_enough(quantity) & ~np.isnan(sheet[name])
+    sheet.note(lacks_groups, "a per-group AUC's interval needs two groups that have both classes")
     sheet.note(has_no_width, NO_WIDTH)
-    method = "bootstrap" if options.bootstrap else "delong"
-    sheet.add(interval_method=coded_texts([None, method], has_interval.astype(int)))
+    methods = [None, method_of(roc_auc, options)]
+    sheet.add(interval_method=coded_texts(methods, has_interval.astype(int)))
+
+
+def add_rate_intervals(sheet: Sheet, spread: Spread, options: Options) -> None:
+    """To a sheet with a row for each segment and rule."""
+    rules, wanted = options.rules, [each for each in options.with_intervals if each.at]
+    if not wanted:
+        return
+    by_rule = np.array([sheet[name].reshape(-1, len(rules)).T for name in Cells._fields])
+    has_no_width, is_wilsons, has_interval = np.zeros((3, by_rule[0].size), bool)
+    for name in dict.fromkeys(quantity.name for quantity in wanted):
+        estimates = [
+            _rate_estimate(Quantity(name, rule), Cells(*by_rule[:, column]), spread, options)
+            for column, rule in enumerate(rules)
+        ]
+        has_no_width |= _add(sheet, name, Estimate(*np.stack(estimates, axis=-1).reshape(3, -1)))
+        has_interval |= (has_own := ~np.isnan(sheet[f"{name}_low"]))
+        is_wilsons |= has_own & np.isnan(sheet[f"{name}_se"])
+    is_optimum = np.tile(
+        [rule in options.at and rule.kind in NAMED for rule in rules], len(spread.class_rows)
+    )
+    sheet.note(has_interval & is_optimum, GIVEN)
+    sheet.note(is_wilsons, AT_AN_END)
+    sheet.note(has_no_width, NO_WIDTH)
+    units = "groups" if options.group else "rows"
+    sheet.note(
+        np.repeat(~spread.has_enough(wanted[0]), len(rules)), f"an interval needs two {units}"
+    )

@@ -8,24 +8,24 @@ import numpy as np
 
 from ..arrow import coded_texts
 from ..core.arrays import Array
-from ..core.curves import WEIGHT_ROUNDING
+from ..core.formulas import WEIGHT_ROUNDING
 from ..core.keys import KeyCodec
 from ..core.summary import POINT, Summary
 from ..rules import BOUNDED, THRESHOLD, TOP, Rule, parse_rule
 from ..text import number
 from .questions import Cutoffs, rounding_note
-from .schema import COUNTS
+from .rates import RATES, Cells
 from .sheet import Sheet
 
 # Rules that mean nothing without negatives. All searched rules but min_cost need positives.
-_NEED_NEGATIVES = ("youden", "top_left", "fpr<=")
+_NEED_NEGATIVES = ("youden", "top_left", "fpr<=", "specificity>=")
 CARRIED = "the threshold is carried from `thresholds_from`, not chosen on these rows"
 
 
 def broken_bound(point: Mapping[str, Any]) -> str | None:
     """How an operating point breaks its rule's bound, as a carried threshold can."""
     rule = parse_rule(point["rule"])
-    if point["tp"] is None or rule.kind not in (*BOUNDED, TOP):
+    if point["tp"] is None or not rule.is_bounded:
         return None
     name = "the number flagged" if rule.kind == TOP else rule.kind[:-2]
     value = point["tp"] + point["fp"] if rule.kind == TOP else point[name]
@@ -103,47 +103,30 @@ class Choice:
             thresholds[where], notes[where] = np.nan, reason
 
 
+def _by_segment(by_model: Array, points: Array) -> Array:
+    return np.repeat(by_model, len(points) // len(by_model), axis=0)
+
+
+def cells_of(choice: Choice, points: Array, summary: Summary) -> Cells:
+    """As (segments, rules), like `points`; NaN where there is no threshold."""
+    has_none, reachable = (
+        _by_segment(a, points) for a in (np.isnan(choice.thresholds), choice.reachable)
+    )
+    tp, fp = (np.where(has_none, np.nan, points[name] * reachable) for name in ("tp", "fp"))
+    return Cells.of(tp, fp, summary.positives[:, None], summary.negatives[:, None])
+
+
 def operating_points(choice: Choice, points: Array, summary: Summary, beta: float) -> Sheet:
     """A row for each segment of `summary` and each rule; `points` is (segments, rules)."""
-    slices, rules = len(points) // len(choice.keys), len(choice.rules)
-
-    def spread(by_model: Array) -> Array:
-        return np.repeat(by_model, slices, axis=0).ravel()
-
-    sheet = Sheet(points.size)
-    thresholds, notes = spread(choice.thresholds), spread(choice.notes)
-    positives, negatives = (
-        np.repeat(total, rules) for total in (summary.positives, summary.negatives)
-    )
-    tp, fp = (
-        np.where(np.isnan(thresholds), np.nan, points[name].ravel() * spread(choice.reachable))
-        for name in ("tp", "fp")
-    )
-    sheet.add(rule=coded_texts(choice.rules, np.tile(np.arange(rules), len(points))))
-    sheet.add(threshold=thresholds)
-    sheet.note_each(notes)
-    _add_rates(sheet, tp, fp, (negatives - fp).clip(0), (positives - tp).clip(0), beta)
-    return sheet
-
-
-def _add_rates(sheet: Sheet, tp: Array, fp: Array, tn: Array, fn: Array, beta: float) -> None:
-    positives, negatives, flagged, cleared = tp + fn, fp + tn, tp + fp, tn + fn
-    sheet.add(**dict(zip(COUNTS, (tp, fp, tn, fn), strict=True)))
+    cells = Cells(*(cell.ravel() for cell in cells_of(choice, points, summary)))
+    sheet = Sheet(points.size, **cells._asdict())
+    sheet.add(rule=coded_texts(choice.rules, np.tile(np.arange(len(choice.rules)), len(points))))
+    sheet.add(threshold=_by_segment(choice.thresholds, points).ravel())
+    sheet.note_each(_by_segment(choice.notes, points).ravel())
     with np.errstate(invalid="ignore"):  # Every undefined rate is 0/0.
-        recall, specificity, agreement = tp / positives, tn / negatives, tp * tn - fp * fn
-        sheet.add(
-            accuracy=(tp + tn) / (positives + negatives),
-            precision=tp / flagged,
-            recall=recall,
-            specificity=specificity,
-            fpr=fp / negatives,
-            f1=2 * tp / (flagged + positives),
-            f_beta=(1 + beta**2) * tp / (flagged + beta**2 * positives),
-            mcc=agreement / np.sqrt((positives * negatives) * (flagged * cleared)),
-            balanced_accuracy=(recall + specificity) / 2,
-            cohen_kappa=2 * agreement / (flagged * negatives + positives * cleared),
-        )
-    sheet.note(positives == 0, "no positive rows")
-    sheet.note(negatives == 0, "no negative rows")
-    sheet.note(flagged == 0, "no row is predicted positive")
-    sheet.note(cleared == 0, "no row is predicted negative")
+        sheet.add(**{name: rate.value(cells, beta) for name, rate in RATES.items()})
+    sheet.note(cells.positives == 0, "no positive rows")
+    sheet.note(cells.negatives == 0, "no negative rows")
+    sheet.note(cells.flagged == 0, "no row is predicted positive")
+    sheet.note(cells.cleared == 0, "no row is predicted negative")
+    return sheet

@@ -9,19 +9,24 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.curves import WEIGHT_ROUNDING
+from ..core.formulas import WEIGHT_ROUNDING
 from ..core.keys import KeyCodec
 from ..core.query import Goal, Objective, Query, Sum
+from ..core.summary import Summary
+from ..core.terms import RowSum
 from ..options import Options
-from ..rules import THRESHOLD, TOP, Rule
+from ..rules import THRESHOLD, TOP, Rule, complement
+from .bounds import ClassSizes, moves, neighbours
 from .declarations import needs_of
-from .intervals import DELONG_SUMS
+from .quantities import Quantity
 
 _BOUNDS = {
     "fpr<=": (Goal.FPR_AT_MOST, +1),
     "precision>=": (Goal.PRECISION_AT_LEAST, -1),
     "recall>=": (Goal.RECALL_AT_LEAST, -1),
 }
+DELONG_SUMS = (Sum.POSITIVE_SQUARES, Sum.NEGATIVE_SQUARES)
+QUANTILE_BINS = 20
 FIXED_POINTS = 3  # A thinned curve always has its origin, first point and last point.
 
 
@@ -36,6 +41,8 @@ def _slack(options: Options) -> float:
 
 
 def _objective(rule: Rule, options: Options) -> Objective:
+    if rule.kind == "specificity>=":
+        rule = Rule("fpr<=", complement(rule.value))
     if rule.kind in _BOUNDS:
         goal, direction = _BOUNDS[rule.kind]
         return Objective(goal, rule.value * (1 + direction * _slack(options)))
@@ -47,6 +54,14 @@ def _objective(rule: Rule, options: Options) -> Objective:
         "top_left": Objective(Goal.TOP_LEFT),
         "min_cost": Objective(Goal.GAIN, false_negative, false_positive),
     }[rule.kind]
+
+
+def point_of(rule: Rule, summary: Summary, options: Options) -> Array:
+    """Each model's point for a rule that was asked about, other than a threshold."""
+    if rule.kind == TOP:
+        budget = rule.value * (1 + _slack(options))
+        return summary.budgets[:, summary.query.budgets.tolist().index(budget)]
+    return summary.best[:, summary.query.objectives.index(_objective(rule, options))]
 
 
 def rounding_note(threshold: float | None) -> str | None:
@@ -84,30 +99,53 @@ class Cutoffs:
         self.reachable = by_model([found[t] is not None for t in flat], bool)
 
 
-def slice_query(options: Options, cutoffs: Array) -> Query:
-    """What every segment is asked: whatever its metrics say that they need."""
-    needs = [*needs_of(options.all_metrics), *(DELONG_SUMS if options.delong else ())]
+def slice_query(
+    options: Options, cutoffs: Array | None, influenced: Sequence[Quantity], is_reported: bool
+) -> Query:
+    """What every segment is asked: whatever its metrics say that they need.
+
+    `influenced` are the quantities whose influence is wanted. Unless the segments are reported,
+    and not only compared, nothing else is.
+    """
+    influence_needs = needs_of(quantity.name for quantity in influenced if not quantity.at)
+    term_sums = tuple(dict.fromkeys(need for need in influence_needs if isinstance(need, Sum)))
+    needs = [*influence_needs, *[Sum.PARTIAL_HEIGHT] * (Sum.PARTIAL_AREA in term_sums)]
+    if is_reported:
+        needs += [*needs_of(options.all_metrics), *(DELONG_SUMS if options.delong else ())]
+    shares = np.arange(1, QUANTILE_BINS if is_reported and options.reliability else 1)
+    keep_order = bool(influenced or (options.group and is_reported))
     return Query(
         sums=frozenset(need for need in needs if isinstance(need, Sum)),
         max_fpr=options.max_fpr or 1.0,
         objectives=tuple(Objective(need) for need in needs if isinstance(need, Goal)),
         cutoffs=cutoffs,
-        calibration=options.calibration,
+        shares=shares / QUANTILE_BINS * (1 + WEIGHT_ROUNDING),
+        calibration=any(isinstance(need, RowSum | type) for need in needs),
         logits=options.logits,
-        replicates=options.bootstrap,
+        replicates=options.bootstrap * is_reported,
         seed=options.seed,
+        keep_sorted=keep_order or shares.size > 0,
+        keep_order=keep_order,
+        term_sums=term_sums,
     )
 
 
-def model_query(options: Options, cutoffs: Array, sizes: Array, totals: Array) -> Query:
-    """`sizes` and `totals` are the rows and the weight of the two classes."""
-    query = slice_query(options, cutoffs)
-    searched = tuple(_objective(rule, options) for rule in options.at if is_searched(rule))
-    budgets = np.array([rule.value for rule in options.at if rule.kind == TOP], float)
-    query = replace(
+def with_rules(
+    query: Query, options: Options, influenced: Sequence[Quantity], sizes: ClassSizes
+) -> Query:
+    """Also asks for each rule's point, and then for the neighbours of those that move."""
+    moving = (q.at for q in influenced if q.at and q.at in options.at and moves(q.name, q.at))
+    pairs = (pair for rule in dict.fromkeys(moving) for pair in neighbours(rule, sizes).values())
+    rules = [*options.at, *(rule for pair in pairs for rule in pair)]
+    searched = tuple(_objective(rule, options) for rule in rules if is_searched(rule))
+    budgets = np.array([rule.value for rule in rules if rule.kind == TOP], float)
+    return replace(
         query, objectives=searched + query.objectives, budgets=budgets * (1 + _slack(options))
     )
-    points = options.curve_points
+
+
+def with_curves(query: Query, options: Options, class_sizes: ClassSizes) -> Query:
+    points, (sizes, totals) = options.curve_points, class_sizes
     if isinstance(points, str) or (options.weight and sizes.sum() < points):
         return replace(query, whole_curve=True)
     if not points:

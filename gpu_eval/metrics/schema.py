@@ -4,35 +4,14 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from ..options import Options
-from .declarations import default_metrics
+from ..options import Asked, Options
+from .rates import RATES, Cells
 
-TABLES = (
-    "metrics",
-    "operating_points",
-    "curves",
-    "slices",
-    "slice_operating_points",
-    "calibration",
-    "comparisons",
-)
-COUNTS = ("tp", "fp", "tn", "fn")
-RATES = (
-    *("accuracy", "precision", "recall", "specificity", "fpr", "f1", "f_beta", "mcc"),
-    *("balanced_accuracy", "cohen_kappa"),
-)
+COUNTS = Cells._fields
 DIFFERENCES = ("difference", "difference_low", "difference_high", "p_value", "p_adjusted")
+ENDINGS = ("_low", "_high", "_se")  # Of an interval's columns.
 
 Fields = list[tuple[str, pa.DataType]]
-
-
-def tested_metrics(bootstrap: int) -> list[str]:
-    """Those that get intervals and tests."""
-    return default_metrics() if bootstrap else ["roc_auc"]
-
-
-def interval_columns() -> list[str]:
-    return ["roc_auc_se", *(f"{m}_{end}" for m in default_metrics() for end in ("low", "high"))]
 
 
 def _fields(type: pa.DataType, names: Iterable[str]) -> Fields:
@@ -47,18 +26,55 @@ def _real(*names: str) -> Fields:
     return _fields(pa.float64(), names)
 
 
+def _whole(*names: str) -> Fields:
+    return _fields(pa.int64(), names)
+
+
+def interval_columns(name: str) -> list[str]:
+    return [f"{name}{ending}" for ending in ENDINGS]
+
+
+_BINS = _text("model") + _real("bin_low", "bin_high") + _whole("rows")
+_BINS += _real("mean_score", "observed")
+_TESTS = _text("model", "baseline", "metric") + _real(*DIFFERENCES, "standard_error")
+_TESTS += _text("method")
+# The tables that the first release did not store. Its results have them empty.
+LATER_TABLES = {
+    "reliability": pa.schema(_BINS + _real("observed_low", "observed_high") + _text("notes")),
+    "slice_comparisons": pa.schema(_TESTS + _text("notes")),
+}
+TABLES = (
+    *("metrics", "operating_points", "curves", "slices", "slice_operating_points"),
+    *("calibration", "comparisons", *LATER_TABLES),
+)
+
+
 def _metric_fields(options: Options) -> Fields:
-    fields = _text("model") + _fields(pa.int64(), ("rows", "positives", "negatives"))
+    ranking = [options.rank_by] if options.ranking.at else []
+    fields = _text("model") + _whole("rows", "positives", "negatives")
+    fields += _whole(*["groups"] * bool(options.group), *["groups_used"] * options.per_group)
     fields += _real("positive_weight", "negative_weight") if options.weight else []
-    fields += _real(*options.all_metrics)
-    for metric in tested_metrics(options.bootstrap):
-        fields += _real(f"{metric}_low", f"{metric}_high")
-    return [*fields, *_real("roc_auc_se"), *_text("interval_method"), ("constant", pa.bool_())]
+    fields += _real(*options.all_metrics, *ranking)
+    names = [quantity.name for quantity in options.with_intervals if not quantity.at] + ranking
+    fields += _real(*(f"{name}{ending}" for name in names for ending in ("_low", "_high")))
+    fields += _real(*(f"{name}_se" for name in names))
+    return [*fields, *_text("interval_method"), ("constant", pa.bool_())]
 
 
 def model_schema(options: Options) -> pa.Schema:
     """`metrics` before the models are ranked, which adds columns."""
     return pa.schema(_metric_fields(options) + _text("error", "notes"))
+
+
+def _unasked_columns(options: Options) -> set[str]:
+    """Columns that a call written for the first release has gained. They rename no slice column."""
+    new_metrics = {"normalized_entropy", "ece_quantile"}
+    is_new_ranking = options.ranking.at or options.rank_by in new_metrics
+    if options.group or options.intervals or options.asked != Asked() or is_new_ranking:
+        return set()
+    columns = {c for each in options.with_intervals for c in interval_columns(each.name)}
+    had = {f"{each}{end}" for each in ("roc_auc", *options.resampled) for end in ("_low", "_high")}
+    return columns - had - {"roc_auc_se"} | new_metrics
 
 
 def schemas(options: Options, by: pa.Schema | None) -> dict[str, pa.Schema]:
@@ -67,25 +83,27 @@ def schemas(options: Options, by: pa.Schema | None) -> dict[str, pa.Schema]:
     extra = _text("worst_slice") + _real("worst_slice_value") if options.by else []
     extra += [("tied_with_best", pa.bool_())] if options.baseline == "best" else []
     points = _text("model", "rule") + _real("threshold") + _fields(count, COUNTS) + _real(*RATES)
+    for name in dict.fromkeys(each.name for each in options.with_intervals if each.at):
+        points += _real(*interval_columns(name))
     points += _text("notes")
     curve = _real("threshold") + _fields(count, ("tp", "fp")) + _real("fpr", "recall", "precision")
-    bins = [*_real("bin_low", "bin_high"), ("rows", pa.int64()), *_real("mean_score", "observed")]
-    dominance = [*_text("dominance"), ("crossings", pa.int64())]
+    dominance = [*_text("dominance"), *_whole("crossings")]
     dominance += [("crossing_fprs", pa.list_(pa.field("element", pa.float64())))]
 
-    reserved = {name for name, _ in metrics + ending + points}
-    slices = [(f"by_{f.name}" if f.name in reserved else f.name, f.type) for f in by or []]
+    def sliced(fields: Fields, reserved: set[str]) -> Fields:
+        slices = [(f"by_{f.name}" if f.name in reserved else f.name, f.type) for f in by or []]
+        return slices + [field for field in fields if field[0] not in dict(slices)]
+
+    reserved = {name for name, _ in metrics + ending + points} - _unasked_columns(options)
     tables = [
         metrics + extra + ending,
         points,
         _text("model") + curve,
-        slices + metrics + ending,
-        slices + points,
-        _text("model") + bins + _text("notes"),
-        _text("model", "baseline", "metric")
-        + _real(*DIFFERENCES, "standard_error")
-        + _text("method")
-        + dominance
-        + _text("notes"),
+        sliced(metrics + ending, reserved),
+        sliced(points, reserved),
+        _BINS + _text("notes"),
+        _TESTS + dominance + _text("notes"),
+        LATER_TABLES["reliability"],
+        sliced(_TESTS + _text("notes"), reserved | set(dict(_TESTS))),
     ]
     return {name: pa.schema(fields) for name, fields in zip(TABLES, tables, strict=True)}

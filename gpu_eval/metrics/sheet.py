@@ -58,6 +58,10 @@ class Sheet:
         return pa.Table.from_arrays(arrays, schema=schema)
 
 
+def empty_table(schema: pa.Schema) -> pa.Table:
+    return Sheet(0).table(schema)
+
+
 def _column(values: Any, type: pa.DataType, rows: int) -> pa.Array:
     if values is None:
         return pa.nulls(rows, type)

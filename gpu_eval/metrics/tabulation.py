@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,26 +10,36 @@ import pyarrow as pa
 from ..arrow import from_numpy, texts
 from ..core.arrays import Array
 from ..core.keys import codec_for
-from ..core.summary import Calibration, Summary
+from ..core.summary import Summary
 from ..options import Options
 from ..sources.columns import ScoreColumn
-from .calibration import NOT_PROBABILITIES, are_not_probabilities, reliability
+from . import calibration
+from .comparisons import SlicePairing, slice_tests
 from .curves import curve_table
-from .declarations import METRICS, metrics_needing
-from .intervals import add_intervals, replicate_values
+from .declarations import METRICS, calibration_metrics
+from .intervals import add_metric_intervals, add_rate_intervals, replicate_values
 from .operating_points import Choice, operating_points
-from .schema import model_schema, schemas
+from .schema import ENDINGS, model_schema, schemas
 from .sheet import ModelRows, Sheet
+from .spread import Spread
 
 # A row for each model, with what the run needs to know of it but does not report.
 DETAILS = pa.schema(
     [
         ("is_testable", pa.bool_()),  # It has rows enough for a paired test.
+        ("scarcer_class_groups", pa.int64()),  # The groups that have the class which fewer have.
         ("dropped", pa.string()),  # Which of its rows were left out.
         ("rows_digest", pa.string()),  # Where its rows may be its own.
         ("origin", pa.string()),  # As JSON, where it has files of its own.
     ]
 )
+
+
+class Findings(NamedTuple):
+    """What one pass tells of a batch: of its whole columns, or of their slices."""
+
+    summary: Summary
+    spread: Spread
 
 
 @dataclass
@@ -41,73 +52,104 @@ class Tabulation:
 
     def __post_init__(self) -> None:
         self._truth, self._codec = self.columns[0].truth, codec_for(self.columns[0].dtype)
+        by = self._truth.slice_values
+        self._schemas = schemas(self.options, None if by is None else by.schema)
 
     def tables(
-        self, summary: Summary, choice: Choice, sliced: Summary | None
+        self, whole: Findings, choice: Choice, sliced: Findings | None
     ) -> dict[str, ModelRows]:
         """Those of `Result`, and besides them "details" and the bootstrap's "replicates"."""
-        options, names, by = self.options, self.names, self._truth.slice_values
-        schema = schemas(options, None if by is None else by.schema)
-        schema |= {"metrics": model_schema(options), "details": DETAILS}
-        metrics = self._metrics(summary, by_slice=False)
+        options, names, (summary, spread) = self.options, self.names, whole
+        schema = self._schemas | {"metrics": model_schema(options), "details": DETAILS}
+        points = self._points(choice, choice.points, whole)
+        metrics = self._metrics(whole, points, by_slice=False)
         metrics.note_each(dropped := [column.dropped for column in self.columns])
-        sheets = {
-            "metrics": metrics,
-            "operating_points": self._points(choice, choice.points, summary),
-            "details": Sheet(
-                len(names),
-                is_testable=metrics.columns.get("is_testable"),
-                dropped=dropped,
-                rows_digest=[self._truth.own_digest] * len(names),
-                origin=[column.origin and column.origin.as_json() for column in self.columns],
-            ),
-        }
+        groups = spread.groups
+        details = Sheet(
+            len(names),
+            is_testable=metrics["is_testable"],
+            scarcer_class_groups=groups
+            and np.minimum(groups.with_positives, groups.with_negatives),
+            dropped=dropped,
+            rows_digest=[self._truth.own_digest] * len(names),
+            origin=[column.origin and column.origin.as_json() for column in self.columns],
+        )
+        sheets = {"metrics": metrics, "operating_points": points, "details": details}
         if options.calibration:
-            sheets["calibration"] = reliability(summary, names, self._codec)
+            sheets["calibration"] = calibration.equal_width_bins(summary, names, self._codec)
         if sliced:
-            sheets["slices"] = self._metrics(sliced, by_slice=True)
-            sheets["slice_operating_points"] = self._points(choice, sliced.cutoffs, sliced)
+            points = self._points(choice, sliced.summary.cutoffs, sliced)
+            sheets["slices"] = self._metrics(sliced, points, by_slice=True)
+            sheets["slice_operating_points"] = points
             for name, repeats in (("slices", 1), ("slice_operating_points", len(choice.rules))):
-                self._add_slice_values(sheets[name], schema[name], repeats)
+                values = self._slice_values(repeats)
+                sheets[name].columns.update(zip(schema[name].names, values, strict=False))
         tables = {name: sheet.table(schema[name]) for name, sheet in sheets.items()}
         if options.bootstrap:
-            values = replicate_values(summary).items()
-            tables["replicates"] = pa.table({name: from_numpy(v.ravel()) for name, v in values})
+            replicates = replicate_values(summary).items()
+            tables["replicates"] = pa.table({n: from_numpy(v.ravel()) for n, v in replicates})
         rows = {name: ModelRows.evenly(table, len(names)) for name, table in tables.items()}
+        if options.reliability:
+            arguments = summary, names, self._codec, spread, options
+            rows["reliability"] = calibration.equal_weight_bins(*arguments)
         if options.curve_points:
             rows["curves"] = curve_table(summary, names, self._codec, bool(options.weight))
         return rows
 
-    def _metrics(self, summary: Summary, by_slice: bool) -> Sheet:
+    def slice_comparisons(self, baseline: str, pairing: SlicePairing | str) -> ModelRows:
+        """`pairing` may be the reason why there is none."""
+        models = texts(self.names, self._truth.slice_count)
+        tests = slice_tests(models, baseline, pairing, self.options)
+        columns = [*self._slice_values(len(self.options.compared_in_slices)), *tests.columns]
+        table = pa.Table.from_arrays(columns, schema=self._schemas["slice_comparisons"])
+        return ModelRows.evenly(table, len(self.names))
+
+    def _metrics(self, findings: Findings, points: Sheet, by_slice: bool) -> Sheet:
         """A row for each segment."""
-        weighted, present = (
-            np.tile(sizes if by_slice else sizes.sum(axis=0), (len(self.names), 1))
-            for sizes in (self._truth.slice_sizes, self._truth.slice_sizes + self._truth.weightless)
-        )
+        (summary, spread), options = findings, self.options
+        sizes = self._truth.slice_sizes + self._truth.weightless
+        present = np.tile(sizes if by_slice else sizes.sum(axis=0), (len(self.names), 1))
         sheet = Sheet(len(present), model=texts(self.names, len(present) // len(self.names)))
         sheet.add(rows=present.sum(axis=1), positives=present[:, 0], negatives=present[:, 1])
         sheet.add(positive_weight=summary.positives, negative_weight=summary.negatives)
-        sheet.add(constant=(summary.first["key"] == summary.last["key"]) & weighted.any(axis=1))
-        with np.errstate(all="ignore"):
-            sheet.add(**{name: METRICS[name].value(summary) for name in self.options.all_metrics})
-        of_probabilities = metrics_needing(Calibration)
+        is_constant = summary.first["key"] == summary.last["key"]
+        sheet.add(constant=is_constant & spread.class_rows.any(axis=1))
+        sheet.add(**{name: METRICS[name].of(summary) for name in options.all_metrics})
+        of_probabilities = calibration_metrics()
         of_order = [name for name in METRICS if name not in of_probabilities]
         of_both_classes = [name for name in METRICS if METRICS[name].needs_negatives]
         sheet.undefine(summary.positives == 0, of_order, "no positive rows")
         sheet.undefine(summary.negatives == 0, of_both_classes, "no negative rows")
-        add_intervals(sheet, summary, weighted, self.options)
-        sheet.undefine(
-            are_not_probabilities(summary, self._codec), of_probabilities, NOT_PROBABILITIES
-        )
+        if spread.groups:
+            sheet.add(groups=spread.groups.present, groups_used=spread.groups.with_both)
+            has_none = options.per_group & (spread.groups.with_both == 0)
+            sheet.note(has_none & spread.class_rows.all(axis=1), "no group has both classes")
+        outside = calibration.are_not_probabilities(summary, self._codec)
+        sheet.undefine(outside, of_probabilities, None)
+        add_metric_intervals(sheet, summary, spread, options)
+        sheet.note(outside & options.calibration, calibration.NOT_PROBABILITIES)
+        if "ece" in options.metrics:
+            sheet.note(calibration.has_a_crowded_bin(summary) & ~outside, calibration.CROWDED)
+        self._add_ranking_rate(sheet, points)
         return sheet
 
-    def _points(self, choice: Choice, points: Array, summary: Summary) -> Sheet:
-        sheet = operating_points(choice, points, summary, self.options.beta)
+    def _add_ranking_rate(self, metrics: Sheet, points: Sheet) -> None:
+        """A rate that ranks the models is one of their metrics too."""
+        (name, rule), rules, column = self.options.ranking, self.options.rules, self.options.rank_by
+        if rule:
+            own = slice(rules.index(rule), None, len(rules))
+            metrics.add(**{column + end: points[name + end][own] for end in ("", *ENDINGS)})
+            has_nulls = np.isnan(metrics[f"{column}_se"])
+            metrics.note(has_nulls, f"for {column}, see the notes of its operating point")
+
+    def _points(self, choice: Choice, points: Array, findings: Findings) -> Sheet:
+        sheet = operating_points(choice, points, findings.summary, self.options.beta)
         sheet.add(model=texts(self.names, points.size // len(self.names)))
+        add_rate_intervals(sheet, findings.spread, self.options)
         return sheet
 
-    def _add_slice_values(self, sheet: Sheet, schema: pa.Schema, repeats: int) -> None:
+    def _slice_values(self, repeats: int) -> list[pa.ChunkedArray]:
+        """For a table with so many rows for each segment."""
         assert self._truth.slice_values is not None
         rows = np.tile(np.repeat(np.arange(self._truth.slice_count), repeats), len(self.names))
-        values = self._truth.slice_values.take(from_numpy(rows))
-        sheet.columns.update(zip(schema.names, values.columns, strict=False))
+        return self._truth.slice_values.take(from_numpy(rows)).columns

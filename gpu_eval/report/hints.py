@@ -5,6 +5,7 @@ from typing import Any
 
 from ..errors import counted
 from ..metrics.declarations import default_metrics
+from ..metrics.quantities import Quantity
 from ..results.result import Result
 from ..text import number, printable
 
@@ -62,13 +63,10 @@ def answer(result: Result) -> list[str]:
 
 def _how_to_test(result: Result) -> str:
     options = result.manifest["options"]
-    if options["rank_by"] not in default_metrics():
-        return "--baseline best does that, with --rank-by roc_auc, average_precision or pr_auc"
-    flags = ["--baseline best"] * (options["baseline"] != "best")
-    if not options["bootstrap"] and (options["weight"] or options["rank_by"] != "roc_auc"):
-        flags.append("--bootstrap 1000")
-    if flags:
-        return f"use {' '.join(flags)}"
+    if not Quantity.parse(options["rank_by"]).has_influence:
+        return f"{options['rank_by']} has no test, so rank by another metric with --baseline best"
+    if options["baseline"] != "best":
+        return "use --baseline best"
     reasons = result.comparisons["notes"].drop_null()
     return printable(reasons[0].as_py()) if len(reasons) else "there was no test"
 

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from ..arrow import floats, from_numpy, rows_of
 from ..core.arrays import Array
-from ..metrics.comparisons import Contenders, compare, unpaired
-from ..metrics.declarations import goodness
+from ..metrics.comparisons import Contenders, adjusted_over_slices, compare, unpaired
+from ..metrics.quantities import goodness
 from ..metrics.schema import model_schema, schemas
-from ..metrics.sheet import ModelRows, Sheet
+from ..metrics.sheet import ModelRows, Sheet, empty_table
 from ..names import natural_key
 from ..options import Options
 from ..text import slice_label
@@ -42,7 +42,7 @@ def result_tables(
     values = [(name, pa.null()) for name in options.by] if sliced is None else list(sliced)
     schema = schemas(options, pa.schema(values[: len(by)]))
     tables = {
-        name: ranked[name] if name in ranked.tables else Sheet(0).table(schema[name])
+        name: ranked[name] if name in ranked.tables else empty_table(schema[name])
         for name in schema
     }
     failed = sorted(ranked.errors, key=natural_key)
@@ -56,8 +56,13 @@ def result_tables(
     if sliced is not None:
         _add_worst_slice(sheet, ranked.tables["slices"], by, options.rank_by, len(failed))
     if baseline is not None:
-        models = _contenders(metrics, ranked, pairings, baseline)
+        models = _contenders(metrics, tables["operating_points"], ranked, pairings, baseline)
         tables["comparisons"] = compare(models, options, schema["comparisons"])
+        if "slice_comparisons" in pairings.tables and baseline not in ranked.errors:
+            in_slices = pairings.named([name for name in ranked.names if name != baseline])
+            tables["slice_comparisons"] = adjusted_over_slices(
+                in_slices["slice_comparisons"], options
+            )
         if options.baseline == "best":
             _add_ties(sheet, tables["comparisons"], len(failed), options)
     tables["metrics"] = sheet.table(schema["metrics"])
@@ -66,7 +71,7 @@ def result_tables(
 
 
 def _contenders(
-    metrics: pa.Table, ranked: BatchResults, pairings: BatchResults, baseline: str
+    metrics: pa.Table, points: pa.Table, ranked: BatchResults, pairings: BatchResults, baseline: str
 ) -> Contenders:
     place, count = metrics["model"].to_pylist().index(baseline), len(ranked.names)
     order = np.append(place, np.delete(np.arange(len(metrics)), place))
@@ -80,7 +85,10 @@ def _contenders(
         if "replicates" in ranked.tables:
             replicates = ranked.tables["replicates"].of_models(order[:count]).table
     paired = pa.concat_tables([paired, unpaired(order.size - 1 - len(others), "the model failed")])
-    return Contenders(metrics.take(from_numpy(order)), paired, is_testable[order], replicates)
+    if ranked.names:
+        points = ranked.tables["operating_points"].of_models(order[order < count]).table
+    listed = metrics.take(from_numpy(order))
+    return Contenders(listed, points, order >= count, paired, is_testable[order], replicates)
 
 
 def _add_worst_slice(

@@ -16,6 +16,8 @@ def _setting(manifest: Manifest, name: str) -> Any:
         return manifest["inputs"]["label"]
     if name == "scores":
         return manifest["inputs"].get("scores", {})
+    if name == "group":
+        return value or None
     if name == "thresholds_from":
         return value and "given"
     if name == "positive":

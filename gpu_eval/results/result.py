@@ -3,14 +3,15 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from ..errors import InputError
-from ..metrics.schema import TABLES
+from ..metrics.schema import LATER_TABLES, TABLES
+from ..metrics.sheet import empty_table
 from . import preview
 
 if TYPE_CHECKING:
@@ -33,6 +34,10 @@ class Result:
     slice_operating_points: pa.Table
     calibration: pa.Table
     comparisons: pa.Table
+    reliability: pa.Table = field(default_factory=lambda: empty_table(LATER_TABLES["reliability"]))
+    slice_comparisons: pa.Table = field(
+        default_factory=lambda: empty_table(LATER_TABLES["slice_comparisons"])
+    )
     manifest: dict[str, Any]
 
     @property

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import InputError, RunError
-from ..metrics.schema import TABLES
+from ..metrics.schema import LATER_TABLES, TABLES
 
 FORMAT = "gpu-eval results"
 FORMAT_VERSION = 1
@@ -50,7 +50,9 @@ def read(folder: Path) -> tuple[dict[str, Any], dict[str, pa.Table]]:
             generation = str(manifest.pop("tables", None))
             if not _GENERATION.fullmatch(generation):
                 raise OSError("the manifest names no tables")
-            return manifest, {name: _read_table(folder / generation, name) for name in TABLES}
+            has_all = "with_intervals" in manifest.get("options", ())  # Both came in one release.
+            names = [name for name in TABLES if has_all or name not in LATER_TABLES]
+            return manifest, {name: _read_table(folder / generation, name) for name in names}
         except (OSError, pa.ArrowException) as error:
             if (read_manifest(folder) or {}).get("tables", "None") == generation:
                 raise InputError(f"The results in {folder} are damaged: {error}") from None

@@ -58,6 +58,7 @@ class Dataset:
     positive_share: float
     slice_count: int
     slice_bytes: float  # Of one slice's values, on average.
+    group_count: int  # At the most; 0 without groups.
     device: int | None = None  # The GPU that holds the scores, if one does.
     shares_truth: bool = True
     opening_bytes: int = 0  # What each open model may hold, besides its truth.
@@ -76,6 +77,7 @@ class Dataset:
             positive_share=truth.positive_share,
             slice_count=truth.slice_count,
             slice_bytes=truth.slice_bytes,
+            group_count=truth.group_count,
         )
 
 

@@ -12,7 +12,7 @@ from ..names import lookup, words_of
 from ..options import Options
 from .filters.parsing import Filter
 from .scores import first_value, is_list, number_type, stored_dtype, width
-from .table import Table, is_spark_vector
+from .table import FILE_COLUMN, Table, is_spark_vector
 from .workspace import Workspace
 
 USUAL_LABELS = ("label", "labels", "y", "y_true", "target", "truth", "ground_truth", "class")
@@ -34,21 +34,26 @@ class Roles:
     model: str | None
     by: Sequence[str]
     ids: Sequence[str]
+    group: Sequence[str]
 
     @classmethod
     def find(cls, table: Table, options: Options) -> "Roles":
+        if FILE_COLUMN in (*options.by, *options.group) and not lookup(FILE_COLUMN, table.columns):
+            raise InputError(f"{FILE_COLUMN} names each row's file, but {table.name} is in memory.")
         return cls(
             _find_label(table, options.label),
             table.find(options.weight) if options.weight else None,
             table.find(options.model_column) if options.model_column else None,
             [*map(table.find, options.by)],
             [*map(table.find, options.id)],
+            [*map(table.find, options.group)],
         )
 
     @property
     def others(self) -> list[str]:
         """All but the label."""
-        return list(dict.fromkeys(filter(None, (self.weight, self.model, *self.by, *self.ids))))
+        names = self.weight, self.model, *self.by, *self.ids, *self.group
+        return list(dict.fromkeys(filter(None, names)))
 
     @property
     def names(self) -> list[str]:

@@ -18,6 +18,7 @@ from .chunks import Chunk, as_arrow, plain_type, select
 from .workspace import Workspace
 
 PIECE_ROWS = 1 << 20  # A task for one reader thread.
+FILE_COLUMN = "_file"  # Each row's file, for `by` and `group`, unless a column has that name.
 UUID_BYTES = pa.binary(16)
 _SPELLED_TYPES = {b"double": pa.float64(), b"int64": pa.int64()}
 
@@ -96,7 +97,7 @@ class Shard:
     name: str
     columns: dict[str, Column]
     group_rows: list[int]
-    constants: dict[str, pa.Scalar] = field(default_factory=dict)  # Hive keys.
+    constants: dict[str, pa.Scalar] = field(default_factory=dict)  # Hive keys, and FILE_COLUMN.
     is_text: bool = False  # A text file, which cannot say that a column holds times.
     # The keys of all the table's files, those that a filter left unopened included.
     all_constants: Sequence[Mapping[str, pa.Scalar]] = ()

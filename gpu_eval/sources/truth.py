@@ -1,6 +1,7 @@
 """What models are judged against: each row's class, weight and slice."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..core.arrays import Array
+from ..core.rows import Rows
 from ..core.threads import blocks
 from ..errors import InputError, quoted
 from ..options import Options
@@ -30,9 +32,17 @@ class Block(NamedTuple):
     slices: Array | None
 
 
+def _digest(start: str, *columns: RowValues | None) -> str:
+    digest = hashlib.sha256(start.encode())
+    for stored in filter(None, columns):
+        for chunk in stored.chunks():
+            digest.update((np.packbits(chunk) if chunk.dtype == bool else chunk).data)
+    return digest.hexdigest()
+
+
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """The class, weight and slice of each row that counts.
+    """The class, weight, slice and group of each row that counts.
 
     Rows of zero weight, or dropped, are masked out.
     """
@@ -41,6 +51,8 @@ class Truth:
     weights: RowValues | None = None
     slices: RowValues | None = None
     slice_values: pa.Table | None = None
+    groups: RowValues | None = None  # The first row of each row's group, counted before any mask.
+    group_count: int = 0  # Likewise before any mask.
     masks: tuple[RowValues, ...] = ()  # Applied in turn to the table that this was read from.
     weightless: Array | int = 0  # Rows of zero weight by slice and class: they count as rows.
     id_digest: str = ""
@@ -56,6 +68,11 @@ class Truth:
 
             slices, values = read_slices(table, roles.by, workspace)
             truth = replace(truth, slices=slices, slice_values=values)
+        if roles.group:
+            from .grouping import read_groups
+
+            groups, count = read_groups(table, roles.group, workspace)
+            truth = replace(truth, groups=groups, group_count=count)
         if roles.weight:
             truth = truth.weighted(read_weights(table, roles.weight, workspace), workspace)
         if not truth.totals.all():
@@ -82,6 +99,12 @@ class Truth:
         weights = self.weights.read(start, stop) if self.weights else None
         slices = self.slices.read(start, stop) if self.slices and sliced else None
         return Block(self.positive.read(start, stop), weights, slices)
+
+    def rows(self, block: slice, sliced: bool, numbers: Array | None = None) -> Rows:
+        """Those rows, as a backend takes them."""
+        groups = self.groups.read(block.start, block.stop) if self.groups else None
+        count = self.slice_count if sliced else 1
+        return Rows(*self.block(block.start, block.stop, sliced), count, numbers, groups)
 
     def _by_part(self, weighted: bool) -> Array:
         """Rows or weight, as (slices, 2): positives, then negatives."""
@@ -115,11 +138,12 @@ class Truth:
     @cached_property
     def digest(self) -> str:
         """Equal for two models exactly if their rows can be paired."""
-        digest = hashlib.sha256(self.id_digest.encode())
-        for stored in filter(None, (self.positive, self.weights, *self.masks)):
-            for chunk in stored.chunks():
-                digest.update((np.packbits(chunk) if chunk.dtype == bool else chunk).data)
-        return digest.hexdigest()
+        return _digest(self.id_digest, self.positive, self.weights, self.groups, *self.masks)
+
+    @cached_property
+    def slice_digest(self) -> str:
+        """Of two models that can be paired, equal exactly if they are sliced alike."""
+        return _digest(str(self.slice_count), self.slices)
 
     @property
     def own_digest(self) -> str | None:
@@ -127,7 +151,12 @@ class Truth:
         return self.digest if self.is_one_models or self.id_digest else None
 
     def row_numbers(self) -> Array | None:
-        """Each row's place in its table, unless that is just its place here."""
+        """For the bootstrap: the place in the table of each row, or of its group's first row.
+
+        None if that is just its place here.
+        """
+        if self.groups:
+            return self.groups.read(0, len(self)).astype(np.int64)
         numbers = None
         for mask in self.masks:
             keep = mask.read(0, mask.length)
@@ -154,13 +183,17 @@ class Truth:
             kept = (values[flags] for values, flags in pairs)
             return RowValues.of(workspace.memory, length, stored.dtype, kept)
 
+        return replace(self.mapped(selected), masks=(*self.masks, keep))._heavy_enough()
+
+    def mapped(self, change: Callable[[RowValues], RowValues]) -> "Truth":
+        """With the same change, such as a choice of rows, made to all that each row has."""
         return replace(
             self,
-            positive=selected(self.positive),
-            weights=self.weights and selected(self.weights),
-            slices=self.slices and selected(self.slices),
-            masks=(*self.masks, keep),
-        )._heavy_enough()
+            positive=change(self.positive),
+            weights=self.weights and change(self.weights),
+            slices=self.slices and change(self.slices),
+            groups=self.groups and change(self.groups),
+        )
 
     def _heavy_enough(self) -> "Truth":
         totals = self.slice_totals if self.weights else np.ones((1, 2))

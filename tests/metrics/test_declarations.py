@@ -9,7 +9,6 @@ from support import by_model, only, sample, write
 import gpu_eval
 from gpu_eval.cli import main
 from gpu_eval.core.query import Sum
-from gpu_eval.core.summary import Calibration
 from gpu_eval.metrics.declarations import METRICS, Metric, metric
 from gpu_eval.report.html.payload import payload
 
@@ -19,7 +18,9 @@ Y, S = DATA["y"], DATA["m0"].astype(float)
 
 def value(evaluate, name, y, s, **more):
     weight = "w" if more else None
-    return only(evaluate({"y": y, "s": s, **more}, metrics=name, weight=weight).metrics)[name]
+    data = {"y": y, "s": s, "g": np.unique(s, return_inverse=True)[1] % 3, **more}
+    group = "g" if METRICS[name].is_per_group else None
+    return only(evaluate(data, metrics=name, weight=weight, group=group).metrics)[name]
 
 
 def assert_keeps_the_laws(evaluate, name):
@@ -29,15 +30,21 @@ def assert_keeps_the_laws(evaluate, name):
     assert value(evaluate, name, Y[order], S[order]) == plain
     assert value(evaluate, name, Y, S, w=np.full(Y.size, 0.3)) == plain
     repeated = value(evaluate, name, np.repeat(Y, w), np.repeat(S, w))
-    assert value(evaluate, name, Y, S, w=w) == pytest.approx(repeated, abs=1e-12)
-    if Calibration not in declared.needs:  # Then only the order of the scores matters.
+    used = w > 0
+    assert value(evaluate, name, Y[used], S[used], w=w[used]) == pytest.approx(repeated, abs=1e-12)
+    if not declared.is_per_group:  # Whose groups here go by the scores that are present.
+        assert value(evaluate, name, Y, S, w=w) == pytest.approx(repeated, abs=1e-12)
+    if not declared.judges_probabilities:  # Then only the order of the scores matters.
         assert value(evaluate, name, Y, np.exp(9 * S)) == plain
     if declared.needs_negatives:
         assert value(evaluate, name, Y | True, S) is None
 
     models = {"perfect": Y * 1.0, "fair": S, "backwards": 1 - S, "flat": S * 0 + 0.9}
     ranking = {"rank_by": name} if declared.can_rank else {}
-    found = by_model(evaluate({"y": Y, **models}, metrics=name, **ranking).metrics)
+    ranking |= {"group": "g"} if declared.is_per_group else {}
+    found = by_model(
+        evaluate({"y": Y, "g": np.arange(Y.size) % 3, **models}, metrics=name, **ranking).metrics
+    )
     assert all(declared.range[0] <= row[name] <= declared.range[1] for row in found.values())
     if declared.can_rank:
         assert next(iter(found)) == "perfect"
@@ -78,6 +85,18 @@ def test_one_declaration_adds_a_metric_everywhere(
     with pytest.raises(SystemExit):
         main(["run", "--help"])
     assert "shortfall" in capsys.readouterr().out
+
+
+def test_one_declaration_from_smooth_sums_brings_an_interval_and_a_test(evaluate, monkeypatch):
+    def gini(summary):
+        return 2 * METRICS["roc_auc"].value(summary) - 1
+
+    monkeypatch.setitem(METRICS, "gini", Metric("gini", "", (Sum.MISORDERED,), gini, (-1, 1)))
+    data = sample(400, 2) | {"g": np.arange(400) // 4}
+    result = evaluate(data, rank_by="gini", baseline="best", group="g")
+    best, (area, own) = result.metrics.to_pylist()[0], result.comparisons.to_pylist()
+    assert best["gini_se"] == pytest.approx(2 * best["roc_auc_se"])
+    assert own["metric"] == "gini" and own["p_value"] == pytest.approx(area["p_value"])
 
 
 def test_a_sum_that_a_metric_did_not_declare_is_an_error_not_zero(evaluate, monkeypatch):

@@ -92,7 +92,7 @@ def test_undefined_values_and_failed_models_fail(evaluate):
         ("recall>=0.9", "as in recall@0.5"),
         ("recall@youden>=0.9", "`at` youden"),
         ("ks>=0.1", "`metrics` ks"),
-        ("pr_auc_low>=0.1", "`bootstrap`"),
+        ("pr_auc_low>=0.1", "`intervals`"),
         ("roc_auc>=previous", "`against`"),
         ("roc_auc=0.9", "Write it like"),
         ("roc_auc>=nan", "Write it like"),

@@ -7,3 +7,5 @@
 #include "sweep.cuh"
 #include "weights.cuh"
 #include "rowwise.cuh"
+#include "slopes.cuh"
+#include "terms.cuh"

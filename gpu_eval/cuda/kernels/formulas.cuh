@@ -28,11 +28,17 @@ __device__ inline void add_delong_terms(const Group& g, double positives, double
   sums[NEGATIVE_SQUARES] += a * (4 * below * pairs + a * (3 * g.fp0 + g.fp));
 }
 
+__device__ inline double share_inside(const Group& g, double fp_limit) {
+  if (g.fp <= g.fp0) return g.fp < fp_limit * (1 - WEIGHT_ROUNDING);
+  return (fmin(g.fp, fp_limit) - fmin(g.fp0, fp_limit)) / nonzero(g.fp - g.fp0);
+}
+
 __device__ inline void add_optional_terms(const Group& g, double fp_limit, double* sums) {
   double a = g.tp - g.tp0, b = g.fp - g.fp0, first = g.tp0 + g.fp0 == 0;
   double inside = fmin(g.fp, fp_limit) - fmin(g.fp0, fp_limit);
   sums[TRAPEZOID] += a * ((g.tp0 + first) / (g.tp0 + g.fp0 + first) + g.tp / (g.tp + g.fp)) / 2;
   sums[PARTIAL_AREA] += a * (fmax(fp_limit - g.fp, 0.0) + inside * inside / nonzero(2 * b));
+  sums[PARTIAL_HEIGHT] += a * share_inside(g, fp_limit);
 }
 
 __device__ inline double worth(const Objective& o, const Group& g, double positives,

@@ -28,6 +28,14 @@ __device__ inline double probability_of(double score, bool logits) {
   return logits ? 1 / (1 + exp(-score)) : score;
 }
 
+// What a row adds to a `RowSum`, for each unit of its weight.
+__device__ inline double row_value(u32 which, double score, bool positive, bool logits) {
+  double p = probability_of(score, logits);
+  if (which != LOG_LOSS) return which == PREDICTED ? p : (p - positive) * (p - positive);
+  if (logits) return fmax(positive ? -score : score, 0.0) + log1p(exp(-fabs(score)));
+  return -log(fmax(positive ? p : 1 - p, LEAST_LIKELIHOOD));
+}
+
 __device__ inline int bin_of(double probability) {
   return int(fmin(fmax(probability * CALIBRATION_BINS, 0.0), CALIBRATION_BINS - 1.0));
 }
@@ -55,9 +63,7 @@ extern "C" __global__ void calibrate(Batch batch, const u32* firsts, const doubl
       double score = decode(own.keys[tile.row(item)]), p = probability_of(score, logits);
       if (bin_of(p) != bin) continue;
       double weight = weights ? weights[batch.order[start + tile.row(item)]] : 1.0;
-      double against = positive ? -score : score;
-      loss += weight * (logits ? fmax(against, 0.0) + log1p(exp(-fabs(score)))
-                               : -log(fmax(positive ? p : 1 - p, LEAST_LIKELIHOOD)));
+      loss += weight * row_value(LOG_LOSS, score, positive, logits);
       squared_error += weight * (p - positive) * (p - positive);
       rows += 1, total += weight, predicted += weight * p;
     }
@@ -67,4 +73,31 @@ extern "C" __global__ void calibrate(Batch batch, const u32* firsts, const doubl
   }
   store(3 * CALIBRATION_BINS, loss);
   store(3 * CALIBRATION_BINS + 1, squared_error);
+}
+
+// As `calibrate`, for the bins that end at each segment's `edges`: writes `BinSums`, field by field.
+extern "C" __global__ void sum_bins(Batch batch, const u32* firsts, const double* weights,
+                                    u32 logits, const Point* edges, u32 bins, double* by_tile) {
+  Tile tile(batch, firsts);
+  Part own = batch.sorted_part(tile.part);
+  u32 start = batch.start(tile.part), last = min(tile.start + TILE, own.size) - 1;
+  edges += u64(tile.part / 2) * (bins - 1);
+  auto bin_at = [&](u32 row) {
+    u32 bin = 0;
+    while (bin < bins - 1 && (edges[bin].value < 0 || edges[bin].key < own.keys[row])) bin++;
+    return bin;
+  };
+  for (u32 bin = bin_at(tile.start), final_bin = bin_at(last); bin <= final_bin; bin++) {
+    double sums[4] = {};
+    for (int item = 0; item < ITEMS && tile.row(item) <= last; item++) {
+      if (bin_at(tile.row(item)) != bin) continue;
+      double weight = weights ? weights[batch.order[start + tile.row(item)]] : 1.0;
+      sums[0] += 1, sums[1] += weight, sums[2] += weight * weight;
+      sums[3] += weight * probability_of(decode(own.keys[tile.row(item)]), logits);
+    }
+    for (int field = 0; field < 4; field++) {
+      double sum = block_sum(sums[field]);
+      if (threadIdx.x == 0) by_tile[(u64(blockIdx.x) * 4 + field) * bins + bin] = sum;
+    }
+  }
 }

@@ -33,10 +33,10 @@ class LocalExecutor:
         choice = choose_backend(
             options.backend, options.devices, work, dataset.device, threads, limit, own_device
         )
-        footprint = choice.footprint(max(dataset.score_width, 2), plan.is_ordered(options))
-        share = plan.make_plan(job, models, footprint, len(choice.devices))
+        share = plan.make_plan(job, models, choice)
         self._described = choice.describe() | {"threads": threads, "memory_limit": limit}
-        self.batch_models, rows = share.batch_models, SharedRows(options.bootstrap > 0)
+        self.batch_models = share.batch_models
+        rows = SharedRows(options.bootstrap > 0, job.workspace.memory)
         backends = (choice.create(worker, share.threads) for worker in range(share.workers))
         summarisers = (Summariser(each, options, share, rows, progress) for each in backends)
         self._evaluators = [Evaluator(job, summariser) for summariser in summarisers]

@@ -13,7 +13,7 @@ def add_range(total: Summary, segment: int, part: Summary) -> None:
     total.last[segment] = part.last[0]
     better = part.best["value"][0] > total.best["value"][segment]
     total.best[segment, better] = part.best[0, better]
-    for name in ("cutoffs", "budgets", "levels"):
+    for name in ("cutoffs", "budgets", "shares", "levels"):
         found = getattr(part, name)[0]
         getattr(total, name)[segment, exists(found)] = found[exists(found)]
     total.curves += part.curves
@@ -28,6 +28,6 @@ def add_calibration(total: Summary, part: Summary, is_first: bool) -> None:
 
 def put_segments(total: Summary, first: int, part: Summary) -> None:
     """Copy in the summary of whole consecutive segments."""
-    for name in ("sums", "ends", "best", "cutoffs", "budgets", "levels"):
+    for name in ("sums", "ends", "best", "cutoffs", "budgets", "shares", "levels"):
         getattr(total, name)[first : first + len(part.sums)] = getattr(part, name)
     total.curves += part.curves

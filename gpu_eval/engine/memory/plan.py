@@ -1,13 +1,19 @@
 """Sharing the memory limit out among workers. All sizes are bytes of host memory."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...core.contract import Footprint
+from ...core.query import Sum
 from ...errors import InputError, counted
+from ...metrics.declarations import METRICS
+from ...metrics.quantities import Quantity
+from ...metrics.questions import QUANTILE_BINS
 from ...options import Options
 from ...sizes import too_little_memory
 from ...sources.budget import RESIDENT_SHARE
 from ...sources.dataset import Dataset
+from ..backends import BackendChoice
 from ..job import LEAST_LIMIT, Job
 
 ALWAYS_ENOUGH = 128_000_000  # For a plain run of any length.
@@ -18,19 +24,65 @@ MODEL_BYTES = 4000  # What describes one model, and prints it.
 REPLICATE_BYTES = 128  # For each slice: its sums, its areas, and the copies that quantiles take.
 
 
-def needs_whole_columns(options: Options) -> bool:
-    return options.baseline is not None or options.bootstrap > 0
+class Shape(NamedTuple):
+    """What the memory depends on, of the rows."""
+
+    rows: int
+    positive_share: float
+    slices: int
+    groups: int  # 0 without any.
 
 
 def is_ordered(options: Options) -> bool:
-    return bool(options.weight) or needs_whole_columns(options)
+    resamples_or_pairs = options.bootstrap or options.baseline is not None
+    return bool(resamples_or_pairs or options.by_influence(options.with_intervals))
+
+
+def _term_count(quantities: list[Quantity]) -> int:
+    totals = {total for each in quantities if not each.at for total in METRICS[each.name].totals}
+    return len(totals) + 2 * len({each.at for each in quantities if each.at})
+
+
+def term_bytes(options: Options, shape: Shape, spilled: bool) -> float:
+    """For each score, where the backend computes: finding its terms, and holding them."""
+    own = options.by_influence(options.with_intervals)
+    paired = [each for each in options.compared if each.has_influence]
+    paired = paired if spilled else options.by_influence(paired)
+    bins = 2 * QUANTILE_BINS * bool(options.reliability and options.group)
+    held = _term_count(paired) + _term_count(options.compared_in_slices)
+    terms = _term_count(own + paired + options.compared_in_slices) + bins + held
+    if not terms:
+        return 0
+    # Any block of a spilled column may have only positives, or only groups of one row.
+    positives = 1 if spilled else shape.positive_share
+    units = min(shape.groups * shape.slices / shape.rows, 1) if shape.groups and not spilled else 1
+    sums = len(
+        {t for q in own + paired if not q.at for t in METRICS[q.name].totals if isinstance(t, Sum)}
+    )
+    finding = 32 + 170 * positives + 24 * sums * spilled
+    return finding + (64 + 80 * positives) * options.per_group + 8 * (terms + 2) * units
 
 
 def row_bytes(options: Options, positive_share: float) -> float:
     """For each row in memory: its label, weight and slice, and their arrangement."""
     strays = positive_share * max(8, 16 * (1 - positive_share))  # Indexes of rows to move.
     weights = (24 if options.by else 16) if options.weight else 0
-    return 1 + strays + weights + 30 * bool(options.by) + 32 * bool(options.bootstrap)
+    layouts = 1 + bool(options.by)
+    groups = layouts * (56 + 24 * options.per_group) * bool(options.group)
+    classes = (
+        layouts
+        * 16
+        * bool(options.by_influence(options.with_intervals) or options.compared_in_slices)
+    )
+    return (
+        1
+        + strays
+        + weights
+        + groups
+        + classes
+        + 30 * bool(options.by)
+        + 32 * bool(options.bootstrap)
+    )
 
 
 def working_bytes(options: Options, footprint: Footprint, positive_share: float) -> float:
@@ -44,6 +96,7 @@ def working_bytes(options: Options, footprint: Footprint, positive_share: float)
 def spilled_bytes(options: Options, footprint: Footprint, key_bytes: int) -> float:
     """For each row of a sorted block or a range: the worst arrangement, and copies to and fro."""
     copies = 2 * key_bytes + 24 * bool(options.weight) + 24 * bool(options.by)
+    copies += 100 * (options.baseline is not None)  # The corners of its ROC curve.
     copies *= 3 if footprint.asynchronous else 1  # Pinned ones too, in powers of two.
     return row_bytes(options, 1.0) + footprint.host_per_score + copies
 
@@ -51,8 +104,10 @@ def spilled_bytes(options: Options, footprint: Footprint, key_bytes: int) -> flo
 def result_bytes(options: Options, dataset: Dataset) -> float:
     """For each model: its rows of the result tables. Whole curves are outside the limit."""
     points = min(options.curve_points, dataset.rows) if isinstance(options.curve_points, int) else 0
-    segment = dataset.slice_bytes * (1 + len(options.at))
-    segment += 200 + 8 * len(options.metrics) + 160 * max(len(options.at), 1)
+    tests = len(options.compared_in_slices)
+    segment = dataset.slice_bytes * (1 + len(options.rules) + tests) + 150 * tests
+    segment += 200 + 8 * len(options.metrics) + 160 * max(len(options.rules), 1)
+    segment += 24 * (len(options.with_intervals) - 1)
     segments = 1 + dataset.slice_count * bool(options.by)
     copied = 2 * segments * segment  # Ranking the models copies their rows.
     return MODEL_BYTES + 60 * points + copied + 24 * options.bootstrap
@@ -69,15 +124,22 @@ class Plan:
     batch_models: int
 
 
-def make_plan(job: Job, models: int, footprint: Footprint, devices: int) -> Plan:
-    """`footprint` is that of a backend with one thread; `models` are still to be evaluated."""
-    options, dataset = job.options, job.dataset
+def make_plan(job: Job, models: int, choice: BackendChoice) -> Plan:
+    """`models` are still to be evaluated."""
+    options, dataset, devices = job.options, job.dataset, len(choice.devices)
+    shape = Shape(dataset.rows, dataset.positive_share, dataset.slice_count, dataset.group_count)
+    width, ordered = max(dataset.score_width, 2), is_ordered(options)
+    footprint = choice.footprint(width, ordered, term_bytes(options, shape, spilled=False))
     threads, limit = job.workspace.threads.size, job.workspace.memory.limit
     fixed: float = max(footprint.host_fixed * threads - START_UP_SLACK, 0)
     results = len(dataset.models) * result_bytes(options, dataset)
     fixed += max(results - START_UP_SLACK, 0)
     # What one model's summary takes while it is tabulated, whether or not its scores spill.
-    per_slice = 1000 * options.calibration + REPLICATE_BYTES * options.bootstrap
+    per_slice = (
+        1000 * options.calibration
+        + 4000 * options.reliability
+        + REPLICATE_BYTES * options.bootstrap
+    )
     summarising = 4 * result_bytes(options, dataset) + dataset.slice_count * per_slice
     large_summary = max(summarising - START_UP_SLACK, 0)
     working = (1 - RESIDENT_SHARE) * limit - fixed - large_summary
@@ -96,18 +158,19 @@ def make_plan(job: Job, models: int, footprint: Footprint, devices: int) -> Plan
         raise too_little_memory(
             limit, limit_for(min(whole, ALWAYS_ENOUGH / 2)) + LEAST_LIMIT * 2, subject, remedy
         )
-    if needs_whole_columns(options) and (whole > working or rows > footprint.most_scores):
-        subject = f"With `baseline` or `bootstrap`, whole columns of {rows:,} rows are held, which"
+    if options.bootstrap and (whole > working or rows > footprint.most_scores):
+        subject = f"With `bootstrap`, whole columns of {rows:,} rows are held, which"
         if rows > footprint.most_scores:
             raise InputError(f"{subject} is more than the {footprint.most_scores:,} that fit here.")
-        raise too_little_memory(limit, limit_for(whole), subject, " Without them, any length fits.")
+        raise too_little_memory(limit, limit_for(whole), subject, " Without it, any length fits.")
 
     most_workers = min(devices or threads, max(models, 1))
     most_workers = int(min(most_workers, 1 + (working / 2 + START_UP_SLACK) // summarising))
     if whole <= working:
         workers = int(min(most_workers, (working - shared) // max(each + dataset.opening_bytes, 1)))
     else:
-        per_row = spilled_bytes(options, footprint, dataset.score_width)
+        on_disk = choice.footprint(width, ordered, term_bytes(options, shape, spilled=True))
+        per_row = spilled_bytes(options, on_disk, dataset.score_width)
         # Each block also keeps where its slices start.
         blocks = min(MOST_BLOCKS, max(START_UP_SLACK // (16 * dataset.slice_count), 1))
         least = max(rows / blocks, LEAST_CAPACITY) * per_row

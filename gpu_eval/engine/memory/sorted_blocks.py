@@ -16,6 +16,7 @@ class SortedBlock:
     """Keys sorted part by part, as a backend returns them, with their weights if any."""
 
     file: ScratchFile
+    start: int  # Its first row in the column.
     keys_at: int
     weights_at: int | None
     offsets: Array  # Of the parts.
@@ -23,10 +24,12 @@ class SortedBlock:
     spacing: int
 
     @classmethod
-    def write(cls, file: ScratchFile, found: Summary, rows: Rows, spacing: int) -> "SortedBlock":
+    def write(
+        cls, file: ScratchFile, start: int, found: Summary, rows: Rows, spacing: int
+    ) -> "SortedBlock":
         keys, weights = found.sorted_keys, found.sorted_weights
         keys_at, weights_at = file.write(keys), None if weights is None else file.write(weights)
-        return cls(file, keys_at, weights_at, rows.offsets, keys[::spacing].copy(), spacing)
+        return cls(file, start, keys_at, weights_at, rows.offsets, keys[::spacing].copy(), spacing)
 
     def span(self, first: int, last: int) -> "Span":
         """The parts from `first` up to `last`."""

@@ -2,39 +2,63 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array, on_host
-from ...core.contract import Backend, HostScores
+from ...core.contract import Backend, HostScores, Scores
 from ...core.keys import codec_for
-from ...core.query import Query, Window
+from ...core.query import Query, Sum, Window
 from ...core.rows import Rows
 from ...core.summary import Summary
+from ...sources.budget import MemoryBudget, RowValues
 from ...sources.chunks import CHUNK_ROWS
-from ...sources.columns import MissingScores, ScoreBatch
+from ...sources.columns import MissingScores
 from ...sources.scratch import ScratchFile
+from ...sources.truth import Truth
+from .derivatives import Derivatives
 from .merging import add_calibration, add_range, put_segments
 from .sorted_blocks import SortedBlock, Span
+from .stored_curves import StoredCurve
 
 MOST_SAMPLES = 1 << 21
 RANGE_FILL = 0.7  # Of the capacity: samples only estimate a range's size.
 
 
-@dataclass
-class Spill:
-    """The summarising of one column through scratch files."""
+class Room(NamedTuple):
+    """What a worker has for spilling."""
 
     backend: Backend
-    batch: ScoreBatch  # Of one column.
-    query: Query
-    sliced: bool
     capacity: int  # Rows that may be in memory at once.
+    memory: MemoryBudget
     scratch: str | None
     check_stop: Callable[[], None]
 
+
+@dataclass
+class Spill:
+    """The summarising of one column through scratch files.
+
+    What `Query.keep_sorted` needs is left in `stored_scores` and `derivatives`.
+    """
+
+    room: Room
+    _truth: Truth
+    scores: Scores  # Of one model.
+    query: Query
+    sliced: bool
+    curve: StoredCurve | None = None  # To be filled with the column's ROC curve.
+
     def __post_init__(self) -> None:
-        self._truth, self._codec = self.batch.columns[0].truth, codec_for(self.batch.dtype)
+        self._codec, self.capacity = codec_for(self.scores.dtype), self.room.capacity
+        rows, memory, sums = len(self._truth), self.room.memory, self.query.term_sums
+        is_kept = self.query.keep_sorted
+        self.stored_scores = RowValues(memory, rows, self._codec.stored) if is_kept else None
+        self._derivatives = Derivatives(sums, rows, memory) if sums else None
+        self.derivatives: dict[Sum, RowValues] = {}
+        if self.query.baseline:
+            self.curve = StoredCurve(self.room.scratch)
         self._segments = self._truth.slice_count if self.sliced else 1
         self._total = Summary.blank(self._segments, self.query)
         self._buffer = np.empty(self.capacity, self._codec.key)
@@ -55,12 +79,16 @@ class Spill:
             first = max(last, first + 1)
         if self._total.curves:
             self._total.curves = [np.concatenate(self._total.curves)]
+        if self._derivatives:
+            self.derivatives = self._derivatives.by_row(blocks)
+        if self.curve and (baseline := self.query.baseline):
+            self._total.dominance = self.curve.dominance(baseline.rises, baseline.negatives)
         return self._total
 
     def _stretches(self) -> Iterator[tuple[int, Array]]:
         """The scores, `capacity` at a time, in one reused buffer."""
         buffer, start, filled = self._buffer.view(self._codec.stored)[: self.capacity], 0, 0
-        for _, _, values in (chunk for piece in self.batch.pieces() for chunk in piece()):
+        for _, _, values in (chunk for piece in self.scores.pieces() for chunk in piece()):
             while len(values):
                 size = min(len(values), self.capacity - filled)
                 buffer[filled : filled + size] = on_host(values[:size])
@@ -72,19 +100,24 @@ class Spill:
             yield start, buffer[:filled]
 
     def _sorted_blocks(self) -> Iterator[SortedBlock]:
-        file = ScratchFile(self.scratch)
+        file = ScratchFile(self.room.scratch)
         query = Query(
             calibration=self.query.calibration, logits=self.query.logits, sorted_rows=True
         )
+        query = replace(query, keep_order=bool(self._derivatives))
         for start, scores in self._stretches():
+            if self.stored_scores:
+                self.stored_scores.write(start, scores)
             positive, weights, slices = self._truth.block(start, start + scores.size, self.sliced)
             rows = Rows(positive, weights, slices, self._segments)
-            found = self.backend.start(rows, HostScores([scores], self.batch.dtype), query)()
+            found = self.room.backend.start(rows, HostScores([scores], self.scores.dtype), query)()
             if found.holds_nan(self._codec).any():
                 raise MissingScores
             if query.calibration:
                 add_calibration(self._total, found, is_first=not start)
-            yield SortedBlock.write(file, found, rows, self._spacing)
+            if self._derivatives:
+                self._derivatives.add_block(start, found)
+            yield SortedBlock.write(file, start, found, rows, self._spacing)
             del rows, found, positive, weights, slices
 
     def _load(self, spans: Sequence[Span]) -> tuple[Array, Array | None]:
@@ -99,20 +132,27 @@ class Spill:
         return keys, weights
 
     def _sweep(self, keys: Array, rows: Rows, window: Window | None) -> Summary:
-        self.check_stop()
+        self.room.check_stop()
         # An unsigned score's key is its complement, so the backend arrives at these very keys.
         scores = HostScores([np.invert(keys, out=keys)], keys.dtype.name)
-        query = replace(self.query, calibration=False, window=window)
-        return self.backend.start(rows, scores, query)()
+        query = replace(self.query, calibration=False, baseline=None, window=window)
+        query = replace(query, sorted_rows=bool(self.curve), keep_order=bool(self._derivatives))
+        found = self.room.backend.start(rows, scores, query)()
+        if self.curve:
+            self.curve.add(found, rows)
+        return found
 
     def _sweep_whole(self, blocks: list[SortedBlock], first: int, last: int) -> Summary:
         """Segments that fit in memory together."""
         bounds = [block.offsets[2 * first : 2 * last + 1] for block in blocks]
-        keys, weights = self._load([block.span(2 * first, 2 * last) for block in blocks])
+        keys, weights = self._load(spans := [block.span(2 * first, 2 * last) for block in blocks])
         numbers = np.arange(2 * (last - first), dtype=np.int32)
         parts = np.concatenate([np.repeat(numbers, np.diff(b)) for b in bounds])
-        rows = Rows(parts % 2 == 0, weights, parts // 2 if self.sliced else None, last - first)
-        return self._sweep(keys, rows, None)
+        rows = Rows(parts % 2 == 0, weights, parts // 2, last - first)
+        found = self._sweep(keys, rows, None)
+        if self._derivatives:
+            self._derivatives.add_segments(spans, rows, found)
+        return found
 
     def _sweep_in_ranges(self, blocks: list[SortedBlock], segment: int) -> None:
         totals = self._truth.slice_totals[segment] if self.sliced else self._truth.totals
@@ -128,7 +168,10 @@ class Spill:
                 keys = np.full(len(rows), key, self._codec.key)
             above = self._total.last[segment]
             window = Window((above["tp"], above["fp"]), (totals[0], totals[1]))
-            add_range(self._total, segment, self._sweep(keys, rows, window))
+            add_range(self._total, segment, found := self._sweep(keys, rows, window))
+            if self._derivatives:
+                self._derivatives.add_range(segment, key, spans, rows, found)
+            del found
 
     def _ranges(self, blocks: list[SortedBlock], segment: int) -> Iterator[tuple[int, list[Span]]]:
         """Each range's last key and its spans, positives first. Only a tie exceeds the capacity."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...metrics.declarations import METRICS
+from ...metrics.quantities import Quantity
 from ...results.result import Result
 from ...text import printable
 from ..hints import prevalence, shown_metrics
@@ -43,8 +43,10 @@ def payload(result: Result) -> dict[str, Any]:
     return _strict(
         {
             "metrics": metrics,
-            "titles": {name: METRICS[name].title for name in metrics},
-            "lowerIsBetter": [name for name in metrics if METRICS[name].lower_is_better],
+            "titles": {name: Quantity.parse(name).title for name in metrics},
+            "lowerIsBetter": [
+                name for name in metrics if Quantity.parse(name).declared.lower_is_better
+            ],
             "confidence": options["confidence"],
             "weighted": bool(options["weight"]),
             "logits": options["logits"],

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ...arrow import floats, from_numpy, rows_of, to_numpy
 from ...core.arrays import Array
-from ...metrics.declarations import goodness
+from ...metrics.quantities import goodness
 from ...results.result import Result
 from ...text import printable, slice_label
 

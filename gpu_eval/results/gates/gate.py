@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from ...errors import InputError, counted, listing, quoted, suggestion
-from ...metrics.declarations import METRICS
-from ...options import Options
+from ...metrics.quantities import Quantity
+from ...options import Asked, Options
 from ...text import number, printable
 from ..measures import differences
 from ..preview import aligned
@@ -96,14 +96,21 @@ class Gate:
         return [wanted for wanted in self.requirements if wanted.relative]
 
     def extend(self, options: Options) -> Options:
-        """For a run that has not begun: add the metrics and rules needed, and refuse the rest."""
-        carried = options.thresholds_from is not None  # Its rules are not known yet.
-        known = [replace(wanted, at=None) if carried else wanted for wanted in self.requirements]
-        metrics = [wanted.column for wanted in known if wanted.column in METRICS]
-        options = options.asking_also(metrics, [wanted.at for wanted in known if wanted.at])
-        ranking = {"baseline": options.baseline, "rank_by": options.rank_by}
-        for wanted in known:
-            require_options(wanted, options.affecting_numbers() | ranking)
+        """For a run that has not begun: add what its requirements need, and refuse the rest."""
+        # A count at a rule needs only the rule, which any rate there brings along.
+        needed = [
+            w.quantity or (Quantity("recall", w.at) if w.at else None) for w in self.requirements
+        ]
+        intervals = [w.quantity for w in self.requirements if w.quantity and w.is_on_an_interval]
+        tests = [(w.compared, w.support is not None) for w in self.requirements if w.compared]
+        asked = Asked(
+            intervals=tuple(intervals),
+            tests=tuple(quantity for quantity, is_sliced in tests if not is_sliced),
+            slice_tests=tuple(q for q, is_sliced in tests if is_sliced and q.has_influence),
+        )
+        options = options.asking_also(filter(None, needed), asked)
+        for wanted in self.requirements:
+            require_options(wanted, options.described(), options.thresholds_from is not None)
         return options
 
     def refuse_other_quantities(self, options: Mapping[str, Any], earlier: Result) -> None:
@@ -162,7 +169,7 @@ class Gate:
         scope, values = wanted.model or self.model, values_of(wanted, result)
         previous = {}
         if wanted.relative and earlier:
-            any_size = replace(wanted, slice_rows=wanted.slice_rows and 0)
+            any_size = replace(wanted, support=wanted.support and {})
             previous = values_of(any_size, earlier)
         errors, models = result.manifest["failures"], _models(scope, result)
         if not models:
@@ -205,7 +212,7 @@ def _worst(
         row = {"slice": label, "value": shown, "bound": bound, "passed": passed, "notes": note}
         checks.append((passed, margin, row))
     worst: dict[str, Any] = min(checks, key=lambda check: check[:2])[2]
-    if wanted.slice_rows is not None:
+    if wanted.support is not None:
         share = f"{sum(check[0] for check in checks):,} of {counted(len(checks), 'slice')} passed"
         worst["notes"] = "; ".join(filter(None, (share, worst["notes"])))
     return worst

@@ -1,21 +1,23 @@
-"""The language of gates: QUANTITY OPERATOR BOUND [on slices [>= ROWS]] [for MODEL]."""
+"""The language of gates: QUANTITY OPERATOR BOUND [on slices [SUPPORT]] [for MODEL]."""
 
 import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...core.query import Sum
-from ...core.summary import Calibration
 from ...errors import InputError, quoted, suggestion
-from ...metrics.declarations import METRICS, default_metrics, metrics_needing
-from ...metrics.schema import COUNTS, DIFFERENCES, RATES, interval_columns
-from ...rules import Rule, parse_number, parse_rule
+from ...metrics.declarations import METRICS, calibration_metrics, default_metrics, metrics_needing
+from ...metrics.quantities import ALIASES, Quantity
+from ...metrics.rates import RATES
+from ...metrics.schema import COUNTS, DIFFERENCES, ENDINGS, interval_columns
+from ...rules import Rule, parse_rule, parse_share
 
 MAX_LENGTH = 1000
 POINT_COLUMNS = (*RATES, *COUNTS, "threshold")
+SIZES = ("rows", "positives", "negatives", "groups", "groups_used")
 OPERATORS: dict[str, Callable[[float, float], bool]] = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -26,10 +28,21 @@ _EXAMPLES = (
     "Write it like 'roc_auc>=0.9', 'recall@fpr<=0.01 >= 0.6 for best', "
     "'roc_auc.difference_low>=-0.002', 'roc_auc>=0.8 on slices>=1000' or 'roc_auc>=previous-0.01'."
 )
-_SLICES = re.compile(r" on slices(?: ?>= ?(?P<rows>[0-9]{1,18}))?$")
+_SUPPORT = re.compile(rf"({'|'.join(SIZES)})? ?>= ?([0-9]{{1,18}})")
+_SLICES = re.compile(
+    rf" on slices(?P<support>(?: with)? ?{_SUPPORT.pattern}(?: and {_SUPPORT.pattern})*)?$"
+)
 _COMPARISON = re.compile(
     r"(?P<quantity>.*[^<>= ]) ?(?P<operator>>=|<=|>|<) ?(?P<previous>previous)? ?(?P<bound>[^<>=]*)"
 )
+
+
+class _Subject(NamedTuple):
+    """What stands left of a requirement's operator."""
+
+    column: str
+    at: Rule | None = None
+    compared: Quantity | None = None
 
 
 @dataclass(frozen=True)
@@ -39,11 +52,11 @@ class Requirement:
     text: str
     column: str
     at: Rule | None  # For a column of the operating points.
-    compared: str | None  # The metric, for a column of the comparisons.
+    compared: Quantity | None  # For a column of the comparisons.
     operator: str
     bound: float  # Added to the earlier result's value, if `relative`.
     relative: bool
-    slice_rows: int | None  # The least size of the slices that it applies to.
+    support: dict[str, int] | None  # If it is on slices: the least rows, positives... they need.
     model: str | None
 
     @classmethod
@@ -58,8 +71,7 @@ class Requirement:
         if not match or bound is None:
             raise InputError(f"Cannot read the requirement {quoted(text)}. {_EXAMPLES}")
         column, at, compared = _quantity(match["quantity"], text)
-        if compared and slices:
-            raise InputError(f"In {quoted(text)}: models are not compared within slices.")
+        sizes = _SUPPORT.findall(slices["support"] or "") if slices else []
         return cls(
             text=text,
             column=column,
@@ -68,13 +80,27 @@ class Requirement:
             operator=match["operator"],
             bound=bound,
             relative=bool(match["previous"]),
-            slice_rows=int(slices["rows"] or 0) if slices else None,
+            support={name or "rows": int(least) for name, least in sizes} if slices else None,
             model=model.strip() or None,
         )
 
+    @property
+    def quantity(self) -> Quantity | None:
+        """The metric or rate that it speaks of, or of whose interval or difference. Not a count."""
+        name = _without_ending(self.column)[0]
+        return self.compared or (Quantity(name, self.at) if name in (*METRICS, *RATES) else None)
+
+    @property
+    def is_on_an_interval(self) -> bool:
+        return not self.compared and self.column.endswith(ENDINGS)
+
+    @property
+    def rule(self) -> Rule | None:
+        return self.compared.at if self.compared else self.at
+
     def options_that_define(self) -> list[str]:
         """With another value of any of these, the quantity is another quantity."""
-        rule, metric = self.at and self.at.kind, self.compared or self.column
+        rule, metric = self.rule and self.rule.kind, self.quantity and self.quantity.name
         applies = {
             "max_fpr": metric in metrics_needing(Sum.PARTIAL_AREA),
             "beta": metric == "f_beta" or rule == "max_f_beta",
@@ -86,8 +112,9 @@ class Requirement:
         """With another value of any of these, comparing the quantity may or may not be meant."""
         applies = {
             **dict.fromkeys(("label", "positive", "scores", "weight", "where"), True),
-            "thresholds_from": bool(self.at),
-            "logits": (self.compared or self.column) in metrics_needing(Calibration),
+            "thresholds_from": bool(self.rule),
+            "logits": bool(self.quantity and self.quantity.name in calibration_metrics()),
+            "group": bool(self.is_on_an_interval or self.compared or "group" in self.column),
             "confidence": self.column.endswith(("_low", "_high")),
             "baseline": bool(self.compared),
         }
@@ -97,25 +124,39 @@ class Requirement:
 def _bound(text: str, is_relative: bool) -> float | None:
     if is_relative and not text.startswith(("+", "-")):  # After `previous`: an offset, or nothing.
         return None if text else 0
-    return parse_number(text.replace(" ", ""))
+    return parse_share(text.replace(" ", ""))
 
 
-def _quantity(quantity: str, text: str) -> tuple[str, Rule | None, str | None]:
-    name, at, rule = (part.strip() for part in quantity.partition("@"))
-    metric, _, column = name.rpartition(".")
-    model_columns = (*METRICS, *interval_columns(), "rows", "positives", "negatives")
-    if at and name in POINT_COLUMNS:
-        return name, parse_rule(rule), None
-    if not at and name in model_columns:
-        return name, None, None
-    if not at and column in DIFFERENCES and metric in ("", *METRICS):
-        return column, None, metric or "roc_auc"
-    if name in POINT_COLUMNS:
-        raise InputError(f"In {quoted(text)}: say where, as in {name}@0.5 or {name}@max_f1.")
+def _without_ending(column: str) -> tuple[str, str]:
+    ending = next((ending for ending in ENDINGS if column.endswith(ending)), "")
+    name = column.removesuffix(ending)
+    return ALIASES.get(name, name), ending
+
+
+def _quantity(quantity: str, text: str) -> _Subject:
+    """A difference of rates is written rate.column@rule, or rate@rule.column."""
+    left, at, rule = (part.strip() for part in quantity.partition("@"))
+    if at and rule.rpartition(".")[2] in DIFFERENCES:
+        rule, _, column = rule.rpartition(".")
+        left = f"{left}.{column}"
+    where, (name, ending) = parse_rule(rule) if at else None, _without_ending(left)
+    metric, _, column = left.rpartition(".")
+    metric = ALIASES.get(metric, metric) or "roc_auc"
+    if column in DIFFERENCES and metric in (RATES if at else METRICS):
+        return _Subject(column, compared=Quantity(metric, where))
+    if name in (RATES if at else METRICS):
+        if ending and not Quantity(name, where).has_influence:
+            raise InputError(f"In {quoted(text)}: {name} has no interval.")
+        return _Subject(name + ending, where)
+    if left in (POINT_COLUMNS if at else SIZES):
+        return _Subject(left, where)
+    if name in POINT_COLUMNS or metric in RATES:
+        raise InputError(f"In {quoted(text)}: say where, as in {left}@0.5 or {left}@max_f1.")
     differences = [f"{metric}.{column}" for metric in default_metrics() for column in DIFFERENCES]
-    known = POINT_COLUMNS if at else (*model_columns, *differences)
-    advice = suggestion(name, known)
-    raise InputError(f"In {quoted(text)}: {quoted(name)} is unknown here. {advice}")
+    known = POINT_COLUMNS if at else (*METRICS, *SIZES, *differences)
+    intervals = [c for each in (RATES if at else default_metrics()) for c in interval_columns(each)]
+    advice = suggestion(left, [*known, *intervals])
+    raise InputError(f"In {quoted(text)}: {quoted(left)} is unknown here. {advice}")
 
 
 def read_gate_file(path: Path) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """The one place that decides which files make a table."""
 
+import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, counted
@@ -67,7 +69,7 @@ class Finder:
         name = str(roots[0]) + (f" (and {len(roots) - 1:,} more)" if len(roots) > 1 else "")
         # pyarrow, DuckDB and Spark sort paths by their letters: 1, 10, 2.
         paths = ([file.path for file in found] for found in by_root)
-        disputed = _below_common_folder(files) if any(p != sorted(p) for p in paths) else []
+        disputed = below_common_folder(files) if any(p != sorted(p) for p in paths) else []
         return Source(name, [*map(File, files)], roots=roots, disputed_order=disputed)
 
     def is_data(self, entry: Entry) -> bool:
@@ -185,7 +187,11 @@ def _passes_a_link(entry: Entry) -> bool:
     return location.real_name != str(location.absolute)
 
 
-def _below_common_folder(files: Sequence[Location]) -> list[str]:
-    parts = [file.path.split("/") for file in files]
-    shared = next(at for at, names in enumerate(zip(*parts, strict=False)) if len(set(names)) > 1)
+def below_common_folder(files: Sequence[Location]) -> list[str]:
+    """Each file's path below the deepest folder that holds them all."""
+    parts = [
+        (str(f) if f.store else Path(os.path.abspath(f.path)).as_posix()).split("/") for f in files
+    ]
+    levels = enumerate(zip(*parts, strict=False))
+    shared = next((at for at, names in levels if len(set(names)) > 1), len(parts[0]) - 1)
     return ["/".join(path[shared:]) for path in parts]

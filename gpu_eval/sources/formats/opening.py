@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from ...arrow import texts
 from ...errors import InputError, listing, quoted
 from ...names import lookup
 from ..files.file import Contents, File
-from ..files.finding import TEXT_SUFFIX, Source
+from ..files.finding import TEXT_SUFFIX, Source, below_common_folder
 from ..filters.parsing import Filter
 from ..filters.partitions import hive_constants, may_match_partition
-from ..table import Column, Shard, Table
+from ..table import FILE_COLUMN, Column, Shard, Table
 from ..workspace import Workspace
 from .in_memory import shard_in_memory
 from .parquet import ParquetShard
@@ -29,7 +30,7 @@ class Needs:
     """What a run wants of a table, as far as that bears on opening it."""
 
     where: Filter | None = None
-    keys: Collection[str] = ()  # Columns whose values tell rows apart: ids, slices, model names.
+    keys: Collection[str] = ()  # Columns whose values tell rows apart: ids, slices, groups, models.
     text_keys: Collection[str] = ()  # Those of them that will be matched with text.
 
 
@@ -57,11 +58,15 @@ def _open_files(files: Sequence[File], workspace: Workspace, needs: Needs) -> li
         if shard.columns == last_columns:  # One copy serves thousands of files.
             shard.columns = last_columns
         last_columns = shard.columns
+        if file in paths and not lookup(FILE_COLUMN, [*shard.columns, *constants]):
+            constants = constants | {FILE_COLUMN: texts([paths[file]])[0]}
         shard.constants = {key: v for key, v in constants.items() if key not in shard.columns}
         shard.all_constants = all_constants
         return shard
 
-    all_constants = hive_constants(files)
+    all_constants, paths = hive_constants(files), {}
+    if FILE_COLUMN in needs.keys:
+        paths = dict(zip(files, below_common_folder([f.location for f in files]), strict=True))
     partitions, where = list(zip(files, all_constants, strict=True)), needs.where
     wanted = [
         (file, constants)

@@ -19,6 +19,7 @@ from .. import doubts
 from ..columns import ScoreColumn
 from ..dataset import Dataset, Model, RunInput
 from ..formats.record_batches import BatchShard
+from ..grouping import read_groups
 from ..ids.alignment import first_of_each, id_types, note_on_duplicates
 from ..ids.index import IdIndex
 from ..labels import read_labels, read_weights
@@ -47,6 +48,7 @@ def open_long(given: RunInput) -> Dataset:
     del is_positive
     if roles.weight:
         read_weights(table, roles.weight, workspace)
+    groups = read_groups(table, roles.group, workspace).distinct if roles.group else 0
     needed = list(dict.fromkeys([*roles.names, *scores]))
     workspace.warnings.extend(doubts.about_the_scores(table, scores, roles, classes, options))
     workspace.warnings.extend(doubts.about_pandas_indexes(table.pandas_indexes(needed)))
@@ -87,6 +89,7 @@ def open_long(given: RunInput) -> Dataset:
         positive_share=positive_share,
         slice_count=1 if slices is None else len(slices),
         slice_bytes=0 if slices is None else slices.nbytes / len(slices),
+        group_count=min(groups, rows),
         shares_truth=False,
         opening_bytes=held,
     )

@@ -10,6 +10,7 @@ from ..files.finding import Finder
 from ..filters.parsing import Filter
 from ..filters.partitions import may_match_partition
 from ..formats.opening import Needs, open_table
+from ..group_hints import hints_at_groups
 from ..roles import Roles
 from ..workspace import Workspace
 from .wide import open_wide
@@ -24,11 +25,13 @@ def open_dataset(data: Any, options: Options, workspace: Workspace) -> Dataset:
 
     finder = Finder(workspace, standing)
     source = finder.source(data)
-    needs = Needs(where, keys=[*options.id, *options.by, *filter(None, [options.model_column])])
+    keys = [*options.id, *options.by, *options.group, *filter(None, [options.model_column])]
+    needs = Needs(where, keys)
     table = open_table(source, workspace, needs)
     roles = Roles.find(table, options)  # A misspelt name is worth telling before any rows are read.
     workspace.warnings.extend(doubts.about_the_label(table, roles, options))
     table = apply_filter(table, where, workspace)
+    workspace.notices.extend(hints_at_groups(table, roles))
     given = RunInput(source, table, roles, options, needs, workspace)
     if options.model_column:
         from .long import open_long

@@ -1,0 +1,50 @@
+"""The ROC-AUC within each group."""
+
+import numpy as np
+
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.rows import Rows
+
+from .sorted_batch import SortedBatch, bisect
+from .stretches import indexes_between
+
+
+def group_aucs(batch: SortedBatch, rows: Rows) -> Array:
+    """As `Sorted.group_aucs`."""
+    assert batch.order is not None and rows.arranged_groups is not None
+    by_group, order = rows.by_group, batch.order.reshape(-1, len(rows))
+    # Sorted again by group alone, each group's positives and then its negatives stay in order.
+    words = rows.arranged_groups.take(order) << 32 | np.arange(len(rows))
+    words.sort(axis=1)
+    model_starts = np.arange(0, words.size, len(rows))[:, None]
+    sources = np.add(words & 0xFFFFFFFF, model_starts, out=words).ravel()
+    keys, sizes = batch.keys.take(sources), np.diff(by_group.offsets)
+
+    used = np.flatnonzero((sizes[::2] > 0) & (sizes[1::2] > 0))
+    misordered = np.zeros((len(order), by_group.slice_count))
+    if not used.size:
+        return rows.group_aucs(misordered)
+    starts, middles = by_group.offsets[2 * used], by_group.offsets[2 * used + 1]
+    positives = indexes_between(starts, middles) + model_starts
+    first = np.repeat(middles, middles - starts) + model_starts  # Of each one's negatives.
+    negatives = np.repeat(sizes[2 * used + 1], middles - starts)
+    found = [bisect(keys, first, negatives, keys.take(positives), tied) for tied in (False, True)]
+    if by_group.weights is None:
+        pairs = found[0] + found[1] - 2 * first
+    else:
+        weights = rows.arranged(by_group.weights).take(batch.order.take(sources))
+        running = _running_shares(
+            weights, (by_group.offsets[:-1][sizes > 0] + model_starts).ravel()
+        )
+        shares = (np.where(at > first, running[at - 1] + 1 - running[first - 1], 0) for at in found)
+        pairs = sum(shares) * weights.take(positives)
+    firsts = (middles - starts).cumsum() - (middles - starts)
+    misordered[:, used] = np.add.reduceat(pairs, firsts, axis=1)
+    return rows.group_aucs(misordered)
+
+
+def _running_shares(weights: Array, starts: Array) -> Array:
+    """Each stretch's weights add up to 1. Taking that off at its start keeps the sum small."""
+    steps = weights.copy()
+    steps[starts] -= 1
+    return steps.cumsum()

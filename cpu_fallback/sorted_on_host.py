@@ -1,0 +1,114 @@
+"""A sorted batch that can be asked more: above all, for the terms of its totals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.keys import KeyCodec
+from gpu_eval.core.query import Query, Sum
+from gpu_eval.core.rows import Rows
+from gpu_eval.core.summary import BinSums
+from gpu_eval.core.terms import Band, ClassWeight, RowSum, TermQuery, Terms
+from gpu_eval.core.threads import blocks
+
+from .calibration import bin_sums, row_values
+from .gaps import Gaps
+from .group_aucs import group_aucs
+from .sorted_batch import SortedBatch
+from .stretches import indexes_between
+from .toolkit import Toolkit
+
+
+@dataclass(frozen=True)
+class SortedOnHost:
+    """The NumPy backend's `Sorted`."""
+
+    batch: SortedBatch
+    rows: Rows
+    codec: KeyCodec
+    query: Query
+    tools: Toolkit
+
+    def bin_sums(self, edges: Array) -> BinSums:
+        return bin_sums(self.batch, self.rows, self.codec, self.query.logits, edges)
+
+    def group_aucs(self) -> Array:
+        return group_aucs(self.batch, self.rows)
+
+    def terms(self, query: TermQuery) -> Terms:
+        terms = Terms({}, {})
+        if sums := [total for total in query.totals if isinstance(total, Sum)]:
+            self._add_sums(sums, terms)
+        if row_sums := [total for total in query.totals if isinstance(total, RowSum)]:
+            keys = self._unsorted(self.batch.keys)
+            terms.columns.update((total, self._row_sum(total, keys)) for total in row_sums)
+        for total in query.totals:
+            if isinstance(total, ClassWeight):
+                terms.columns[total] = self.rows.class_terms[total.value, None]
+            elif isinstance(total, Band):
+                assert query.bands is not None
+                terms.columns[total] = self._band(total.side, query.bands[:, total.number])
+        return terms
+
+    @property
+    def _models(self) -> int:
+        return self.batch.keys.size // len(self.rows)
+
+    def _unsorted(self, values: Array) -> Array:
+        """From a value for each sorted key to (models, arranged rows)."""
+        assert self.batch.order is not None
+        order, values = (each.reshape(self._models, -1) for each in (self.batch.order, values))
+        unsorted = np.empty_like(values)
+
+        def place(task: tuple[int, slice]) -> None:
+            unsorted[task[0]][order[task]] = values[task]
+
+        parts = blocks(len(self.rows), 1 << 20)
+        self.tools.threads.map(place, [(m, part) for m in range(self._models) for part in parts])
+        return unsorted
+
+    def _by_unit(self, derivatives: Array) -> Array:
+        """The terms, from each arranged row's derivative. Overwrites those."""
+        if (weights := self.rows.arranged_weights) is not None:
+            derivatives *= weights
+        if (groups := self.rows.arranged_groups) is None:
+            return derivatives
+        return np.stack([np.bincount(groups, of_model) for of_model in derivatives])
+
+    def _add_sums(self, sums: list[Sum], terms: Terms) -> None:
+        gaps = Gaps(self.batch)
+        of_rows = self._unsorted(gaps.of_sorted_rows())
+        for which in sums:
+            derivatives, terms.earlier[which] = gaps.derivatives(which, self.query.max_fpr)
+            terms.columns[which] = self._by_unit(derivatives.take(of_rows))
+
+    def _row_sum(self, which: RowSum, keys: Array) -> Array:
+        values, sizes = np.empty(keys.shape), np.diff(self.rows.offsets)
+        negative = np.repeat(np.arange(sizes.size) % 2 == 1, sizes)
+        with np.errstate(all="ignore"):  # Infinite scores are no probabilities.
+            for block in blocks(len(self.rows), max((1 << 15) // len(keys), 64)):
+                scores = self.codec.decode(keys[:, block]).astype(np.float64, copy=False)
+                values[:, block] = row_values(which, scores, negative[block], self.query.logits)
+            return self._by_unit(values)
+
+    def _band(self, side: int, limits: Array) -> Array:
+        """Its rows are one stretch of each segment, so the others cost nothing."""
+        batch, rows, units = self.batch, self.rows, int(self.rows.unit_offsets[-1])
+        assert batch.order is not None
+        first, last = np.repeat(limits.astype(batch.keys.dtype), rows.slice_count, axis=0).T[
+            ..., None
+        ]
+        starts = np.where(
+            first > 0, batch.through(side, first - 1), batch.span(side, batch.column)[0]
+        )
+        stops = np.maximum(batch.through(side, last), starts)
+        inside = indexes_between(starts.ravel(), stops.ravel())
+        places = batch.order.take(inside)
+        weights = None if rows.arranged_weights is None else rows.arranged_weights.take(places)
+        if rows.arranged_groups is not None:
+            places = rows.arranged_groups.take(places)
+        if self._models > 1:
+            places += inside // len(rows) * units
+        terms = np.bincount(places, weights, self._models * units)
+        return terms.reshape(self._models, units).astype(np.float64, copy=False)

@@ -1,0 +1,48 @@
+"""The derivatives of the sweep's sums by one row's weight, tie group by tie group.
+
+The names are those of `formulas.py`. `gpu_eval/cuda/kernels/slopes.cuh` is the counterpart.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .formulas import NUDGE, Number, growth, share_inside
+from .query import Sum
+
+
+class Slopes(NamedTuple):
+    """How a tie group's part of a sum changes with the weight of a row that is tied with it, or
+    that has a higher score. A row with a lower score changes nothing."""
+
+    tied_positive: Number
+    tied_negative: Number
+    higher_positive: Number
+    higher_negative: Number
+
+
+def slopes(which: Sum, counts: tuple[Number, ...], fp_limit: Number) -> Slopes:
+    """`fp_limit` is held still: `Sum.PARTIAL_HEIGHT` is the partial area's derivative by that."""
+    tp0, fp0, tp, fp = counts
+    a, b, flagged = tp - tp0, fp - fp0, tp + fp
+    if which == Sum.MISORDERED:
+        return Slopes(fp0 + fp, a, 0, 2 * a)
+    if which == Sum.PRECISION:
+        gain, loss = a / flagged * (fp / flagged), -a / flagged * (tp / flagged)
+        return Slopes(tp / flagged + gain, loss, gain, loss)
+    if which == Sum.PARTIAL_AREA:
+        inside = share_inside(fp0, fp, fp_limit)
+        width = np.maximum(fp_limit - fp, 0) + b * inside * inside / 2
+        return Slopes(width, -a * inside * inside / 2, 0, -a * inside)
+    # Precision along the line is (tp0 + a s) / (above + size s). Its derivatives are integrals of
+    # 1, s and s squared over that denominator squared, here scaled to have no units.
+    size, above = a + b + NUDGE, tp0 + fp0 + NUDGE
+    log, own, other = np.log1p(growth(*counts)), a / size, b / size
+    linear, square = log - size / flagged, 1 - 2 * above / size * log + above / flagged
+    precision = own + (tp0 * other - fp0 * own) / size * log
+    return Slopes(
+        precision + own * (fp0 / size * linear + other * square),
+        -own * (tp0 / size * linear + own * square),
+        a / flagged * (fp0 / above) + own * other * linear,
+        -a / flagged * (tp0 / above) - own * own * linear,
+    )

@@ -1,0 +1,88 @@
+"""Influence: how much each row moves a reported number. Every interval and test is made of it.
+
+A metric is a function of a few *totals*, such as a `Sum` or the positives' weight. A row's *term*
+of a total is its weight times the total's derivative by that weight. By the chain rule, the row's
+influence on the metric is a blend of its terms, and the metric's variance is the sum of the squared
+influences of the *units*: the rows, or with groups, each group's rows added up.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from .arrays import Array
+from .query import Sum
+
+# The sums of the sweep that have terms.
+SMOOTH_SUMS = (Sum.MISORDERED, Sum.PRECISION, Sum.PR_AREA, Sum.PARTIAL_AREA)
+
+
+class ClassWeight(Enum):
+    """The weight of one class. The value is its side."""
+
+    POSITIVES = 0
+    NEGATIVES = 1
+
+
+class RowSum(Enum):
+    """A weighted sum over the rows, of their scores taken as probabilities."""
+
+    LOG_LOSS = 0
+    SQUARED_ERROR = 1
+    PREDICTED = 2
+
+
+class GroupSum(Enum):
+    """A sum over the groups that have both classes."""
+
+    WEIGHTED_AUC = auto()
+    WEIGHT = auto()
+    AUC = auto()
+    COUNT = auto()
+
+
+class Band(NamedTuple):
+    """The weight of one class within a range of keys, such as those that a threshold flags."""
+
+    side: int  # 0 for the positives, 1 for the negatives.
+    number: int  # Which of `TermQuery.bands`.
+
+
+Total = Sum | ClassWeight | RowSum | GroupSum | Band
+Column = Any  # The terms of one total, as (models, units) or (1, units), where a backend computes.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TermQuery:
+    """Which totals' terms are wanted of a sorted batch."""
+
+    totals: Sequence[Total]  # Any but a `GroupSum`.
+    bands: Array | None = None  # (models, bands, 2) uint64: each one's first and last key.
+    to_host: bool = False
+
+
+class Terms(NamedTuple):
+    """The answer to a `TermQuery`.
+
+    Units come slice by slice. Rows are in the backend's arrangement, which leaves those that are
+    arranged already where they are; groups are in the order of `Groups`.
+    """
+
+    columns: dict[Total, Column]
+    # For each `Sum`, as (segments, side): its derivative by a row that comes before all of these.
+    earlier: dict[Sum, Array]
+
+
+class Gradient(NamedTuple):
+    """A number's derivatives by the totals that it is a function of."""
+
+    totals: Sequence[Total]
+    slopes: Array  # (segments, totals)
+
+
+class Blend(NamedTuple):
+    """The influences on some numbers, each as the sum of terms times their slopes."""
+
+    columns: Mapping[Total, Column]
+    gradients: Sequence[Gradient]

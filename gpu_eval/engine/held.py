@@ -1,0 +1,78 @@
+"""Sorted columns that can be asked more, a block of rows at a time, wherever they are kept."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.contract import Sorted
+from ..core.rows import Rows
+from ..core.summary import BinSums
+from ..core.terms import Column, GroupSum, TermQuery, Total
+
+
+class TermBlock(NamedTuple):
+    """The terms of some units. `offsets` are as `Rows.unit_offsets`, for these alone."""
+
+    offsets: Array
+    columns: dict[Total, Column]
+
+
+class GroupBlock(NamedTuple):
+    """Some whole groups, in the order of their `TermBlock`."""
+
+    offsets: Array
+    class_weights: Array  # (side, groups)
+    aucs: Array | None  # (models, groups)
+
+    def terms(self) -> dict[GroupSum, Array]:
+        assert self.aucs is not None
+        is_used = self.class_weights.all(axis=0, keepdims=True)
+        weight, aucs = self.class_weights.sum(axis=0) * is_used, np.where(is_used, self.aucs, 0)
+        return {
+            GroupSum.WEIGHTED_AUC: weight * aucs,
+            GroupSum.WEIGHT: weight,
+            GroupSum.AUC: aucs,
+            GroupSum.COUNT: is_used.astype(float),
+        }
+
+
+class Held(Protocol):
+    """A batch after its summary. The blocks of two with the same rows and memory line up."""
+
+    def bin_sums(self, edges: Array) -> BinSums: ...
+
+    def groups(self, with_aucs: bool) -> Iterable[GroupBlock]: ...
+
+    def terms(self, query: TermQuery) -> Callable[[], Iterable[TermBlock]]:
+        """The function gives the blocks, as often as wanted, even after the backend moves on."""
+
+
+@dataclass
+class HeldInMemory:
+    """A `Held` batch that is one block, on its backend."""
+
+    sorted: Sorted
+    rows: Rows
+
+    def bin_sums(self, edges: Array) -> BinSums:
+        return self.sorted.bin_sums(edges)
+
+    @cached_property
+    def _aucs(self) -> Array:
+        return self.sorted.group_aucs()
+
+    def groups(self, with_aucs: bool) -> Iterable[GroupBlock]:
+        groups = self.rows.groups
+        assert groups
+        return [GroupBlock(groups.offsets, groups.class_weights, self._aucs if with_aucs else None)]
+
+    def terms(self, query: TermQuery) -> Callable[[], Iterable[TermBlock]]:
+        own = [total for total in query.totals if not isinstance(total, GroupSum)]
+        columns = self.sorted.terms(replace(query, totals=own)).columns
+        if len(own) < len(query.totals):
+            columns.update(next(iter(self.groups(True))).terms().items())
+        return [TermBlock(self.rows.unit_offsets, columns)].copy

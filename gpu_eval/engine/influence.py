@@ -1,0 +1,80 @@
+"""The second look at a sorted batch: its groups, its quantile bins, and its rows' influence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.contract import Backend
+from ..core.summary import GroupCounts, Summary
+from ..core.terms import Blend, GroupSum, TermQuery
+from ..metrics.quantities import Quantity
+from ..metrics.spread import Recipe, Spread, Subject
+from .held import Held
+
+
+def _by_slice(values: Array, offsets: Array) -> Array:
+    """Adds up (models, groups) to (models, slices)."""
+    starts, sums = offsets[:-1:2], np.zeros((len(values), offsets.size // 2))
+    is_filled = offsets[1::2] > starts
+    sums[:, is_filled] = np.add.reduceat(values, starts[is_filled], axis=1, dtype=float)
+    return sums
+
+
+def add_groups(summary: Summary, held: Held, with_aucs: bool) -> None:
+    """Fill in the summary's counts of groups, and the sums of their AUCs if those are wanted."""
+    counts: list[Array] = []
+    sums: dict[GroupSum, Array] = {}
+    for block in held.groups(with_aucs):
+        has_class = block.class_weights > 0
+        flags = np.stack([has_class.any(axis=0), *has_class, has_class.all(axis=0)])
+        counts = [sum(counts, _by_slice(flags, block.offsets))]
+        for total, terms in block.terms().items() if with_aucs else ():
+            sums[total] = sums.get(total, 0) + _by_slice(terms, block.offsets)
+    shape = len(summary.ends) // counts[0].shape[1], counts[0].shape[1]
+    summary.group_counts = GroupCounts(*np.tile(counts[0].astype(np.int64), shape[0]))
+    summary.group_sums = {t: np.broadcast_to(values, shape).ravel() for t, values in sums.items()}
+
+
+class Influence:
+    """The influence of each row or group on a batch's numbers."""
+
+    def __init__(
+        self, recipe: Recipe, held: Held | None, class_rows: Array, backend: Backend
+    ) -> None:
+        """`held` is needed only if the recipe has gradients, and not afterwards."""
+        self._values, self._gradients = recipe.values, recipe.gradients
+        self._class_rows, self._backend = class_rows, backend
+        self._groups = recipe.summary.group_counts if recipe.options.group else None
+        if recipe.gradients and held:
+            self._blocks = held.terms(TermQuery(totals=recipe.totals, bands=recipe.bands))
+
+    def spreads(
+        self, baseline: "Influence | None" = None, compared: Sequence[Quantity] = ()
+    ) -> tuple[Spread, Spread]:
+        """Of its own numbers, and of those quantities' differences from the baseline's."""
+        subjects, own, paired = list(self._gradients), np.zeros(1), np.zeros(1)
+        theirs = iter(baseline._blocks()) if baseline and compared else None
+        for offsets, columns in self._blocks() if subjects else ():
+            own = own + self._backend.squares(
+                offsets, Blend(columns, list(self._gradients.values()))
+            )
+            if baseline and theirs:
+                ours = Blend(columns, [self._gradients[each] for each in compared])
+                less = Blend(next(theirs).columns, [baseline._gradients[q] for q in compared])
+                paired = paired + self._backend.squares(offsets, ours, less)
+        return self._spread(subjects, own), self._spread(compared if theirs else (), paired)
+
+    def differences(
+        self, baseline: "Influence", compared: Sequence[Quantity]
+    ) -> dict[Quantity, Array]:
+        """For each segment, from the baseline's value on the same slice."""
+        with np.errstate(invalid="ignore"):  # Two log losses may both be infinite.
+            pairs = ((each, self._values[each], baseline._values[each]) for each in compared)
+            return {
+                q: (ours.reshape(-1, theirs.size) - theirs).ravel() for q, ours, theirs in pairs
+            }
+
+    def _spread(self, subjects: Sequence[Subject], squares: Array) -> Spread:
+        by_subject = [squares[..., number] for number in range(len(subjects))]
+        return Spread(dict(zip(subjects, by_subject, strict=True)), self._class_rows, self._groups)

@@ -1,0 +1,57 @@
+"""The numbers that can rank models, or be compared: a metric, or a rate at an operating point."""
+
+from typing import NamedTuple
+
+from ..core.arrays import Array
+from ..errors import InputError, quoted, suggestion
+from ..rules import Rule, parse_rule
+from .declarations import METRICS, Metric
+from .rates import RATES, Rate
+
+ALIASES = {"gauc": "group_roc_auc", "ne": "normalized_entropy", "sensitivity": "recall"}
+
+
+class Quantity(NamedTuple):
+    """A metric, such as roc_auc, or a rate at a rule's threshold, such as recall@fpr<=0.01."""
+
+    name: str
+    at: Rule | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.at}" if self.at else self.name
+
+    @classmethod
+    def parse(cls, text: str) -> "Quantity":
+        name, at, rule = (part.strip() for part in text.partition("@"))
+        name = ALIASES.get(name, name)
+        if name in (RATES if at else METRICS):
+            return cls(name, parse_rule(rule) if at else None)
+        if name in RATES:
+            raise InputError(f"Say where {name} is taken, as in {name}@0.5 or {name}@fpr<=0.01.")
+        kind, known = ("a rate", RATES) if at else ("a metric", METRICS)
+        raise InputError(f"{quoted(name)} is not {kind}. {suggestion(name, list(known))}")
+
+    @property
+    def declared(self) -> Metric | Rate:
+        return RATES[self.name] if self.at else METRICS[self.name]
+
+    @property
+    def title(self) -> str:
+        return f"{self.declared.title} at {self.at}" if self.at else self.declared.title
+
+    @property
+    def has_influence(self) -> bool:
+        """Whether it has an interval and a paired test."""
+        return bool(self.at) or METRICS[self.name].has_influence
+
+    @property
+    def is_per_group(self) -> bool:
+        return not self.at and METRICS[self.name].is_per_group
+
+    def range(self, max_fpr: float | None) -> tuple[float, float]:
+        return self.declared.range if self.at else METRICS[self.name].range_at(max_fpr or 1)
+
+
+def goodness(values: Array, quantity: str) -> Array:
+    """Its values, turned so that higher is better."""
+    return -values if Quantity.parse(quantity).declared.lower_is_better else values

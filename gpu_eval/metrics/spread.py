@@ -1,0 +1,193 @@
+"""What to ask about influence, and the standard errors that its sums of squares give."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.query import Sum
+from ..core.summary import GroupCounts, Summary
+from ..core.terms import Band, Gradient, GroupSum, Total
+from ..options import Options
+from ..rules import Rule
+from . import bounds
+from .declarations import METRICS
+from .gradients import metric_gradient, rate_gradient
+from .operating_points import Choice, cells_of
+from .quantities import Quantity
+from .questions import point_of
+from .rates import RATES, Cells
+
+ROUNDING = 1e-14  # Differences and errors below it are noise between equal rankings.
+
+
+@dataclass(frozen=True)
+class Bin:
+    """The share of positives in a bin of `reliability`, counted from the highest scores."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Among:
+    """The rows that a share is taken of. Their squared shares add up to one over their number,
+    or with unequal weights or groups, over the number of equal rows that they are worth."""
+
+    share: Quantity | Bin
+
+
+Subject = Quantity | Bin | Among
+
+
+def is_at_an_end(values: Array, range: tuple[float, float] = (0, 1)) -> Array:
+    return (values <= range[0] + ROUNDING) | (values >= range[1] - ROUNDING)
+
+
+@dataclass
+class Recipe:
+    """The gradient of each number whose influence is wanted, and the bands that those refer to."""
+
+    summary: Summary
+    choice: Choice | None  # Needed only for rates.
+    options: Options
+    sizes: bounds.ClassSizes | None  # None in slices, where every threshold is given.
+    are_not_probabilities: Array
+    gradients: dict[Subject, Gradient] = field(default_factory=dict)
+    values: dict[Quantity, Array] = field(default_factory=dict)
+    _bands: list[Array] = field(default_factory=list)
+    _band_of_rule: dict[Rule, int] = field(default_factory=dict)
+
+    @property
+    def totals(self) -> list[Total]:
+        return list(dict.fromkeys(t for each in self.gradients.values() for t in each.totals))
+
+    @property
+    def bands(self) -> Array | None:
+        return np.stack(self._bands, axis=1) if self._bands else None
+
+    def _add_band(self, first: Array, last: Array, is_filled: Array) -> int:
+        self._bands.append(np.stack([np.where(is_filled, first, 1), last * is_filled], axis=1))
+        return len(self._bands) - 1
+
+    def add(self, quantities: Iterable[Quantity]) -> None:
+        for quantity in (each for each in quantities if each not in self.gradients):
+            if quantity.at:
+                self._add_rate(quantity, quantity.at)
+                continue
+            metric = METRICS[quantity.name]
+            self.gradients[quantity] = metric_gradient(metric, self.summary)
+            is_undefined = self.are_not_probabilities & metric.judges_probabilities
+            self.values[quantity] = np.where(is_undefined, np.nan, metric.of(self.summary))
+
+    @functools.cached_property
+    def _cells_by_rule(self) -> Cells:
+        assert self.choice
+        points = self.choice.points if self.sizes else self.summary.cutoffs
+        return cells_of(self.choice, points, self.summary)
+
+    def _cells(self, rule: Rule) -> Cells:
+        return Cells(*(cell[:, self.options.rules.index(rule)] for cell in self._cells_by_rule))
+
+    def _cells_at(self, rule: Rule) -> Cells:
+        points = point_of(rule, self.summary, self.options)
+        tp, fp = (np.where(points["value"] < 0, np.nan, points[name]) for name in ("tp", "fp"))
+        return Cells.of(tp, fp, self.summary.positives, self.summary.negatives)
+
+    def _add_rate(self, quantity: Quantity, rule: Rule) -> None:
+        assert self.choice
+        if rule not in self._band_of_rule:
+            column = self.options.rules.index(rule)
+            keys, reachable = self.choice.keys[:, column], self.choice.reachable[:, column]
+            self._band_of_rule[rule] = self._add_band(np.zeros_like(keys), keys, reachable)
+        rate, cells, band = RATES[quantity.name], self._cells(rule), self._band_of_rule[rule]
+        formula = rate.with_beta(self.options.beta)
+        gradient = rate_gradient(formula, cells, band)
+        if self.sizes and rule in self.options.at and bounds.moves(quantity.name, rule):
+            slope = bounds.slope(formula, rule, cells, self.sizes, self._cells_at)[:, None]
+            bounded = bounds.bounded_rate(rule).with_beta(1)
+            pull = np.where(slope != 0, slope * rate_gradient(bounded, cells, band).slopes, 0)
+            gradient = gradient._replace(slopes=gradient.slopes - pull)
+        self.gradients[quantity] = gradient
+        with np.errstate(invalid="ignore"):
+            self.values[quantity] = formula(cells)
+
+    def add_for_the_ends(self, quantities: Iterable[Quantity]) -> None:
+        """What the intervals of those rates fall back on, at the ends of their ranges."""
+        for quantity in (each for each in quantities if each.at):
+            shares = [quantity] if RATES[quantity.name].among else parts_of(quantity)
+            self.add(shares)
+            for share in shares:
+                among = RATES[share.name].among
+                assert among and share.at
+                if is_at_an_end(self.values[share]).any():
+                    cells = self._cells(share.at)
+                    totals, slopes = rate_gradient(among, cells, self._band_of_rule[share.at])
+                    with np.errstate(all="ignore"):
+                        self.gradients[Among(share)] = Gradient(
+                            totals, slopes / among(cells)[:, None]
+                        )
+
+    def add_bins(self) -> None:
+        edges, weight = self.summary.shares, self.summary.quantile_bins.weight
+        keys, never = edges["key"], np.zeros((len(edges), 1), np.uint64)
+        firsts = np.hstack([never, np.where(edges["value"] < 0, 0, keys + 1)])
+        lasts = np.hstack([keys, self.summary.last["key"][:, None]])
+        for number, (positives, negatives) in enumerate(weight.T):
+            total = positives + negatives
+            band = self._add_band(firsts[:, number], lasts[:, number], total > 0)
+            with np.errstate(all="ignore"):
+                share, each = positives / total, 1 / total[:, None]
+                slopes = each * np.stack([1 - share, -share], axis=1)
+            totals = Band(0, band), Band(1, band)
+            self.gradients[Bin(number)] = Gradient(totals, slopes)
+            self.gradients[Among(Bin(number))] = Gradient(totals, np.hstack([each, each]))
+
+
+def parts_of(quantity: Quantity) -> list[Quantity]:
+    """Given the prevalence, every rate rises with these two."""
+    return [Quantity(name, quantity.at) for name in ("recall", "specificity")]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Sums of squared influences, each as (segments, side), and the units that they are over."""
+
+    squares: Mapping[Subject, Array]
+    class_rows: Array  # (segments, side)
+    groups: GroupCounts | None  # For each segment.
+
+    def _units(self, subject: Subject) -> Array:
+        if self.groups is None:
+            return self.class_rows.sum(axis=1)
+        return self.groups.with_both if _is_made_of(subject, GroupSum) else self.groups.present
+
+    def has_enough(self, subject: Subject) -> Array:
+        """Two units, and for a metric of the order, two with each class."""
+        if not _is_made_of(subject, Sum):
+            return self._units(subject) >= 2
+        if self.groups is None:
+            return self.class_rows.min(axis=1) >= 2
+        return np.minimum(self.groups.with_positives, self.groups.with_negatives) >= 2
+
+    def degrees(self, subject: Subject) -> Array | None:
+        return None if self.groups is None else np.maximum(self._units(subject) - 1, 1)
+
+    def error(self, subject: Subject) -> Array:
+        """The standard error; NaN without enough units."""
+        is_by_class = self.groups is None and subject == Quantity("roc_auc")  # As DeLong's is.
+        units = self.class_rows if is_by_class else self._units(subject)[:, None]
+        variance = (self.squares[subject] * (units / np.maximum(units - 1, 1))).sum(axis=1)
+        return np.where(self.has_enough(subject) & np.isfinite(variance), np.sqrt(variance), np.nan)
+
+    def rows_worth(self, share: Quantity | Bin) -> Array:
+        """How many equal and independent rows the share is taken of, at the least."""
+        with np.errstate(divide="ignore"):
+            return 1 / self.squares.get(Among(share), self.class_rows * np.nan).sum(axis=1)
+
+
+def _is_made_of(subject: Subject, kind: type) -> bool:
+    if not isinstance(subject, Quantity) or subject.at:
+        return False
+    return any(isinstance(total, kind) for total in METRICS[subject.name].totals)

@@ -141,9 +141,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=2000)
     parser.add_argument("--case", action="append", choices=CASES)
+    parser.add_argument("--processes", type=int, help="(default: one for each core)")
     flags = parser.parse_args()
     cases = [CASES[name] for name in flags.case or CASES]
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(flags.processes) as pool:
         apply = functools.partial(pool.map, chunksize=20)
         columns = [simulate(case, truth(case), flags.sets, apply) for case in cases]
     print(f"| Coverage / false alarms, % | {' | '.join(case.title for case in cases)} |")

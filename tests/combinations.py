@@ -103,6 +103,11 @@ class Case:
         chosen = self.used(model) & within
         return Rows(self.y[chosen], self.scores[model][chosen].astype(float), self.weights[chosen])
 
+    def units(self, model, within=True):
+        """For each of those rows that has weight, its group, or else a number of its own."""
+        units = self.columns.get("user", np.arange(len(self.y)))
+        return np.asarray(units)[self.used(model) & within & (self.weights > 0)]
+
     def slices(self):
         """For each slice's values of the `by` columns, where its rows are."""
         keys = list(zip(*(self.columns[name] for name in self.options.get("by", [])), strict=True))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import reference
+from scipy.special import expit
 from sklearn import metrics as sk
 
 STEP = 1e-5
@@ -50,11 +51,33 @@ def error(influence, classes=None):
     return np.sqrt(sum(len(part) / (len(part) - 1) * (part @ part) for part in parts))
 
 
+def row_influences(name, y, s, w, logits=False, threshold=None):
+    """By the formulas themselves, pair of rows by pair of rows: quicker than differences."""
+    p, n = w[y].sum(), w[~y].sum()
+    if name == "roc_auc":
+        credit, shares = reference.pair_credit(y, s), np.empty(len(y))
+        area = w[y] @ credit @ w[~y] / (p * n)
+        shares[y], shares[~y] = (credit @ w[~y] / n - area) / p, (w[y] @ credit / p - area) / n
+        return w * shares
+    if name == "average_precision":
+        counted = s[None, :] >= s[y][:, None]  # For each positive, the rows at or above it.
+        tp, flagged = counted @ (w * y), counted @ w
+        shares = (w[y] / flagged) @ (counted * (y - (tp / flagged)[:, None]))
+        shares[y] += tp / flagged - w[y] @ (tp / flagged) / p
+        return w * shares / p
+    if name == "recall":
+        return w * y * ((s >= threshold) - w @ (y & (s >= threshold)) / p) / p
+    assert name == "brier"
+    losses = ((expit(s) if logits else s) - y) ** 2
+    return w * (losses - np.average(losses, weights=w)) / w.sum()
+
+
 def group_aucs(y, s, w, groups):
     """The AUC and the weight of each group that has both classes."""
     own = (groups == group for group in np.unique(groups))
     used = [rows for rows in own if w[rows & y].sum() and w[rows & ~y].sum()]
-    aucs = [sk.roc_auc_score(y[rows], s[rows], sample_weight=w[rows]) for rows in used]
+    parts = [(w[rows & y], reference.pair_credit(y[rows], s[rows]), w[rows & ~y]) for rows in used]
+    aucs = [ours @ credit @ theirs / (ours.sum() * theirs.sum()) for ours, credit, theirs in parts]
     return np.array(aucs), np.array([w[rows].sum() for rows in used])
 
 

@@ -10,14 +10,15 @@ which compares a result with the reference. A case follows from its seed alone:
 import math
 import os
 import re
-from statistics import NormalDist
 
 import combinations
 import ml_dtypes
 import numpy as np
 import pytest
 import reference
+import reference_influence as slow
 from combinations import Dimension, assert_row, build, covering_seeds, draw, rows_by
+from scipy import stats
 from scipy.special import expit
 from support import EVERY_RULE, assert_same
 
@@ -145,6 +146,15 @@ def slices(case, value):
         case.options["by"].append("tier")
 
 
+@dimension("none", "none", "none", "small", "one large", "text")
+def groups(case, value):
+    if value != "none":
+        codes = case.random.integers(0, len(case.y) // 4, len(case.y))
+        codes[case.random.random(len(codes)) < 0.6 * (value == "one large")] = 0
+        case.columns["user"] = [f"u{code}" for code in codes] if value == "text" else codes
+        case.options["group"] = "user"
+
+
 @dimension("none", "none", "on numbers", "on text with nulls")
 def where(case, value):
     if value == "none":
@@ -186,6 +196,17 @@ def metrics(case, value):
 @dimension("roc_auc", "roc_auc", "average_precision")
 def rank_by(case, value):
     case.options["rank_by"] = value
+
+
+@dimension(False, False, True)
+def intervals(case, value):
+    case.options["intervals"] = value
+
+
+@dimension(0, 0, 0, 0, 0, 0, 0, 2, needs={2: {"spilling": True}})
+def bootstrap(case, value):
+    """Its numbers are tested on their own. Here it is only to be refused."""
+    case.options["bootstrap"] = value
 
 
 @dimension(0.95, 0.8)
@@ -255,8 +276,8 @@ def resuming(case, value):
 
 def refusal(choices):
     """A pattern for the message, if the product should refuse this combination."""
-    if choices["baseline"] and choices["spilling"]:
-        return "`baseline`.*`memory_limit`"
+    if choices["bootstrap"] and choices["spilling"]:
+        return "`bootstrap`.*`memory_limit`"
     return None
 
 
@@ -270,17 +291,78 @@ def asks_for_calibration(case):
     return case.choices["metrics"] in ("calibration", "all")
 
 
-def margin(case, error):
-    return NormalDist().inv_cdf((1 + case.options["confidence"]) / 2) * error
+def law(case, units):
+    return stats.t(len(set(units)) - 1) if "group" in case.options else stats.norm
 
 
-def delong_applies(case, rows):
-    return "weight" not in case.options and min(rows.y.sum(), (~rows.y).sum()) >= 2
+def margin(case, error, units):
+    return law(case, units).isf((1 - case.options["confidence"]) / 2) * error
 
 
-def expected_metrics(case, rows):
+def is_plain(case):
+    return "weight" not in case.options and "group" not in case.options
+
+
+def with_errors(case):
+    """Those metrics with intervals whose errors the reference knows."""
+    every = ["average_precision", *["brier"] * asks_for_calibration(case)]
+    return dict.fromkeys(["roc_auc", case.options["rank_by"], *every * case.options["intervals"]])
+
+
+def standard_error(case, name, model, within=True, base=None, **settings):
+    """Of a model's value, or of its difference from `base`. None where there are too few units."""
+    units, influences = case.units(model, within), []
+    for each in filter(None, (model, base)):
+        y, scores, w = case.rows(each, within).with_weight()
+        parts = [units[y], units[~y]] if name in RANKING else [units]
+        if min(len(set(part)) for part in parts) < 2 or (name == "recall" and not y.any()):
+            return None
+        by_row = slow.row_influences(name, y, scores, w, case.options["logits"], **settings)
+        influences.append(np.bincount(np.unique(units, return_inverse=True)[1], by_row))
+    is_by_class = name == "roc_auc" and "group" not in case.options
+    error = slow.error(influences[0] - sum(influences[1:]), y if is_by_class else None)
+    return error if error > 1e-14 else 0
+
+
+def expected_interval(case, name, value, model, within):
+    error = value is not None and standard_error(case, name, model, within)
+    if not error:  # An interval of no width is null.
+        return dict.fromkeys([f"{name}_se", f"{name}_low", f"{name}_high"])
+    reach = margin(case, error, case.units(model, within)) * np.array([-1, 1])
+    low, high = expit(math.log(value / (1 - value)) + reach / (value * (1 - value)))
+    if name == "roc_auc" and is_plain(case):
+        low, high = (value + reach).clip(0, 1)
+    method = {"interval_method": "delong" if is_plain(case) else "influence"}
+    ends = {f"{name}_se": error, f"{name}_low": low, f"{name}_high": high}
+    return ends | (method if name == "roc_auc" else {})
+
+
+def expected_of_groups(case, model, within):
+    units = case.units(model, within)
+    if case.choices["metrics"] != "all":
+        return {"groups": len(set(units))}
+    aucs, weights = slow.group_aucs(*case.rows(model, within).with_weight(), units)
+    return {
+        "groups": len(set(units)),
+        "groups_used": len(aucs),
+        "group_roc_auc": np.average(aucs, weights=weights) if len(aucs) else None,
+        "mean_group_roc_auc": aucs.mean() if len(aucs) else None,
+    }
+
+
+def expected_of_quantile_bins(case, rows, has_probabilities):
+    y, scores, w = rows.with_weight()
+    if not has_probabilities:
+        return {"ece_quantile": None}
+    gaps = w * ((expit(scores) if case.options["logits"] else scores) - y)
+    return {
+        "ece_quantile": np.abs(np.bincount(slow.quantile_bins(scores, w), gaps)).sum() / w.sum()
+    }
+
+
+def expected_metrics(case, model, within=True):
     """A row of `metrics` or of `slices`."""
-    y, scores, w = rows
+    y, scores, w = rows = case.rows(model, within)
     ranking = reference.ranking_metrics(*rows, case.options.get("max_fpr", 0.1))
     asked = RANKING + OPTIONAL_RANKING * (case.choices["metrics"] in ("ranking", "all"))
     expected = {name: ranking[name] for name in asked}
@@ -290,17 +372,12 @@ def expected_metrics(case, rows):
         expected |= {"positive_weight": w[y].sum(), "negative_weight": w[~y].sum()}
     if asks_for_calibration(case):
         expected |= reference.calibration(*rows, case.options["logits"])[0]
-    if not delong_applies(case, rows):
-        return expected | dict.fromkeys(["roc_auc_se", "roc_auc_low", "roc_auc_high"])
-    error = reference.delong_error(reference.pair_credit(y, scores))
-    if not error:  # An interval of no width is null.
-        return expected | dict.fromkeys(["roc_auc_se", "roc_auc_low", "roc_auc_high"])
-    return expected | {
-        "roc_auc_se": error,
-        "roc_auc_low": max(ranking["roc_auc"] - margin(case, error), 0.0),
-        "roc_auc_high": min(ranking["roc_auc"] + margin(case, error), 1.0),
-        "interval_method": "delong",
-    }
+        expected |= expected_of_quantile_bins(case, rows, expected["brier"] is not None)
+    if "group" in case.options:
+        expected |= expected_of_groups(case, model, within)
+    for name in with_errors(case):
+        expected |= expected_interval(case, name, expected[name], model, within)
+    return expected
 
 
 def expected_thresholds(case, model):
@@ -336,7 +413,7 @@ def metrics_and_intervals_are_right(case, result):
     found = rows_by(result.metrics, "model")
     assert found.keys() == {(model,) for model in case.scores}
     for (model,), row in found.items():
-        assert_row(row, expected_metrics(case, case.rows(model)), model)
+        assert_row(row, expected_metrics(case, model), model)
 
 
 @check
@@ -382,7 +459,7 @@ def slices_are_right(case, result):
     found = rows_by(result.slices, "model", *case.options.get("by", []))
     for model in case.scores:
         for key, within in case.slices().items():
-            expected = expected_metrics(case, case.rows(model, within))
+            expected = expected_metrics(case, model, within)
             assert_row(found.pop((model, *key)), expected, (model, *key))
     assert not found
 
@@ -424,49 +501,94 @@ def reliability_curves_are_right(case, result):
             assert_row(row, expected, (model, expected["bin_low"]))
 
 
-def expected_comparison(case, model, base, metric):
-    """A row of `comparisons`, but for `p_adjusted`."""
+def expected_comparison(case, model, base, metric, within=True):
+    """A row of `comparisons` or `slice_comparisons`, but for dominance and `p_adjusted`."""
     expected = {"baseline": base} | dict.fromkeys(
         ["difference", "difference_low", "difference_high", "standard_error", "p_value"]
     )
-    if (case.used(model) != case.used(base)).any():
-        return expected | {"dominance": None}
-    ours, theirs = case.rows(model).with_weight(), case.rows(base).with_weight()
-    own, other = (reference.ranking_metrics(*rows, 1)[metric] for rows in (ours, theirs))
-    difference = expected["difference"] = own - other
-    expected["dominance"], expected["crossings"] = reference.dominance_and_crossings(
-        ours.y, ours.scores, theirs.scores, ours.weights
-    )
-    if metric != "roc_auc" or not delong_applies(case, ours):
+    own, other = (expected_metrics(case, each, within)[metric] for each in (model, base))
+    if (case.used(model) != case.used(base)).any() or own is None or other is None:
         return expected
-    credits = [reference.pair_credit(rows.y, rows.scores) for rows in (ours, theirs)]
-    error = reference.delong_error(credits[0] - credits[1])
-    if not error and (difference or not reference.delong_error(credits[0])):
+    difference = expected["difference"] = own - other
+    difference *= abs(difference) > 1e-14
+    error, units = standard_error(case, metric, model, within, base), case.units(model, within)
+    if error is None:
+        return expected
+    if not error and (difference or not standard_error(case, metric, model, within)):
         return expected | {"p_value": None if difference else 1}  # An interval of no width.
-    z = abs(difference) / error if error else 0
+    is_delong = metric == "roc_auc" and is_plain(case)
+    ends = difference + margin(case, error, units) * np.array([-1, 1])
+    low, high = ends if is_delong else ends.clip(-1, 1)
     return expected | {
         "standard_error": error,
-        "difference_low": difference - margin(case, error),
-        "difference_high": difference + margin(case, error),
-        "p_value": math.erfc(z / math.sqrt(2)),
-        "method": "delong",
+        "difference_low": low,
+        "difference_high": high,
+        "p_value": 2 * law(case, units).sf(abs(difference) / error if error else 0),
+        "method": "delong" if is_delong else "influence",
     }
+
+
+def assert_comparisons(case, table, base, slices):
+    """`slices` is as `Case.slices`, with an empty key for all the rows."""
+    by = case.options.get("by", [])[: len(next(iter(slices)))]
+    found = rows_by(table, "metric", "model", *by)
+    for metric in with_errors(case):
+        rows = {
+            (metric, model, *key): expected_comparison(case, model, base, metric, within)
+            for model in case.scores.keys() - {base}
+            for key, within in slices.items()
+        }
+        tested = {key: row["p_value"] for key, row in rows.items() if row["p_value"] is not None}
+        for key, row in rows.items():
+            assert_row(found.pop(key), row | {"p_adjusted": reference.holm(tested).get(key)}, key)
+    assert case.options["intervals"] or not found
 
 
 @check
 def comparisons_are_right(case, result):
-    found, base = rows_by(result.comparisons, "model", "metric"), case.options["baseline"]
+    base = case.options["baseline"]
     base = result.metrics["model"][0].as_py() if base == "best" else base
     assert result.manifest["baseline"] == base
-    for metric in {"roc_auc", case.options["rank_by"]} if base else []:
-        rows = {m: expected_comparison(case, m, base, metric) for m in case.scores if m != base}
-        tested = {
-            model: row["p_value"] for model, row in rows.items() if row["p_value"] is not None
-        }
-        for model, row in rows.items():
-            row["p_adjusted"] = reference.holm(tested).get(model)
-            assert_row(found.pop((model, metric)), row, (model, metric))
-    assert not found
+    if base:
+        assert_comparisons(case, result.comparisons, base, {(): True})
+    if base and case.options["intervals"] and "by" in case.options:
+        assert_comparisons(case, result.slice_comparisons, base, case.slices())
+    else:
+        assert not len(result.slice_comparisons)
+
+
+@check
+def dominance_is_right(case, result):
+    for (model, metric), row in rows_by(result.comparisons, "model", "metric").items():
+        expected = {"dominance": None}
+        if metric == "roc_auc" and (case.used(model) == case.used(row["baseline"])).all():
+            ours, theirs = (case.rows(each).with_weight() for each in (model, row["baseline"]))
+            expected["dominance"], expected["crossings"] = reference.dominance_and_crossings(
+                ours.y, ours.scores, theirs.scores, ours.weights
+            )
+        assert_row(row, expected if metric == "roc_auc" else {}, model)
+
+
+@check
+def recall_at_a_given_threshold_has_the_right_error(case, result):
+    by = case.options.get("by", [])
+    for table, slices in (
+        (result.operating_points, {(): True}),
+        (result.slice_operating_points, case.slices()),
+    ):
+        for model in case.scores if case.options["intervals"] and slices else []:
+            found = rows_by(table, "model", "rule", *by[: len(next(iter(slices)))])
+            for rule, threshold in expected_thresholds(case, model).items():
+                for key, within in slices.items() if threshold else []:
+                    if key or "=" not in rule or rule.startswith("recall"):
+                        error = standard_error(
+                            case, "recall", model, within, threshold=threshold[1]
+                        )
+                        assert_row(
+                            found[model, rule, *key],
+                            {"recall_se": error or None},
+                            (model, rule, key),
+                        )
 
 
 @check
@@ -544,4 +666,5 @@ def test_the_cases_that_are_answered_cover_every_value(name):
     answered = [choices for choices in drawn if not refusal(choices)]
     assert len(answered) < len(drawn), "no refusal is tested"
     for key, each in DIMENSIONS.items():
-        assert {choices[key] for choices in answered} == set(each.values), key
+        seen = drawn if key == "bootstrap" else answered
+        assert {choices[key] for choices in seen} == set(each.values), key

@@ -34,6 +34,7 @@ def examples_folder(tmp_path, monkeypatch):
         "split": ["dev", "test"] * 600,
         "country": ["de", "fr", "jp"] * 400,
         "weight": ids % 3 + 1,
+        "user": ids // 8,
     }
     write(tmp_path / "scores.parquet", labels | scores | facts)
     write(tmp_path / "labels.parquet", labels)

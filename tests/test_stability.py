@@ -18,7 +18,7 @@ import gpu_eval
 import gpu_eval.plot
 import gpu_eval.sklearn
 from gpu_eval.cli.parser import build_parser
-from gpu_eval.metrics.schema import TABLES
+from gpu_eval.metrics.schema import LATER_TABLES, TABLES
 from gpu_eval.report.html import write_report
 
 STABLE = Path(__file__).with_name("stable")
@@ -53,7 +53,9 @@ def test_the_public_surface():
 def test_format_1_opens_whole(tmp_path):
     result = gpu_eval.load(STABLE / "format-1")
     expected = json.loads((STABLE / "format-1.json").read_text())
-    for name in TABLES:
+    for name, schema in LATER_TABLES.items():
+        assert getattr(result, name) == schema.empty_table()
+    for name in set(TABLES) - set(LATER_TABLES):
         assert (
             expected[name]
             and getattr(result, name).select(list(expected[name])).to_pydict() == expected[name]

@@ -25,8 +25,10 @@ _REQUIREMENTS = """requirements:
   roc_auc>=0.9                        every model
   roc_auc_low>=0.88 for best          or: for NAME, for PATTERN*
   recall@fpr<=0.01 >= 0.6             at an operating point
+  recall_low@fpr<=0.01 >= 0.5         by the interval there
   roc_auc.difference_low>=-0.002      against --baseline, by the interval
   roc_auc>=0.8 on slices>=1000        every slice of at least 1,000 rows
+  ... on slices with positives>=20    or of at least 20 positives
   roc_auc>=previous-0.005             against earlier results, with --against
 """
 

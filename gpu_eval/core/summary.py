@@ -71,6 +71,7 @@ class GroupCounts(NamedTuple):
     with_positives: Array
     with_negatives: Array
     with_both: Array
+    effective: Array  # Equal groups that they are worth, as Kish counts: fewer if some are large.
 
 
 class Replicates(NamedTuple):

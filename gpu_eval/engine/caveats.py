@@ -1,6 +1,8 @@
 """Reasons to doubt a finished run's intervals, tests or winner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -11,25 +13,66 @@ from ..metrics.quantities import goodness
 from ..options import Options
 from ..results.batch import BatchResults
 
-# Below these, intervals covered too seldom in `python -m bench.coverage`.
 FEW_GROUPS = 30
+# In simulation, intervals covered too seldom below each of these. See docs/uncertainty.md.
+FEW_AT_THE_TOP = 25  # Average precision times the positives, in units of a typical row.
+FEW_AT_THE_TOP_IF_SAMPLED = 100  # The same, where negatives outweigh positives twice or more.
+FEW_AT_A_BOUND = 10  # Rows on the scarcer side of it.
 
 
 def about_the_intervals(ranked: BatchResults, options: Options) -> Iterator[Message]:
-    if not options.group:
-        return
-    metrics = ranked["metrics"]
-    groups, scarcer = floats(metrics["groups"]), floats(ranked["details"]["scarcer_class_groups"])
-    counts = [(groups, "there are only {}"), (scarcer, "only {} have rows of the rarer class")]
-    if options.per_group:
-        counts.append((floats(metrics["groups_used"]), "only {} have both classes"))
-    for count, fact in counts:
-        if count.min() < FEW_GROUPS:
+    if options.group:
+        yield from islice(_few_groups(ranked, options), 1)
+    best = ranked["metrics"].slice(0, 1).to_pylist()[0]
+    yield from _few_at_the_top(best, options)
+    yield from _few_at_a_bound(best, options)
+
+
+def _few_groups(ranked: BatchResults, options: Options) -> Iterator[Message]:
+    metrics, details = ranked["metrics"], ranked["details"]
+    counts = {
+        "there are only {}": metrics["groups"],
+        "only {} have rows of the rarer class": details["scarcer_class_groups"],
+        "some are so large that all are worth only {} equal ones": details["effective_groups"],
+    }
+    counts |= {"only {} have both classes": metrics["groups_used"]} if options.per_group else {}
+    for fact, column in counts.items():
+        if (least := round(floats(column).min())) < FEW_GROUPS:
             yield Message(
-                f"Intervals and tests rest on few groups: {fact.format(int(count.min()))}. Below "
-                f"{FEW_GROUPS}, they can be too narrow, and they say little of other such groups."
+                f"Intervals and tests rest on few groups: {fact.format(least)}. Below "
+                f"{FEW_GROUPS}, they hold only if the groups are much alike in size and kind."
             )
-            return
+
+
+def _few_at_the_top(best: Mapping[str, Any], options: Options) -> Iterator[Message]:
+    wanted = options.by_influence(options.with_intervals)
+    areas = [q.name for q in wanted if q.name in ("average_precision", "pr_auc")]
+    if not areas or best[f"{areas[0]}_low"] is None:
+        return
+    positive, negative = (
+        best.get(f"{side}_weight", best[f"{side}s"]) / best[f"{side}s"]
+        for side in ("positive", "negative")
+    )
+    rows = best["average_precision"] * best["positives"] * positive / max(positive, negative)
+    if rows < (FEW_AT_THE_TOP_IF_SAMPLED if negative >= 2 * positive else FEW_AT_THE_TOP):
+        remedy = "more negatives, above all those with high scores" if negative > positive else ""
+        yield Message(
+            f"A few top-scored rows decide {' and '.join(areas)}, so the intervals are too narrow "
+            f"and the tests too eager. It takes {remedy or 'more positives'}."
+        )
+
+
+def _few_at_a_bound(best: Mapping[str, Any], options: Options) -> Iterator[Message]:
+    sides = {"fpr<=": "negatives", "specificity>=": "negatives", "recall>=": "positives"}
+    for rule in dict.fromkeys(q.at for q in options.with_intervals if q.at in options.at):
+        if rule and (side := sides.get(rule.kind)):
+            rows = min(rule.value, 1 - rule.value) * best[side]
+            if rows < FEW_AT_A_BOUND - 1e-9:
+                yield Message(
+                    f"The threshold of {rule} hangs on about {rows:.0f} of the {side}, too few for "
+                    "its intervals and tests to hold. It takes more rows, or a looser bound.",
+                    "tight bounds",
+                )
 
 
 def about_the_winner(ranked: BatchResults, options: Options) -> Iterator[Message]:

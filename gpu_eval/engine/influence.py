@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.contract import Backend
+from ..core.formulas import NUDGE
 from ..core.summary import GroupCounts, Summary
 from ..core.terms import Blend, GroupSum, TermQuery
 from ..metrics.quantities import Quantity
@@ -23,16 +24,20 @@ def _by_slice(values: Array, offsets: Array) -> Array:
 
 def add_groups(summary: Summary, held: Held, with_aucs: bool) -> None:
     """Fill in the summary's counts of groups, and the sums of their AUCs if those are wanted."""
-    counts: list[Array] = []
+    counts, weight, squared_weight = np.zeros((3, 1, 1))
     sums: dict[GroupSum, Array] = {}
     for block in held.groups(with_aucs):
         has_class = block.class_weights > 0
         flags = np.stack([has_class.any(axis=0), *has_class, has_class.all(axis=0)])
-        counts = [sum(counts, _by_slice(flags, block.offsets))]
+        counts = counts + _by_slice(flags, block.offsets)
+        own = block.class_weights.sum(axis=0, keepdims=True)
+        weight = weight + _by_slice(own, block.offsets)
+        squared_weight = squared_weight + _by_slice(own * own, block.offsets)
         for total, terms in block.terms().items() if with_aucs else ():
             sums[total] = sums.get(total, 0) + _by_slice(terms, block.offsets)
-    shape = len(summary.ends) // counts[0].shape[1], counts[0].shape[1]
-    summary.group_counts = GroupCounts(*np.tile(counts[0].astype(np.int64), shape[0]))
+    shape = len(summary.ends) // counts.shape[1], counts.shape[1]
+    by_slice = *counts.astype(np.int64), (weight**2 / (squared_weight + NUDGE))[0]
+    summary.group_counts = GroupCounts(*(np.tile(each, shape[0]) for each in by_slice))
     summary.group_sums = {t: np.broadcast_to(values, shape).ravel() for t, values in sums.items()}
 
 

@@ -75,23 +75,42 @@ def neighbours(rule: Rule, sizes: ClassSizes) -> dict[float, tuple[Rule, Rule]]:
     return {shift: (shifted(-shift), shifted(shift)) for shift in shifts}
 
 
-def slope(
-    formula: Callable[[Cells], Array],
-    rule: Rule,
-    cells: Cells,
-    sizes: ClassSizes,
-    cells_at: Callable[[Rule], Cells],
+def _on_the_bound(rule: Rule, cells: Cells) -> Array:
+    """(tp, fp), with the slack that the point leaves taken up, since that is only noise."""
+    level, tp, fp = rule.value, cells.tp, cells.fp
+    by_kind = {
+        "fpr<=": (tp, level * cells.negatives),
+        "specificity>=": (tp, (1 - level) * cells.negatives),
+        "recall>=": (level * cells.positives, fp),
+        "precision>=": (tp, tp * (1 / level - 1)),
+    }
+    return np.stack(by_kind.get(rule.kind, (tp, fp)), axis=1)
+
+
+def direction(
+    rule: Rule, cells: Cells, sizes: ClassSizes, cells_at: Callable[[Rule], Cells]
 ) -> Array:
-    """Of a rate against the bounded one. `cells_at` gives NaN where a rule is not met."""
-    found, level = np.zeros(cells.tp.size), _level(rule, sizes)
+    """The curve's course through the rule's point, as (models, 2) steps in tp and fp.
+
+    It is zero where the threshold stays put. `cells_at` gives NaN where a rule is not met.
+    """
+    found = np.zeros((cells.tp.size, 2))
     with np.errstate(all="ignore"):
-        wanted = _shift(_rows_among(rule, cells, sizes), level)
-        for number, (shift, pair) in enumerate(neighbours(rule, sizes).items()):
-            values = np.array([formula(cells_at(each)) for each in pair])
-            levels = np.array([[_level(each, sizes)] for each in pair])
-            # A side that no threshold meets gives way to the rule's own point.
-            levels = np.where(np.isnan(values), level, levels)
-            values = np.where(np.isnan(values), formula(cells), values)
-            own = np.nan_to_num((values[1] - values[0]) / (levels[1] - levels[0]))
-            found = np.where((shift >= wanted) | (number == 0), own, found)
+        wanted = _shift(_rows_among(rule, cells, sizes), _level(rule, sizes))
+    for number, (shift, pair) in enumerate(neighbours(rule, sizes).items()):
+        ends, flagged = [], []
+        for neighbour in pair:  # One that no threshold meets gives way to the rule's own point.
+            is_unmet = np.isnan((there := cells_at(neighbour)).tp)
+            own, theirs = _on_the_bound(rule, cells), _on_the_bound(neighbour, there)
+            ends.append(np.where(is_unmet[:, None], own, theirs))
+            flagged.append(np.where(is_unmet, cells.flagged, there.flagged))
+        step = (ends[1] - ends[0]) * (flagged[0] != flagged[1])[:, None]
+        found = np.where(((shift >= wanted) | (number == 0))[:, None], step, found)
     return found
+
+
+def held(slopes: Array, bounded_slopes: Array, step: Array) -> Array:
+    """A rate's slopes, by tp and fp first, when the threshold moves to hold the bounded rate."""
+    with np.errstate(all="ignore"):
+        rise, run = ((each[:, :2] * step).sum(axis=1)[:, None] for each in (slopes, bounded_slopes))
+        return np.where(np.isfinite(rise / run), slopes - rise / run * bounded_slopes, slopes)

@@ -23,8 +23,8 @@ def _derivatives(formula: Callable[[list[Array]], Array], values: Sequence[Array
     scale, found = np.max(np.abs(values), axis=0), []
     for place, value in enumerate(values):
         step = STEP * np.where(value != 0, np.abs(value), scale)
-        nudged = [each + 1j * step * (other == place) for other, each in enumerate(values)]
         with np.errstate(all="ignore"):
+            nudged = [*values[:place], value + 1j * step, *values[place + 1 :]]
             found.append(formula(nudged).imag / step)
     return found
 
@@ -59,7 +59,8 @@ def metric_gradient(metric: Metric, summary: Summary) -> Gradient:
     slopes = dict(zip(values, _derivatives(formula, list(values.values())), strict=True))
     if Sum.PARTIAL_AREA in slopes:  # More negatives also move the area's limit.
         height = summary.query.max_fpr * summary.sum(Sum.PARTIAL_HEIGHT)
-        slopes[ClassWeight.NEGATIVES] += slopes[Sum.PARTIAL_AREA] * height
+        with np.errstate(invalid="ignore"):  # Without a class, the slopes are not finite.
+            slopes[ClassWeight.NEGATIVES] += slopes[Sum.PARTIAL_AREA] * height
     return Gradient(list(slopes), np.stack(list(slopes.values()), axis=1))
 
 
@@ -67,4 +68,5 @@ def rate_gradient(formula: Callable[[Cells], Array], cells: Cells, band: int) ->
     """At a given threshold, which flags the rows of that band."""
     tp, fp, tn, fn = _derivatives(lambda nudged: formula(Cells(*nudged)), cells)
     totals = Band(0, band), Band(1, band), *ClassWeight
-    return Gradient(totals, np.stack([tp - fn, fp - tn, fn, tn], axis=1))
+    with np.errstate(invalid="ignore"):
+        return Gradient(totals, np.stack([tp - fn, fp - tn, fn, tn], axis=1))

@@ -24,7 +24,7 @@ TOO_FEW_ROWS = "an interval needs two rows of each class"
 TOO_FEW_GROUPS = "an interval needs two groups with each class"
 NO_WIDTH = "every row fares alike, so an interval would have no width; it takes more varied rows"
 AT_AN_END = "a rate that no row moves has no standard error, and its interval is Wilson's"
-GIVEN = "intervals take the threshold as given, though it was chosen on these rows"
+GIVEN = "the threshold is taken as given though it was chosen on these rows, so intervals flatter"
 
 
 class Estimate(NamedTuple):
@@ -70,7 +70,8 @@ def _resampled(summary: Summary, confidence: float) -> dict[str, Estimate]:
         for name, values in replicate_values(summary).items():
             quantile = np.nanquantile if np.isnan(values).any() else np.quantile
             low, high = quantile(values, [tail, 1 - tail], axis=1)
-            found[name] = Estimate(low, high, np.nanstd(values, axis=1, ddof=1))
+            # Copied into rows, so that the rounding does not depend on the other models.
+            found[name] = Estimate(low, high, np.nanstd(values.copy(), axis=1, ddof=1))
     return found
 
 

@@ -58,6 +58,7 @@ class Recipe:
     values: dict[Quantity, Array] = field(default_factory=dict)
     _bands: list[Array] = field(default_factory=list)
     _band_of_rule: dict[Rule, int] = field(default_factory=dict)
+    _courses: dict[Rule, tuple[Array, Array]] = field(default_factory=dict)  # For `bounds.held`.
 
     @property
     def totals(self) -> list[Total]:
@@ -105,10 +106,11 @@ class Recipe:
         formula = rate.with_beta(self.options.beta)
         gradient = rate_gradient(formula, cells, band)
         if self.sizes and rule in self.options.at and bounds.moves(quantity.name, rule):
-            slope = bounds.slope(formula, rule, cells, self.sizes, self._cells_at)[:, None]
-            bounded = bounds.bounded_rate(rule).with_beta(1)
-            pull = np.where(slope != 0, slope * rate_gradient(bounded, cells, band).slopes, 0)
-            gradient = gradient._replace(slopes=gradient.slopes - pull)
+            if rule not in self._courses:
+                bounded = rate_gradient(bounds.bounded_rate(rule).with_beta(1), cells, band)
+                step = bounds.direction(rule, cells, self.sizes, self._cells_at)
+                self._courses[rule] = bounded.slopes, step
+            gradient = gradient._replace(slopes=bounds.held(gradient.slopes, *self._courses[rule]))
         self.gradients[quantity] = gradient
         with np.errstate(invalid="ignore"):
             self.values[quantity] = formula(cells)

@@ -28,6 +28,7 @@ DETAILS = pa.schema(
     [
         ("is_testable", pa.bool_()),  # It has rows enough for a paired test.
         ("scarcer_class_groups", pa.int64()),  # The groups that have the class which fewer have.
+        ("effective_groups", pa.float64()),
         ("dropped", pa.string()),  # Which of its rows were left out.
         ("rows_digest", pa.string()),  # Where its rows may be its own.
         ("origin", pa.string()),  # As JSON, where it has files of its own.
@@ -70,6 +71,7 @@ class Tabulation:
             is_testable=metrics["is_testable"],
             scarcer_class_groups=groups
             and np.minimum(groups.with_positives, groups.with_negatives),
+            effective_groups=groups and groups.effective,
             dropped=dropped,
             rows_digest=[self._truth.own_digest] * len(names),
             origin=[column.origin and column.origin.as_json() for column in self.columns],

@@ -138,12 +138,16 @@ def _print_comparisons(console: Console, result: Result) -> None:
         _print_columns(console, [_column(tests, "model")], columns)
 
 
-def _print_points(console: Console, points: pa.Table, models: Sequence[str], beta: float) -> None:
+def _print_points(
+    console: Console, result: Result, points: pa.Table, models: Sequence[str]
+) -> None:
+    beta, level = result.manifest["options"]["beta"], confidence_level(result)
     whose = f" of {printable(models[0])}" if len(models) == 1 else ""
     _say(console, f"Operating points{whose}", "bold")
     keys = [_column(points, name) for name in (["rule"] if whose else ["model", "rule"])]
     shown = ["threshold", *_COUNTS, *_RATES, *["f_beta"] * (beta != 1), "specificity", "mcc"]
-    _print_columns(console, keys, [_column(points, name) for name in shown])
+    columns = [column for name in shown for column in _with_interval(points, name, level)]
+    _print_columns(console, keys, columns)
 
 
 def _notes(evaluated: pa.Table, points: pa.Table) -> Iterator[str]:
@@ -166,6 +170,8 @@ def print_result(console: Console, result: Result) -> None:
     rows, positives = (set(evaluated[name].to_pylist()) for name in ("rows", "positives"))
     if len(rows) == len(positives) == 1:
         title += f" on {counted(rows.pop(), 'row')}, {positives.pop():,} positive"
+        if len(groups := set(known_values(result, "groups").values())) == 1:
+            title += f", in {counted(groups.pop(), 'group')}"
     _say(console, title, "bold")
     for line in what_was_read(result.manifest):
         _say(console, line)
@@ -173,7 +179,7 @@ def print_result(console: Console, result: Result) -> None:
         _print_leaderboard(console, result, evaluated)
         _print_comparisons(console, result)
     if len(points):
-        _print_points(console, points, with_points, options["beta"])
+        _print_points(console, result, points, with_points)
     for line in answer(result):
         _say(console, line, "bold")
     if failed:

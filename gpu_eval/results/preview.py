@@ -16,7 +16,7 @@ SHOWN_MODELS = 20
 
 def _content(metrics: pa.Table, manifest: Mapping[str, Any]) -> tuple[str, list[list[str]], str]:
     options = manifest["options"]
-    names = [*default_metrics(), *options["metrics"]]
+    names = list(dict.fromkeys([*default_metrics(), *options["metrics"], options["rank_by"]]))
     rows = [["model", *names]] + [
         [printable(row["model"]), *("failed" if row["error"] else number(row[n]) for n in names)]
         for row in metrics.slice(0, SHOWN_MODELS).to_pylist()

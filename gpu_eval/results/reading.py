@@ -16,6 +16,8 @@ def what_was_read(manifest: Mapping[str, Any]) -> list[str]:
         labels.append(f"positive {quoted(inputs['positive'])}")
     if options["weight"]:
         labels.append(f"weight {quoted(inputs.get('weight', options['weight']))}")
+    if group := options.get("group"):
+        labels.append(f"grouped by {listing(group, len(group))}")
     place = f"from {counted(inputs['file_count'], 'file')}" if inputs["file_count"] else "in memory"
     where = f" where {options['where']}" if options["where"] else ""
     lines = [f"{', '.join(labels)}, {place}{where}."]

@@ -109,7 +109,6 @@ def test_filters_add_up_and_other_repeats_warn(run):
         (["--fresh"], "`fresh`"),
         (["--duplicates", "first"], "`duplicates`"),
         (["--costs", "1,5", "--at", "0.5"], "`costs`"),
-        (["--weight", "w", "--confidence", "0.9"], "`confidence`"),
         (["--table", "slices"], "--table slices"),
         (["--require", "roc_auc>0 for m0", "--for", "m1"], "'m1'"),
     ],
@@ -204,8 +203,8 @@ def test_an_interval_of_no_width_is_null(evaluate, options):
     ("flags", "advice"),
     [
         ([], "use --baseline best."),
-        (["--baseline", "best", "--weight", "w"], "use --bootstrap 1000."),
-        (["--baseline", "best", "--rank-by", "brier"], "with --rank-by roc_auc"),
+        (["--rank-by", "brier", "--weight", "w"], "use --baseline best."),
+        (["--baseline", "best", "--rank-by", "ks"], "ks has no test"),
     ],
 )
 def test_untested_ties_are_said_to_be_untested(run, flags, advice):

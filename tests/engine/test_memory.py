@@ -105,7 +105,7 @@ def test_a_small_limit_spills_labels_and_tables_too(evaluate, tmp_path, spills, 
     assert spills and not list((tmp_path / "scratch").iterdir())
 
 
-@pytest.mark.parametrize("options", [{"baseline": "m0"}, {"bootstrap": 2}])
+@pytest.mark.parametrize("options", [{"bootstrap": 2}, {"bootstrap": 2, "baseline": "m0"}])
 def test_what_cannot_spill_says_so_first_with_the_least_that_would_do(options):
     data = sample(100_000, 2)
     with pytest.raises(gpu_eval.InputError, match="at least") as refusal:

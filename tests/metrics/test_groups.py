@@ -103,6 +103,7 @@ TYPES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Intervals and tests rest on few groups")
 @pytest.mark.parametrize("in_parts", [False, True], ids=["whole", "in parts"])
 @pytest.mark.parametrize("kind", [*TYPES, "three columns"])
 def test_any_flat_type_names_a_group(monkeypatch, kind, in_parts):
@@ -171,6 +172,8 @@ def test_few_groups_get_a_warning(evaluate):
     assert not warned(evaluate(data | {"g": np.arange(2000) % 200}, group="g"), "few groups")
     in_few = np.where(data["y"], np.arange(2000) % 6, np.arange(2000) % 200)
     assert warned(evaluate(data | {"g": in_few}, group="g"), "few groups", "6")
+    one_large = np.maximum(np.arange(2000) - 1000, 0)
+    assert warned(evaluate(data | {"g": one_large}, group="g"), "worth only 4 equal")
 
 
 def test_a_winner_that_loses_in_every_slice_gets_a_warning(evaluate):

@@ -8,7 +8,7 @@ import pytest
 import reference
 import reference_influence as slow
 from scipy import stats
-from support import EVERY_RULE, assert_same, by_model, only, sample
+from support import EVERY_RULE, assert_same, by_model, only, sample, warned
 
 import gpu_eval
 from gpu_eval.metrics.rates import RATES
@@ -153,10 +153,14 @@ def test_a_threshold_at_a_bound_moves_with_the_data(evaluate, rule):
         bounded, lambda share: f"top={500 * share}"
     )
     cells = [reference.best_point(y, s, spell(each)) for each in levels]
-    slope = np.diff([tp / (tp + fp) for _, tp, fp in cells])[0] / np.diff(levels)[0]
+    step = dict(zip(["recall", "fpr"], np.subtract(cells[1][1:], cells[0][1:]), strict=True))
+    step |= {bounded: rows * (levels[1] - levels[0])} if bounded else {}
 
     point = only(evaluate(data, at=rule, intervals=True).operating_points)
     flagged, units = s >= point["threshold"], np.arange(500)
+    tp, fp = point["tp"], point["fp"]
+    rise = (fp * step["recall"] - tp * step["fpr"]) / (tp + fp) ** 2
+    slope = rise / (step.get(bounded, sum(step.values())) / rows)
     own = slow.influences(slow.rate_function("precision", point["threshold"], 1), y, s, ones, units)
     pull = (flagged - flagged.mean()) / 500
     if bounded:
@@ -165,7 +169,7 @@ def test_a_threshold_at_a_bound_moves_with_the_data(evaluate, rule):
         )
         assert point[f"{bounded}_se"] == pytest.approx(slow.error(pull), rel=1e-6)
     assert point["precision_se"] == pytest.approx(slow.error(own - slope * pull), rel=1e-6)
-    assert abs(slope) > 0.1
+    assert slope
     assert point["notes"] is None
 
 
@@ -323,3 +327,16 @@ def test_a_new_result_column_renames_no_slice_column(evaluate):
         assert result.slices.column_names[0] == name and result.slices[name].to_pylist() == [0, 1]
         with pytest.raises(gpu_eval.InputError, match="needs a run with"):
             result.check(f"{name}>=0 on slices")
+
+
+def test_intervals_that_rest_on_few_rows_get_a_warning(evaluate):
+    data = sample(3000, 1, digits=4)
+    sampled = {"weight": "w", "rank_by": "average_precision"}
+    assert not warned(evaluate(data | {"w": data["y"] + 1.0}, **sampled), "top-scored")
+    assert warned(
+        evaluate(data | {"w": 10 - 9.0 * data["y"]}, **sampled), "top-scored", "negatives"
+    )
+    assert warned(evaluate(sample(90, 1), rank_by="pr_auc"), "top-scored", "more positives")
+    assert not warned(evaluate(sample(90, 1), at="fpr<=0.001"), "too")
+    assert warned(evaluate(data, rank_by="recall@fpr<=0.001"), "fpr<=0.001 hangs on about 2")
+    assert not warned(evaluate(data, rank_by="recall@fpr<=0.01"), "hangs")

@@ -62,7 +62,7 @@ def test_weighted_metrics_match_scikit_learn(evaluate):
     }
     for name, score in rates.items():
         assert point[name] == pytest.approx(score(y, flagged, sample_weight=w), abs=1e-12), name
-    assert found["roc_auc_low"] is None and "bootstrap" in found["notes"]
+    assert found["roc_auc_low"] < found["roc_auc"] and found["interval_method"] == "influence"
 
 
 def test_integer_weights_equal_repeated_rows(evaluate):

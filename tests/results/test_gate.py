@@ -1,10 +1,13 @@
 """Requirements, and that nothing undefined, failed or absent passes them."""
 
+import json
+
 import numpy as np
 import pytest
-from support import by_model, only, sample
+from support import by_model, only, sample, write
 
 import gpu_eval
+from gpu_eval.cli import main
 
 DATA = sample(1200) | {"land": np.repeat(["big", "mid", "tiny"], [800, 399, 1])}
 
@@ -114,3 +117,68 @@ def test_a_small_slice_does_not_hide_one_that_reads_the_same(evaluate, quantity,
     assert (row["passed"], row["value"], row["notes"]) == (False, 0, "1 of 2 slices passed")
     with pytest.warns(UserWarning, match="this very result"):
         assert result.check(f"{quantity}>=previous on slices>=4", against=result)
+
+
+SLICED = sample(900, 2, digits=3) | {"k": np.minimum(np.arange(900) // 430, 2)}
+
+
+@pytest.mark.parametrize(
+    ("quantity", "table", "column", "where"),
+    [
+        ("recall_low@fpr<=0.1", "operating_points", "recall_low", {"rule": "fpr<=0.1"}),
+        (
+            "sensitivity_se@specificity>=90%",
+            "operating_points",
+            "recall_se",
+            {"rule": "specificity>=0.9"},
+        ),
+        ("ne_high", "metrics", "normalized_entropy_high", {}),
+        ("log_loss.difference_high", "comparisons", "difference_high", {"metric": "log_loss"}),
+        ("f1.p_value@0.4", "comparisons", "p_value", {"metric": "f1@0.4"}),
+        ("f1@0.4.difference_low", "comparisons", "difference_low", {"metric": "f1@0.4"}),
+    ],
+)
+def test_a_run_adds_what_a_requirement_needs(
+    evaluate, backend, tmp_path, capsys, quantity, table, column, where
+):
+    everything = {"metrics": "all", "intervals": True, "at": ["fpr<=0.1", "specificity>=0.9", 0.4]}
+    full = evaluate(SLICED, baseline="m0", **everything)
+    rows = getattr(full, table).to_pylist()
+    (row,) = (r for r in rows if r["model"] == "m1" and where.items() <= r.items())
+    path, requirement = write(tmp_path / "a.parquet", SLICED), f"{quantity} <= 1000% for m1"
+    flags = ["--baseline", "m0", "--backend", backend, "--format", "json", "--require", requirement]
+    assert main(["run", str(path), *flags]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    (check,) = printed["gate"]["checks"]
+    assert (check["value"], check["bound"]) == (pytest.approx(row[column]), 10)
+    assert len(printed["comparisons"]) == 1 + (table == "comparisons")
+    assert only(full.check(requirement).table)["value"] == row[column]
+    with pytest.raises(gpu_eval.InputError, match=r"needs a run with .*`intervals`"):
+        evaluate(SLICED, baseline="m0", **everything | {"intervals": False}).check(requirement)
+
+
+def test_differences_can_be_required_on_slices_with_support(backend, tmp_path, capsys):
+    path, out = write(tmp_path / "a.parquet", SLICED), tmp_path / "out"
+    flags = ["--baseline", "m0", "--by", "k", "--backend", backend, "--out", str(out)]
+    assert main(["run", str(path), *flags]) == 0
+    assert not len(gpu_eval.load(out).slice_comparisons)
+    assert (
+        main(["run", str(path), *flags, "--require", "roc_auc.difference_low>=-0.03 on slices"])
+        == 1
+    )
+    result = gpu_eval.load(out)
+    assert result.slice_comparisons["metric"].to_pylist() == ["roc_auc"] * 3
+    fewest = int(SLICED["y"][860:].sum())
+    for support, slices in [
+        (f"with positives>={fewest}", 3),
+        (f"with positives >= {fewest + 1}", 2),
+        ("with rows>=1 and negatives>=41", 2),
+        (">=41", 2),
+    ]:
+        row = only(result.check(f"roc_auc.difference_low>=-0.03 on slices {support}").table)
+        assert row["passed"] == (slices == 2) and f"of {slices} slices" in row["notes"]
+    assert not result.check("roc_auc>0 on slices with positives>=900")
+    with pytest.raises(gpu_eval.InputError, match="needs a run with `group`"):
+        result.check("roc_auc>0 on slices with groups>=2")
+    with pytest.raises(gpu_eval.InputError, match="ks has no interval"):
+        result.check("ks_low>0")

@@ -17,7 +17,7 @@ from gpu_eval.errors import RunError
 from gpu_eval.metrics.schema import TABLES
 from gpu_eval.results import store
 
-EVERYTHING = {"by": "g", "baseline": "best", "metrics": "all", "bootstrap": 4}
+EVERYTHING = {"by": "g", "baseline": "best", "metrics": "all", "bootstrap": 4, "intervals": True}
 
 
 def work(result):
@@ -114,7 +114,7 @@ def test_nothing_stale_is_served(evaluate, tmp_path, monkeypatch):
         return work(result)
 
     assert rerun() == (3, 0)
-    assert rerun(threads=1, rank_by="pr_auc") == (0, 3)
+    assert rerun(threads=1, baseline="best") == (0, 3)
     changed = tmp_path / "preds/step_0.parquet"
     before = changed.stat()
     write(changed, {"p": data["m0"][::-1]})

@@ -3,7 +3,7 @@
 // Grid: (tiles of positives in all models, replicates). A tie group belongs to the thread that
 // holds its last positive, however many tiles it spans. Writes the first `width` sums and a best
 // point for each objective, by tile: no atomics, so the result is deterministic.
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     sweep(Batch batch, const u32* firsts, const Objective* objectives, u32 objective_count,
           double max_fpr, u32 width, double* sums_by_tile, Best* best_by_tile) {
   Tile tile(batch, firsts);

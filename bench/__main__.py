@@ -10,7 +10,7 @@ from bench import chart, features, rivals, scale, speed
 from bench.measure import print_machine
 from bench.shapes import Shape
 
-PARTS = ("speed", "ratios", "features", "many", "ids", "scale")
+PARTS = ("speed", "ratios", "features", "many", "ids", "scale", "paired")
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("--only", action="append", choices=PARTS, help="(default: every part)")
@@ -45,3 +45,5 @@ with tempfile.TemporaryDirectory() as name:
         features.alignment_costs(folder, sized(Shape(models=8)))
     if "scale" in parts:
         scale.growth(folder, 1_000_000_000 // divisor, arguments.huge)
+    if "paired" in parts:
+        scale.paired_tests(folder, 60_000_000 // divisor)

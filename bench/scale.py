@@ -64,3 +64,53 @@ def growth(folder: Path, longest: int, huge: bool) -> None:
     spilled = seconds[longest // 10, "128MB"]
     print(f"\nSpilling took {spilled / seconds[longest // 10, '16GB']:.2f}× the time in memory.")
     print(f"Ten times the rows took {seconds[longest, '128MB'] / spilled:.1f}× the time.")
+
+
+def write_pairs(path: Path, rows: int) -> None:
+    """Two models, with users of about 40 rows in no order, and a text id for every row."""
+    random = np.random.default_rng(3)
+    types = {"y": pa.bool_(), "a": pa.float32(), "b": pa.float32(), "user": pa.int64()}
+    with pq.ParquetWriter(
+        path, pa.schema(types | {"row": pa.string()}), use_dictionary=False
+    ) as file:
+        for start in range(0, rows, 1 << 20):
+            numbers = np.arange(start, min(start + (1 << 20), rows))
+            y, shared = random.random(numbers.size) < 0.05, random.normal(size=numbers.size)
+            a, b = (np.float32(y + shared + random.normal(size=y.size) / 2) for _ in "ab")
+            users = random.integers(0, max(rows // 40, 1), y.size) * STRIDE
+            names = pa.array(numbers * STRIDE).cast(pa.string())
+            file.write_table(pa.table({"y": y, "a": a, "b": b, "user": users, "row": names}))
+
+
+def paired_tests(folder: Path, rows: int) -> None:
+    """Each spilled answer must be that of the run above it, in memory."""
+    path = folder / "pairs.parquet"
+
+    def run(title: str, limit: str, **options: object) -> list[float]:
+        options = {"backend": "cpu", "memory_limit": limit, "scratch": str(folder)} | options
+        table, names = "metrics", ["roc_auc", "roc_auc_se"]
+        if "baseline" in options:
+            table, names = "comparisons", ["difference", "standard_error", "crossings"]
+        call = f"gpu_eval.evaluate({str(path)!r}, **{options!r}).{table}.select({names})"
+        values, seconds, megabytes = in_new_process("import gpu_eval.api", f"{call}.to_pydict()")
+        print_row(title, limit, f"{seconds:.3g} s", f"{megabytes:.0f}")
+        return np.concatenate(list(values.values())).tolist()  # type: ignore[attr-defined]
+
+    print_header("Work", "Limit", "Time", "Peak MB")
+    write_pairs(path, rows)
+    for title, options in (
+        ("paired", {}),
+        (f"paired by {rows // 40:,} users, with their AUCs", {"group": "user", "metrics": "gauc"}),
+    ):
+        title = f"2 × {rows:,}, {title}"
+        expected, found = (
+            run(title, limit, baseline="a", **options) for limit in ("18GB", "128MB")
+        )
+        require(
+            np.allclose(found, expected, rtol=1e-10, atol=1e-15), f"{title}: {found}, {expected}"
+        )
+    write_pairs(path, rows := rows * 5 // 3)
+    expected = run(f"1 × {rows:,}", "128MB", scores="a")
+    found = run(f"1 × {rows:,}, each row a group named by text", "1GB", scores="a", group="row")
+    require(np.allclose(found, expected, rtol=1e-3), f"groups of one row: {found}, {expected}")
+    path.unlink()

@@ -58,7 +58,13 @@ class Asked(NamedTuple):
 def _ranking_quantity(name: str, value: Any) -> Any:
     value = ALIASES.get(text("METRIC").check(name, value), value)
     if "@" in value or value in RATES:
-        return str(Quantity.parse(value))
+        quantity = Quantity.parse(value)
+        if quantity.at and quantity.name in quantity.at.bounded_rates:
+            raise InputError(
+                f"{quantity} cannot rank: the rule holds {quantity.name} at its bound for every "
+                "model. Rank by another rate there."
+            )
+        return str(quantity)
     return one_of(*(each.name for each in METRICS.values() if each.can_rank)).check(name, value)
 
 

@@ -27,6 +27,11 @@ class Rule:
         return f"{'' if self.kind == THRESHOLD else self.kind}{self.value}"
 
     @property
+    def bounded_rates(self) -> set[str]:
+        name, alike = self.kind[:-2], {"fpr", "specificity"}
+        return set() if self.kind not in BOUNDED else alike if name in alike else {name}
+
+    @property
     def is_bounded(self) -> bool:
         """Whether it goes as far as some bound allows."""
         return self.kind in (*BOUNDED, TOP)
@@ -67,7 +72,7 @@ def parse_rule(rule: object) -> Rule:
         if isinstance(rule, str)
         else ""
     )
-    text = text.strip().lower().replace("sensitivity", "recall")
+    text = text.strip().lower().replace("sensitivity", "recall").replace("tpr", "recall")
     if text in NAMED:
         return Rule(text)
     kind = next((kind for kind in (*BOUNDED, TOP) if text.startswith(kind)), "")

@@ -512,7 +512,8 @@ def expected_comparison(case, model, base, metric, within=True):
     difference = expected["difference"] = own - other
     difference *= abs(difference) > 1e-14
     error, units = standard_error(case, metric, model, within, base), case.units(model, within)
-    if error is None:
+    y = case.rows(model, within).y if within is True else case.rows(model, within).with_weight().y
+    if error is None or (metric == "average_precision" and min(y.sum(), (~y).sum()) < 10):
         return expected
     if not error and (difference or not standard_error(case, metric, model, within)):
         return expected | {"p_value": None if difference else 1}  # An interval of no width.

@@ -9,11 +9,12 @@ import numpy as np
 from ..arrow import floats
 from ..errors import counted, quoted
 from ..messages import Message
+from ..metrics.intervals import COARSE, FEW_GROUPS
 from ..metrics.quantities import goodness
 from ..options import Options
 from ..results.batch import BatchResults
+from ..rules import BOUNDED, Rule
 
-FEW_GROUPS = 30
 # In simulation, intervals covered too seldom below each of these. See docs/uncertainty.md.
 FEW_AT_THE_TOP = 25  # Average precision times the positives, in units of a typical row.
 FEW_AT_THE_TOP_IF_SAMPLED = 100  # The same, where negatives outweigh positives twice or more.
@@ -25,17 +26,22 @@ def about_the_intervals(ranked: BatchResults, options: Options) -> Iterator[Mess
         yield from islice(_few_groups(ranked, options), 1)
     best = ranked["metrics"].slice(0, 1).to_pylist()[0]
     yield from _few_at_the_top(best, options)
-    yield from _few_at_a_bound(best, options)
+    points = ranked["operating_points"].slice(0, len(options.at)).to_pylist()
+    for rule, point in zip(options.at, points, strict=True):
+        if any(quantity.at == rule for quantity in options.with_intervals):
+            yield from _about_a_bound(rule, point, best)
 
 
 def _few_groups(ranked: BatchResults, options: Options) -> Iterator[Message]:
     metrics, details = ranked["metrics"], ranked["details"]
     counts = {
-        "there are only {}": metrics["groups"],
-        "only {} have rows of the rarer class": details["scarcer_class_groups"],
+        "they number {}": metrics["groups"],
+        "those with rows of the rarer class number {}": details["scarcer_class_groups"],
         "some are so large that all are worth only {} equal ones": details["effective_groups"],
     }
-    counts |= {"only {} have both classes": metrics["groups_used"]} if options.per_group else {}
+    counts |= (
+        {"those with both classes number {}": metrics["groups_used"]} if options.per_group else {}
+    )
     for fact, column in counts.items():
         if (least := round(floats(column).min())) < FEW_GROUPS:
             yield Message(
@@ -62,17 +68,22 @@ def _few_at_the_top(best: Mapping[str, Any], options: Options) -> Iterator[Messa
         )
 
 
-def _few_at_a_bound(best: Mapping[str, Any], options: Options) -> Iterator[Message]:
-    sides = {"fpr<=": "negatives", "specificity>=": "negatives", "recall>=": "positives"}
-    for rule in dict.fromkeys(q.at for q in options.with_intervals if q.at in options.at):
-        if rule and (side := sides.get(rule.kind)):
-            rows = min(rule.value, 1 - rule.value) * best[side]
-            if rows < FEW_AT_A_BOUND - 1e-9:
-                yield Message(
-                    f"The threshold of {rule} hangs on about {rows:.0f} of the {side}, too few for "
-                    "its intervals and tests to hold. It takes more rows, or a looser bound.",
-                    "tight bounds",
-                )
+def _about_a_bound(
+    rule: Rule, point: Mapping[str, Any], best: Mapping[str, Any]
+) -> Iterator[Message]:
+    if point["tp"] is None or rule.kind not in BOUNDED:
+        return
+    positives, negatives = best["positives"], best["negatives"]
+    flagged = positives * (point["recall"] or 0) + negatives * (point["fpr"] or 0)
+    among = {"recall>=": positives, "precision>=": flagged}.get(rule.kind, negatives)
+    if min(rule.value, 1 - rule.value) * among < FEW_AT_A_BOUND - 1e-9:
+        yield Message(
+            f"The threshold of {rule} hangs on fewer than {FEW_AT_A_BOUND} rows, too few for its "
+            "intervals and tests to hold. It takes more rows, or a looser bound.",
+            "tight bounds",
+        )
+    if COARSE in (point["notes"] or ""):
+        yield Message(f"At {rule}, {COARSE}. Use a fixed threshold, or finer scores.", "coarse")
 
 
 def about_the_winner(ranked: BatchResults, options: Options) -> Iterator[Message]:

@@ -51,6 +51,7 @@ class Influence:
         self._values, self._gradients = recipe.values, recipe.gradients
         self._class_rows, self._backend = class_rows, backend
         self._groups = recipe.summary.group_counts if recipe.options.group else None
+        self._is_coarse = {rule: course.is_coarse for rule, course in recipe.courses.items()}
         if recipe.gradients and held:
             self._blocks = held.terms(TermQuery(totals=recipe.totals, bands=recipe.bands))
 
@@ -82,4 +83,9 @@ class Influence:
 
     def _spread(self, subjects: Sequence[Subject], squares: Array) -> Spread:
         by_subject = [squares[..., number] for number in range(len(subjects))]
-        return Spread(dict(zip(subjects, by_subject, strict=True)), self._class_rows, self._groups)
+        return Spread(
+            dict(zip(subjects, by_subject, strict=True)),
+            self._class_rows,
+            self._groups,
+            self._is_coarse,
+        )

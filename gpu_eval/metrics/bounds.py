@@ -13,10 +13,12 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..rules import TOP, Rule
+from .gradients import rate_gradient
 from .rates import FLAGGED_SHARE, RATES, Cells, Rate
 
 REACH = 3  # Standard errors on each side of the bound.
 WIDEST_SHIFT = 1.0  # On the logit scale. The curve bends too much beyond it.
+LARGE_TIE = 20  # So many distinct rows of each class would not leave half the window empty.
 PRECISION_SHIFTS = 6  # Halvings to try, since precision's error is known only afterwards.
 
 
@@ -33,10 +35,7 @@ def bounded_rate(rule: Rule) -> Rate:
 
 def moves(rate: str, rule: Rule) -> bool:
     """Whether the interval of that rate allows for the threshold's moving."""
-    if not rule.is_bounded:
-        return False
-    alike = {"fpr", "specificity"} if rule.kind[:-2] in ("fpr", "specificity") else {rule.kind[:-2]}
-    return rate not in alike
+    return rule.is_bounded and rate not in rule.bounded_rates
 
 
 def _level(rule: Rule, sizes: ClassSizes) -> float:
@@ -87,30 +86,41 @@ def _on_the_bound(rule: Rule, cells: Cells) -> Array:
     return np.stack(by_kind.get(rule.kind, (tp, fp)), axis=1)
 
 
-def direction(
-    rule: Rule, cells: Cells, sizes: ClassSizes, cells_at: Callable[[Rule], Cells]
-) -> Array:
-    """The curve's course through the rule's point, as (models, 2) steps in tp and fp.
+class Course(NamedTuple):
+    """How each model's curve runs through a rule's point."""
 
-    It is zero where the threshold stays put. `cells_at` gives NaN where a rule is not met.
-    """
-    found = np.zeros((cells.tp.size, 2))
+    step: Array  # (models, 2): in tp and fp. Zero where the threshold stays put.
+    bounded_slopes: Array  # The bounded rate's, as `rate_gradient` gives them.
+    is_coarse: Array  # A large tie lies near, so the point jumps rather than moves.
+
+    def held(self, slopes: Array) -> Array:
+        """Another rate's slopes, when the threshold moves to hold the bounded rate."""
+        with np.errstate(all="ignore"):
+            rise, run = ((s[:, :2] * self.step).sum(axis=1) for s in (slopes, self.bounded_slopes))
+            pull = (rise / run)[:, None]
+            return np.where(np.isfinite(pull), slopes - pull * self.bounded_slopes, slopes)
+
+
+def course(
+    rule: Rule, cells: Cells, sizes: ClassSizes, cells_at: Callable[[Rule], Cells]
+) -> Course:
+    """`cells_at` gives NaN where a rule is not met."""
+    step, is_coarse = np.zeros((cells.tp.size, 2)), np.zeros(cells.tp.size, bool)
+    bounded = bounded_rate(rule).with_beta(1)
     with np.errstate(all="ignore"):
         wanted = _shift(_rows_among(rule, cells, sizes), _level(rule, sizes))
-    for number, (shift, pair) in enumerate(neighbours(rule, sizes).items()):
-        ends, flagged = [], []
-        for neighbour in pair:  # One that no threshold meets gives way to the rule's own point.
-            is_unmet = np.isnan((there := cells_at(neighbour)).tp)
-            own, theirs = _on_the_bound(rule, cells), _on_the_bound(neighbour, there)
-            ends.append(np.where(is_unmet[:, None], own, theirs))
-            flagged.append(np.where(is_unmet, cells.flagged, there.flagged))
-        step = (ends[1] - ends[0]) * (flagged[0] != flagged[1])[:, None]
-        found = np.where(((shift >= wanted) | (number == 0))[:, None], step, found)
-    return found
-
-
-def held(slopes: Array, bounded_slopes: Array, step: Array) -> Array:
-    """A rate's slopes, by tp and fp first, when the threshold moves to hold the bounded rate."""
-    with np.errstate(all="ignore"):
-        rise, run = ((each[:, :2] * step).sum(axis=1)[:, None] for each in (slopes, bounded_slopes))
-        return np.where(np.isfinite(rise / run), slopes - rise / run * bounded_slopes, slopes)
+        for number, (shift, pair) in enumerate(neighbours(rule, sizes).items()):
+            points, ends, slacks = [], [], [np.abs(bounded(cells) - _level(rule, sizes))]
+            for neighbour in pair:  # One that no threshold meets gives way to the rule's own point.
+                is_unmet = np.isnan((there := cells_at(neighbour)).tp)[:, None]
+                own, theirs = _on_the_bound(rule, cells), _on_the_bound(neighbour, there)
+                ends.append(np.where(is_unmet, own, theirs))
+                points.append(np.where(is_unmet, np.stack(cells[:2], 1), np.stack(there[:2], 1)))
+                slacks.append(np.abs(bounded(there) - _level(neighbour, sizes)))
+            rows_between = np.abs(points[1] - points[0]) * sizes.rows / sizes.weight
+            is_chosen = (shift >= wanted) | (number == 0)
+            step[is_chosen] = ((ends[1] - ends[0]) * rows_between.any(axis=1)[:, None])[is_chosen]
+            width = _level(pair[1], sizes) - _level(pair[0], sizes)
+            jumps = (np.fmax.reduce(slacks) > width / 2) & (rows_between.min(axis=1) >= LARGE_TIE)
+            is_coarse[is_chosen] = jumps[is_chosen]
+    return Course(step, rate_gradient(bounded, cells, 0).slopes, is_coarse)

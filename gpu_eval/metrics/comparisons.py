@@ -12,7 +12,7 @@ from ..core.summary import Summary
 from ..options import Options
 from ..rules import NAMED
 from .distributions import critical_value, two_sided_p
-from .intervals import GIVEN, NO_WIDTH, delong_error, method_of, too_few
+from .intervals import GIVEN, INFINITE, NO_WIDTH, delong_error, method_of, too_few
 from .quantities import Quantity
 from .schema import LATER_TABLES
 from .sheet import Sheet
@@ -32,6 +32,7 @@ PAIRINGS = pa.schema(
         ("notes", pa.string()),  # Why the two could not be paired.
     ]
 )
+LEAST_TESTED_ROWS = 10  # With fewer in a class, they may all fare alike, and hide their variance.
 PAIRED_TABLES = ("pairings", "slice_comparisons")  # Those of a batch that depend on the baseline.
 
 
@@ -80,12 +81,20 @@ class Differences(NamedTuple):
     degrees: Array | None
     has_width: Array  # Whether the model's own interval has any.
     method: str
+    scarcer_rows: Array  # Of the class that has fewer.
 
 
 def _add_tests(sheet: Sheet, quantity: Quantity, found: Differences, options: Options) -> None:
     is_defined, is_zero = ~np.isnan(found.values), np.abs(found.values) < ROUNDING
-    sheet.note(is_defined & np.isnan(found.errors), too_few(options))
+    sheet.note(np.isinf(found.values), INFINITE)
+    sheet.note(np.isfinite(found.values) & np.isnan(found.errors), too_few(options))
     error = np.where(is_defined, found.errors, np.nan)
+    if found.method == "influence" and quantity.needs_both_classes and quantity.name != "roc_auc":
+        is_scarce = ~np.isnan(error) & (found.scarcer_rows < LEAST_TESTED_ROWS)
+        sheet.note(
+            is_scarce, f"a test of {quantity.name} needs {LEAST_TESTED_ROWS} rows of each class"
+        )
+        error[is_scarce] = np.nan
     has_no_width = error < ROUNDING
     p_value = two_sided_p(found.values / np.where(has_no_width, np.nan, error), found.degrees)
     p_value[has_no_width & is_zero] = 1  # Equals cannot be told apart, whatever the error.
@@ -185,10 +194,14 @@ def _compare_by(
         if options.group:
             counted = "groups_used" if quantity.is_per_group else "groups"
             degrees = np.fmax(floats(models.metrics[counted])[1:] - 1, 1)
+        scarcer = np.minimum(*(floats(models.metrics[n])[1:] for n in ("positives", "negatives")))
         errors = _standard_errors(models, quantity, values, options)
         has_width = ~np.isnan(models.column(quantity, "_se", options)[1:])
         _add_tests(
-            sheet, quantity, Differences(values, errors, degrees, has_width, method), options
+            sheet,
+            quantity,
+            Differences(values, errors, degrees, has_width, method, scarcer),
+            options,
         )
         sheet.add(p_adjusted=holm(sheet["p_value"]))
     return sheet.table(schema)
@@ -223,7 +236,9 @@ def slice_tests(
             sheet = _sheet(quantity, models, baseline, values, problems)
             spread = paired.error(quantity), paired.degrees(quantity)
             method = method_of(quantity, options, may_resample=False)
-            found = Differences(values, *spread, own.error(quantity) >= ROUNDING, method)
+            found = Differences(
+                values, *spread, own.error(quantity) >= ROUNDING, method, own.class_rows.min(axis=1)
+            )
             _add_tests(sheet, quantity, found, options)
         tables.append(sheet.table(LATER_TABLES["slice_comparisons"]))
     return _interleaved(tables)

@@ -12,7 +12,7 @@ from ..core.summary import Summary
 from ..options import Options
 from ..rules import NAMED
 from .declarations import METRICS, default_metrics
-from .distributions import Interval, critical_value, interval_within, wilson_at_an_end
+from .distributions import critical_value, interval_within, wilson_at_an_end
 from .quantities import Quantity
 from .questions import DELONG_SUMS
 from .rates import RATES, Cells
@@ -24,6 +24,9 @@ TOO_FEW_ROWS = "an interval needs two rows of each class"
 TOO_FEW_GROUPS = "an interval needs two groups with each class"
 NO_WIDTH = "every row fares alike, so an interval would have no width; it takes more varied rows"
 AT_AN_END = "a rate that no row moves has no standard error, and its interval is Wilson's"
+COARSE = "a large tie lies near the bound, so the point could jump farther than its intervals say"
+INFINITE = "an infinite value has no interval"
+FEW_GROUPS = 30  # Below this many, intervals hold only if the groups are much alike.
 GIVEN = "the threshold is taken as given though it was chosen on these rows, so intervals flatter"
 
 
@@ -98,17 +101,14 @@ def _from_influence(
     return Estimate(low, high, error)
 
 
-def _falling_back(estimate: Estimate, where: Array, ends: Interval) -> Estimate:
-    return Estimate(*np.where(where, [*ends, ends.low * np.nan], estimate))
-
-
 def share_estimate(
     share: Quantity | Bin, values: Array, spread: Spread, options: Options
 ) -> Estimate:
     estimate = _from_influence(share, values, spread, options)
     critical = critical_value(options.confidence, spread.degrees(share))
     ends = wilson_at_an_end(values, spread.rows_worth(share), critical)
-    return _falling_back(estimate, is_at_an_end(values) & ~np.isnan(estimate.error), ends)
+    is_wilsons = is_at_an_end(values) & ~np.isnan(estimate.error)
+    return Estimate(*np.where(is_wilsons, [*ends, values * np.nan], estimate))
 
 
 def _rate_estimate(quantity: Quantity, cells: Cells, spread: Spread, options: Options) -> Estimate:
@@ -118,19 +118,18 @@ def _rate_estimate(quantity: Quantity, cells: Cells, spread: Spread, options: Op
     if rate.among:
         return share_estimate(quantity, values, spread, options)
     estimate = _from_influence(quantity, values, spread, options)
-    if not (is_still := estimate.error < ROUNDING).any():
-        return estimate
-    # The rate where recall and specificity are both at their lowest, and both at their highest.
     recalls, specificities = (_rate_estimate(q, cells, spread, options) for q in parts_of(quantity))
+    # A class whose rows all fare alike adds no variance, though its rate is far from certain. Then
+    # reach to where recall and specificity are both at their lowest, and both at their highest.
+    is_still = np.isnan(recalls.error) | np.isnan(specificities.error) | (estimate.error < ROUNDING)
     positives, negatives, ends = cells.positives, cells.negatives, []
     for recall, specificity in zip(recalls[:2], specificities[:2], strict=True):
-        tp, tn = np.nan_to_num(recall * positives), np.nan_to_num(specificity * negatives)
+        tp, tn = recall * positives, specificity * negatives
         with np.errstate(invalid="ignore"):
             ends.append(rate.value(Cells(tp, negatives - tn, tn, positives - tp), options.beta))
-    is_known = ~np.isnan(ends).any(axis=0)
-    for part, weight in ((recalls, positives), (specificities, negatives)):
-        is_known &= ~np.isnan(part.low) | (weight == 0)
-    return _falling_back(estimate, is_still & is_known, Interval(*ends))
+    low, high = np.where(is_still & ~np.isnan(estimate.error), ends, np.nan)
+    error = np.where(estimate.error < ROUNDING, np.nan, estimate.error)
+    return Estimate(np.fmin(estimate.low, low), np.fmax(estimate.high, high), error)
 
 
 def _add(sheet: Sheet, name: str, estimate: Estimate) -> Array:
@@ -165,6 +164,12 @@ def add_metric_intervals(sheet: Sheet, summary: Summary, spread: Spread, options
         lacks_groups |= is_testable & ~spread.has_enough(quantity) & ~np.isnan(sheet[name])
     sheet.note(lacks_groups, "a per-group AUC's interval needs two groups that have both classes")
     sheet.note(has_no_width, NO_WIDTH)
+    values = [sheet[each.name] for each in options.with_intervals if not each.at]
+    sheet.note(np.isinf(values).sum(axis=0) > 0, INFINITE)
+    if spread.groups:
+        sheet.note(
+            has_interval & (spread.groups.present < FEW_GROUPS), "the intervals rest on few groups"
+        )
     methods = [None, method_of(roc_auc, options)]
     sheet.add(interval_method=coded_texts(methods, has_interval.astype(int)))
 
@@ -190,7 +195,11 @@ def add_rate_intervals(sheet: Sheet, spread: Spread, options: Options) -> None:
     sheet.note(has_interval & is_optimum, GIVEN)
     sheet.note(is_wilsons, AT_AN_END)
     sheet.note(has_no_width, NO_WIDTH)
-    units = "groups" if options.group else "rows"
-    sheet.note(
-        np.repeat(~spread.has_enough(wanted[0]), len(rules)), f"an interval needs two {units}"
+    is_coarse = [
+        spread.is_coarse.get(rule, np.zeros(len(spread.class_rows), bool)) for rule in rules
+    ]
+    sheet.note(np.stack(is_coarse, axis=1).ravel(), COARSE)
+    has_enough = np.all(
+        [spread.has_enough(each) for each in wanted[: len(wanted) // len(rules)]], axis=0
     )
+    sheet.note(np.repeat(~has_enough, len(rules)), too_few(options))

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 from ..core.arrays import Array
+from ..core.query import Sum
 from ..errors import InputError, quoted, suggestion
 from ..rules import Rule, parse_rule
 from .declarations import METRICS, Metric
 from .rates import RATES, Rate
 
 ALIASES = {"gauc": "group_roc_auc", "ne": "normalized_entropy", "sensitivity": "recall"}
+ALIASES |= {"tpr": "recall"}
 
 
 class Quantity(NamedTuple):
@@ -47,6 +49,13 @@ class Quantity(NamedTuple):
     @property
     def is_per_group(self) -> bool:
         return not self.at and METRICS[self.name].is_per_group
+
+    @property
+    def needs_both_classes(self) -> bool:
+        """Whether each class's own variance counts, however few rows it has."""
+        if self.at:
+            return RATES[self.name].among is None
+        return any(isinstance(total, Sum) for total in METRICS[self.name].totals)
 
     def range(self, max_fpr: float | None) -> tuple[float, float]:
         return self.declared.range if self.at else METRICS[self.name].range_at(max_fpr or 1)

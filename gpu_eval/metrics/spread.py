@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.query import Sum
 from ..core.summary import GroupCounts, Summary
-from ..core.terms import Band, Gradient, GroupSum, Total
+from ..core.terms import Band, Gradient, Total
 from ..options import Options
 from ..rules import Rule
 from . import bounds
@@ -58,7 +57,7 @@ class Recipe:
     values: dict[Quantity, Array] = field(default_factory=dict)
     _bands: list[Array] = field(default_factory=list)
     _band_of_rule: dict[Rule, int] = field(default_factory=dict)
-    _courses: dict[Rule, tuple[Array, Array]] = field(default_factory=dict)  # For `bounds.held`.
+    courses: dict[Rule, bounds.Course] = field(default_factory=dict)
 
     @property
     def totals(self) -> list[Total]:
@@ -106,11 +105,9 @@ class Recipe:
         formula = rate.with_beta(self.options.beta)
         gradient = rate_gradient(formula, cells, band)
         if self.sizes and rule in self.options.at and bounds.moves(quantity.name, rule):
-            if rule not in self._courses:
-                bounded = rate_gradient(bounds.bounded_rate(rule).with_beta(1), cells, band)
-                step = bounds.direction(rule, cells, self.sizes, self._cells_at)
-                self._courses[rule] = bounded.slopes, step
-            gradient = gradient._replace(slopes=bounds.held(gradient.slopes, *self._courses[rule]))
+            if rule not in self.courses:
+                self.courses[rule] = bounds.course(rule, cells, self.sizes, self._cells_at)
+            gradient = gradient._replace(slopes=self.courses[rule].held(gradient.slopes))
         self.gradients[quantity] = gradient
         with np.errstate(invalid="ignore"):
             self.values[quantity] = formula(cells)
@@ -159,15 +156,20 @@ class Spread:
     squares: Mapping[Subject, Array]
     class_rows: Array  # (segments, side)
     groups: GroupCounts | None  # For each segment.
+    is_coarse: Mapping[Rule, Array]  # As `bounds.Course.is_coarse`, for the rules that move.
 
     def _units(self, subject: Subject) -> Array:
         if self.groups is None:
             return self.class_rows.sum(axis=1)
-        return self.groups.with_both if _is_made_of(subject, GroupSum) else self.groups.present
+        return (
+            self.groups.with_both
+            if isinstance(subject, Quantity) and subject.is_per_group
+            else self.groups.present
+        )
 
     def has_enough(self, subject: Subject) -> Array:
-        """Two units, and for a metric of the order, two with each class."""
-        if not _is_made_of(subject, Sum):
+        """Two units, and where each class counts on its own, two with each."""
+        if not (isinstance(subject, Quantity) and subject.needs_both_classes):
             return self._units(subject) >= 2
         if self.groups is None:
             return self.class_rows.min(axis=1) >= 2
@@ -187,9 +189,3 @@ class Spread:
         """How many equal and independent rows the share is taken of, at the least."""
         with np.errstate(divide="ignore"):
             return 1 / self.squares.get(Among(share), self.class_rows * np.nan).sum(axis=1)
-
-
-def _is_made_of(subject: Subject, kind: type) -> bool:
-    if not isinstance(subject, Quantity) or subject.at:
-        return False
-    return any(isinstance(total, kind) for total in METRICS[subject.name].totals)

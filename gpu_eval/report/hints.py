@@ -54,8 +54,10 @@ def answer(result: Result) -> list[str]:
     if tied := [model for model, is_tied in tested.items() if is_tied]:
         lines.append(f"Cannot be told from it at {level}: {names(tied, 8)}.")
     elif tested:
-        others = counted(len(tested), "other model")
-        lines.append(f"It beats each of the {others} tested, at {level}.")
+        others = f"each of the {counted(len(tested), 'other model')}"
+        lines.append(
+            f"It beats {others if len(tested) > 1 else 'the other model'} tested, at {level}."
+        )
     elif runner_up and runner_up[0][metric] is not None:
         lines.append(f"Ties with it were not tested: {_how_to_test(result)}.")
     return lines

@@ -37,6 +37,7 @@ class _Column:
 
     def __init__(self, title: str, cells: list[str], is_text: bool = False) -> None:
         self._cells, self._is_text = [title, *cells], is_text
+        self.follower: _Column | None = None  # Its interval, which must stay beside it.
         self._widths = [*map(len if "".join(self._cells).isascii() else cell_len, self._cells)]
         self.widest = max(self._widths)
         self.width = min(self.widest, WIDEST_TEXT) if is_text else self.widest
@@ -65,9 +66,10 @@ def _print_columns(console: Console, keys: Sequence[_Column], others: Sequence[_
     room = console.width - sum(column.width + GAP for column in keys) + GAP
     panels: list[list[_Column]] = [[]]
     for column in others:
-        if panels[-1] and sum(each.width + GAP for each in (*panels[-1], column)) > room:
+        together = [column, column.follower] if column.follower else [column]
+        if panels[-1] and sum(each.width + GAP for each in (*panels[-1], *together)) > room:
             panels.append([])
-        panels[-1].append(column)
+        panels[-1] += together
     for panel in panels:
         columns, spare = [*keys, *panel], max(room - sum(each.width + GAP for each in panel), 0)
         cells = []
@@ -105,12 +107,13 @@ def print_table(console: Console, table: pa.Table) -> None:
         _print_columns(console, [columns.pop(name) for name in keys], list(columns.values()))
 
 
-def _with_interval(table: pa.Table, name: str, level: str) -> Iterator[_Column]:
-    yield _column(table, name)
+def _with_interval(table: pa.Table, name: str, level: str) -> _Column:
+    column = _column(table, name)
     if f"{name}_low" in table.column_names and table[f"{name}_low"].null_count < len(table):
         ends = zip(table[f"{name}_low"].to_pylist(), table[f"{name}_high"].to_pylist(), strict=True)
         cells = ["-" if low is None else f"{low:.4f} to {high:.4f}" for low, high in ends]
-        yield _Column(f"{level} interval", cells)
+        column.follower = _Column(f"{level} interval", cells)
+    return column
 
 
 def _print_leaderboard(console: Console, result: Result, evaluated: pa.Table) -> None:
@@ -119,7 +122,7 @@ def _print_leaderboard(console: Console, result: Result, evaluated: pa.Table) ->
     ranks = [f"= {rank}" if tied.get(model) else str(rank) for rank, model in enumerate(models, 1)]
     columns: list[_Column] = []
     for metric in shown_metrics(options):
-        columns += _with_interval(evaluated, metric, confidence_level(result))
+        columns.append(_with_interval(evaluated, metric, confidence_level(result)))
     if len(set(evaluated["rows"].to_pylist())) > 1:
         columns.append(_column(evaluated, "rows"))
     if options["by"]:
@@ -133,7 +136,7 @@ def _print_comparisons(console: Console, result: Result) -> None:
     if any(wanted):
         tests = result.comparisons.filter(from_numpy(np.array(wanted)))
         _say(console, f"{metric} against {printable(tests['baseline'][0].as_py())}", "bold")
-        columns = [*_with_interval(tests, "difference", confidence_level(result))]
+        columns = [_with_interval(tests, "difference", confidence_level(result))]
         columns += [_column(tests, "p_adjusted"), _column(tests, "dominance")]
         _print_columns(console, [_column(tests, "model")], columns)
 
@@ -146,7 +149,7 @@ def _print_points(
     _say(console, f"Operating points{whose}", "bold")
     keys = [_column(points, name) for name in (["rule"] if whose else ["model", "rule"])]
     shown = ["threshold", *_COUNTS, *_RATES, *["f_beta"] * (beta != 1), "specificity", "mcc"]
-    columns = [column for name in shown for column in _with_interval(points, name, level)]
+    columns = [_with_interval(points, name, level) for name in shown]
     _print_columns(console, keys, columns)
 
 

@@ -15,10 +15,10 @@ from gpu_eval.metrics.rates import RATES
 
 ROWS, MAX_FPR, BETA = 48, 0.33, 2
 RANDOM = np.random.default_rng(12)
-DATA = sample(ROWS, 2, seed=3, share=0.45, digits=1)
+DATA = sample(ROWS, 2, seed=3, share=0.55, digits=1)
 DATA |= {name: DATA[name].astype(float).clip(0.05, 0.95) for name in ("m0", "m1")}
 DATA |= {"w": RANDOM.uniform(0.2, 3, ROWS), "g": RANDOM.integers(0, 9, ROWS)}
-DATA["k"] = np.arange(ROWS) % 2
+DATA["k"] = np.where(DATA["y"], DATA["y"].cumsum(), (~DATA["y"]).cumsum()) % 2
 FUNCTIONS = slow.metric_functions(MAX_FPR)
 FUNCTIONS |= {f"{name}@0.45": slow.rate_function(name, 0.45, BETA) for name in RATES}
 EVERYTHING = {"metrics": "all", "max_fpr": MAX_FPR, "beta": BETA, "intervals": True, "scores": "m*"}
@@ -299,6 +299,7 @@ def test_rules_and_rates_have_their_other_spellings(evaluate):
         ("recall", "Say where"),
         ("tp@0.5", "not a rate"),
         ("f1@x", "not a rule"),
+        ("fpr@specificity>=0.9", "cannot rank"),
     ]:
         with pytest.raises(gpu_eval.InputError, match=message):
             evaluate(data, rank_by=wrong)
@@ -338,5 +339,30 @@ def test_intervals_that_rest_on_few_rows_get_a_warning(evaluate):
     )
     assert warned(evaluate(sample(90, 1), rank_by="pr_auc"), "top-scored", "more positives")
     assert not warned(evaluate(sample(90, 1), at="fpr<=0.001"), "too")
-    assert warned(evaluate(data, rank_by="recall@fpr<=0.001"), "fpr<=0.001 hangs on about 2")
+    assert warned(evaluate(data, rank_by="recall@fpr<=0.001"), "fpr<=0.001 hangs on fewer")
     assert not warned(evaluate(data, rank_by="recall@fpr<=0.01"), "hangs")
+    assert warned(evaluate(data, rank_by="recall@precision>=0.999"), "hangs")
+    coarse = data | {"m0": data["m0"].round(1)}
+    level = np.mean(coarse["m0"][~data["y"]] >= 0.7) + 0.002
+    assert warned(evaluate(coarse, rank_by=f"recall@fpr<={level}"), "large tie")
+    assert not warned(evaluate(data, rank_by=f"recall@fpr<={level}"), "large tie")
+
+
+def test_a_class_whose_rows_all_fare_alike_is_not_taken_as_certain(evaluate):
+    y, a = np.arange(1010) < 10, np.where(np.arange(1010) < 60, 0.9, 0.1)
+    point = only(evaluate({"y": y, "a": a}, at=0.5, intervals=True).operating_points)
+    lowest = (point["recall_low"] + point["specificity_low"]) / 2
+    assert point["balanced_accuracy_low"] == pytest.approx(lowest) and lowest < 0.85
+    for rows, has_interval in ((slice(9, None), False), (slice(7, None), True)):
+        data = {"y": y[rows], "a": a[rows], "b": a[rows] * ~y[rows]}
+        result = evaluate(data, rank_by="balanced_accuracy@0.5", baseline="best")
+        assert result.metrics["balanced_accuracy@0.5_low"][0].is_valid == has_interval
+        assert result.metrics["tied_with_best"].null_count == 2
+        assert "rows of each class" in result.comparisons["notes"][1].as_py()
+
+
+def test_an_infinite_loss_says_why_it_has_no_interval(evaluate):
+    data = {"y": [0, 0, 0, 1, 1, 1], "a": [np.inf, -1, -2, 1, 2, 0.5], "b": [0, 1, 0, 1, 2, 0.5]}
+    result = evaluate(data, logits=True, rank_by="log_loss", baseline="best")
+    assert "infinite" in by_model(result.metrics)["a"]["notes"]
+    assert result.comparisons["notes"][1].as_py() == "an infinite value has no interval"

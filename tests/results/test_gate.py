@@ -180,5 +180,8 @@ def test_differences_can_be_required_on_slices_with_support(backend, tmp_path, c
     assert not result.check("roc_auc>0 on slices with positives>=900")
     with pytest.raises(gpu_eval.InputError, match="needs a run with `group`"):
         result.check("roc_auc>0 on slices with groups>=2")
+    for wrong in ("roc_auc>0 on slices with positives>20", "roc_auc>0 for m1 on slices"):
+        with pytest.raises(gpu_eval.InputError, match="must end like"):
+            result.check(wrong)
     with pytest.raises(gpu_eval.InputError, match="ks has no interval"):
         result.check("ks_low>0")

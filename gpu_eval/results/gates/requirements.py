@@ -66,6 +66,11 @@ class Requirement:
         condition, _, model = text.strip().partition(" for ")
         condition = " ".join(condition.split())
         slices = _SLICES.search(condition)
+        if " on slices" in (model if slices else text):
+            raise InputError(
+                f"Cannot read the requirement {quoted(text)}. It must end like 'on slices', or "
+                "'on slices with positives>=20 for best': the support takes only >=."
+            )
         match = _COMPARISON.fullmatch(condition[: slices.start()] if slices else condition)
         bound = match and _bound(match["bound"], is_relative=bool(match["previous"]))
         if not match or bound is None:

@@ -36,6 +36,9 @@ class SortedOnHost:
     def group_aucs(self) -> Array:
         return group_aucs(self.batch, self.rows)
 
+    def arranged(self, values: Array) -> Array:
+        return self.rows.arranged(values)
+
     def terms(self, query: TermQuery) -> Terms:
         terms = Terms({}, {})
         if sums := [total for total in query.totals if isinstance(total, Sum)]:

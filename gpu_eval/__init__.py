@@ -11,13 +11,15 @@ from ._version import __version__
 from .errors import InputError
 
 if TYPE_CHECKING:
+    from .accumulator import Accumulator
     from .api import evaluate
     from .results.result import Result, load
 
-__all__ = ["InputError", "Result", "__version__", "evaluate", "load"]
+__all__ = ["Accumulator", "InputError", "Result", "__version__", "evaluate", "load"]
 
 # These bring in NumPy and pyarrow, so they load on first use.
 _HOMES = {"evaluate": ".api", "Result": ".results.result", "load": ".results.result"}
+_HOMES |= {"Accumulator": ".accumulator"}
 
 
 def __getattr__(name: str) -> object:

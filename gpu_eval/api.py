@@ -7,8 +7,8 @@ from contextlib import closing
 from typing import Any
 
 from .engine.run import run
-from .errors import counted, listing
-from .options import Options
+from .errors import counted, listing, suggestion
+from .options import DEFAULT_CURVE_POINTS, Options
 from .report.progress import ProgressDisplay
 from .results.result import Result
 
@@ -16,8 +16,11 @@ from .results.result import Result
 def evaluate(
     data: Any,
     *,
-    label: str | None = None,
+    label: str | Sequence[str] | Mapping[str, str] | None = None,
     positive: Any = None,
+    classes: Sequence[Any] | str | None = None,
+    ignore_label: Any = None,
+    average: str = "macro",
     scores: str | Sequence[str] | None = None,
     models: str
     | os.PathLike[str]
@@ -40,7 +43,7 @@ def evaluate(
     metrics: str | Sequence[str] | None = None,
     max_fpr: float | None = None,
     rank_by: str = "roc_auc",
-    curve_points: int | str = 1000,
+    curve_points: int | str = DEFAULT_CURVE_POINTS,
     baseline: str | None = None,
     intervals: bool = False,
     bootstrap: int | None = None,
@@ -68,7 +71,13 @@ def evaluate(
         data: the table with the labels: a path, folder, glob or URI, or a list of them; a data
             frame or Arrow table; or a dict of arrays or lists.
         label: the label column; found if exactly one has a usual name, such as label or y.
+            For several labels: a list or pattern of columns, one column of lists or a 2-D array,
+            or a dict from each label to the pattern of its scores. See docs/labels.md.
         positive: the positive label; needed unless labels are 0/1, -1/1 or boolean.
+        classes: the label's values, in the order of each model's scores. By default the sorted
+            values, where there are more than two and each model is a matrix of that width.
+        ignore_label: values whose rows are left out for that label, such as -100 or "null".
+        average: over labels or classes: "macro", "weighted" or "micro".
         scores: names or patterns of score columns; by default all of non-integer numbers.
         models: one file or folder for each model: a glob, paths, or a dict from names to them.
         id: the column or columns that match those models' rows with the labels'.
@@ -92,7 +101,8 @@ def evaluate(
         max_fpr: the bound of the partial AUC; 0.1 if that is asked for without one.
         rank_by: what orders the models and defines the best: a metric, or a rate at a rule, as in
             "recall@fpr<=0.01". It always gets an interval, and with `baseline` a test.
-        curve_points: the most points in each curve; 0 for no curves, or "all".
+        curve_points: the most points in each curve; 0 for no curves, or "all". With more than
+            20 labels the default is lower.
         baseline: the model to compare the others with, or "best".
         intervals: give every metric and rate an interval; with `baseline`, also a paired test,
             overall and in each slice.
@@ -121,3 +131,11 @@ def evaluate(
         summary = f"{counted(len(failures), 'model')} failed ({listing(failures, len(failures))})"
         warnings.warn(f"{summary}. {next(iter(failures.values()))}", stacklevel=2)
     return result
+
+
+def options_from(keywords: Mapping[str, Any]) -> Options:
+    """The checked options for some keywords of `evaluate`."""
+    defaults = evaluate.__kwdefaults__ or {}
+    for name in keywords.keys() - defaults.keys():
+        raise TypeError(f"There is no option {name!r}. {suggestion(name, list(defaults))}")
+    return Options.validate(**defaults | dict(keywords))

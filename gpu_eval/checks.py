@@ -21,6 +21,10 @@ class Kind(NamedTuple):
     is_list: bool = False  # The flag may be repeated.
 
 
+class Default(int):
+    """A number that the user did not choose, and that a run may therefore adapt."""
+
+
 def _refuse(name: str, value: object, expected: str) -> InputError:
     return InputError(f"`{name}` must be {expected}, not {quoted(value)}.")
 
@@ -92,6 +96,8 @@ def _flag(name: str, value: object) -> bool:
 
 
 def _curve_points(name: str, value: Any) -> int | str:
+    if isinstance(value, Default):
+        return value
     if value == "all" or value == 0:
         return value if value == "all" else 0
     try:
@@ -113,12 +119,46 @@ def _costs(name: str, value: Any) -> tuple[float, float]:
     return (valid[1], valid[0]) if keys[0] == "fn" else (valid[0], valid[1])
 
 
+def _labels(name: str, value: Any) -> str | tuple[str, ...] | None:
+    """One label stays text. A mapping's items are written LABEL=PATTERN, as flags are."""
+    if isinstance(value, Mapping):
+        value = ["=".join(text("").check(name, part) for part in item) for item in value.items()]
+    if (names := COLUMNS.check(name, value)) or value is None:
+        return names if len(names) > 1 else next(iter(names), None)
+    raise _refuse(name, value, "one or more columns")
+
+
+def _label_values(name: str, value: Any) -> tuple[Any, ...]:
+    """Plain values. One text may hold several, between commas."""
+    is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    values = () if value is None else list(value) if is_many else [value]
+    values = [each.item() if hasattr(each, "item") else each for each in values]
+    if len(values) == 1 and isinstance(values[0], str):
+        values = [each.strip() for each in values[0].split(",")]
+    for each in values:
+        if not isinstance(each, str | bytes | int | float | None):
+            raise _refuse(name, each, "numbers or text")
+    return tuple(None if each != each else each for each in values)
+
+
+def _classes(name: str, value: Any) -> tuple[Any, ...]:
+    values = _label_values(name, value)
+    if value is not None and (len(values) < 2 or None in values or len(set(values)) < len(values)):
+        raise _refuse(name, value, "two or more distinct values, like ok,spam,hate")
+    return values
+
+
 def _numbers(words: str) -> list[int]:
     return [*map(int, words.split(","))]
 
 
 SWITCH = Kind(None, _flag)
 COLUMN, COLUMNS = optional(text("COLUMN")), each(text("COLUMN"))
+LABELS = Kind("COLUMN", _labels, is_list=True)
+CLASSES, LABEL_VALUES = (
+    Kind("A,B,...", _classes, is_list=True),
+    Kind("VALUE", _label_values, is_list=True),
+)
 FOLDER = optional(Kind("FOLDER", _path))
 SIZE = optional(Kind("SIZE", lambda name, size: parse_size(size)))
 COSTS = optional(Kind("FP,FN", _costs, is_list=True))

@@ -25,6 +25,10 @@ class Messages:
         with self._lock:
             self._by_kind.setdefault(kind or text, {})[text] = None
 
+    def drop(self, kind: str) -> None:
+        with self._lock:
+            self._by_kind.pop(kind, None)
+
     def extend(self, messages: Iterable[Message]) -> None:
         for message in messages:
             self.add(*message)

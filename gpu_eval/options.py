@@ -5,6 +5,7 @@ Their defaults and their documentation are those of `gpu_eval.evaluate`.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from .errors import InputError, listing, quoted
 from .metrics.declarations import (
     METRICS,
     calibration_metrics,
+    class_metrics,
     default_metrics,
     metrics_needing,
     optional_metrics,
@@ -25,6 +27,8 @@ from .metrics.rates import RATES
 from .rules import THRESHOLD, Rule, parse_rule
 
 DEFAULT_MAX_FPR = 0.1
+DEFAULT_CURVE_POINTS = checks.Default(1000)
+CURVE_POINTS_OF_ALL_LABELS, FEWEST_CURVE_POINTS = 20_000, 20
 MAX_RULES = 1000
 MAX_REPLICATES = 1_000_000
 
@@ -47,6 +51,14 @@ def setting(kind: Kind, help: str) -> Any:
     return field(metadata={"option": Option(kind, help, affects_numbers=False)})
 
 
+class Level(Enum):
+    """What a set of tables is about."""
+
+    BINARY = auto()  # The one label of a run.
+    LABEL = auto()  # One of several labels or classes.
+    AVERAGE = auto()  # All of those.
+
+
 class Asked(NamedTuple):
     """What a gate needs of a run, beyond its metrics and rules."""
 
@@ -57,7 +69,7 @@ class Asked(NamedTuple):
 
 def _ranking_quantity(name: str, value: Any) -> Any:
     value = ALIASES.get(text("METRIC").check(name, value), value)
-    if "@" in value or value in RATES:
+    if "@" in value or (value in RATES and value not in METRICS):
         quantity = Quantity.parse(value)
         if quantity.at and quantity.name in quantity.at.bounded_rates:
             raise InputError(
@@ -81,8 +93,15 @@ SECTIONS |= {"baseline": "uncertainty", "backend": "resources"}
 class Options:
     """The checked options of a run. Each model's own files and thresholds are fingerprinted too."""
 
-    label: str | None = option(COLUMN, "the labels (default: the one called label, y, target...)")
+    label: str | tuple[str, ...] | None = option(
+        checks.LABELS,
+        "the labels (default: the one called label, y, target...); for several, a pattern, or "
+        "repeat it; LABEL=PATTERN also names that label's scores",
+    )
     positive: Any = option(Kind("VALUE"), "the positive label, unless 0/1, -1/1 or boolean")
+    classes: tuple[Any, ...] = option(checks.CLASSES, "the label's values, in the scores' order")
+    ignore_label: tuple[Any, ...] = option(checks.LABEL_VALUES, "leave out rows with it; or null")
+    average: str = option(one_of("macro", "weighted", "micro"), "over labels or classes")
     scores: tuple[str, ...] = option(
         each(text("PATTERN")), "score columns (default: all of non-integer numbers)"
     )
@@ -134,6 +153,7 @@ class Options:
     fresh: bool = setting(checks.SWITCH, "evaluate every model, whatever --out holds")
     asked: Asked = field(default=Asked())
     carried: tuple[Rule, ...] = ()  # The rules of `thresholds_from`, once that has been read.
+    level: Level = Level.BINARY
 
     @classmethod
     def declared(cls) -> dict[str, Option]:
@@ -169,6 +189,26 @@ class Options:
                 f"`thresholds_from`: {listing(map(str, carried), len(carried)) or 'it has none'}."
             )
         return replace(self, carried=carried)
+
+    def of_average(self, labels: int, are_classes: bool) -> "Options":
+        """For a run that has turned out to have so many labels or classes."""
+        points = self.curve_points
+        if isinstance(points, checks.Default):
+            points = min(points, max(CURVE_POINTS_OF_ALL_LABELS // labels, FEWEST_CURVE_POINTS))
+        metrics = dict.fromkeys((*self.metrics, *class_metrics() * are_classes))
+        return replace(self, level=Level.AVERAGE, curve_points=points, metrics=tuple(metrics))
+
+    def of_label(self) -> "Options":
+        """From those of the average: without the metrics that take all classes at once."""
+
+        def own(quantities: Iterable[Quantity]) -> tuple[Quantity, ...]:
+            return tuple(each for each in quantities if not each.is_of_classes)
+
+        metrics = tuple(each.name for each in own(map(Quantity, self.metrics)))
+        rank_by, asked = self.rank_by if own([self.ranking]) else "roc_auc", map(own, self.asked)
+        return replace(
+            self, level=Level.LABEL, metrics=metrics, rank_by=rank_by, asked=Asked(*asked)
+        )
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -210,13 +250,16 @@ class Options:
         """A rate that has an interval has one at every rule, since they share its columns."""
         asked = (quantity for quantities in self.asked for quantity in quantities)
         wanted = Quantity("roc_auc"), *self.resampled, self.ranking, *asked, *self._everything
-        names = {quantity.name for quantity in wanted if quantity.has_influence}
+        names = {(each.name, not each.at) for each in wanted if each.has_influence}
         rates = (Quantity(name, rule) for rule in self.rules for name in RATES)
-        return [q for q in (*map(Quantity, self.all_metrics), *rates) if q.name in names]
+        return [
+            q for q in (*map(Quantity, self.all_metrics), *rates) if (q.name, not q.at) in names
+        ]
 
     def by_influence(self, quantities: Iterable[Quantity]) -> list[Quantity]:
         """Those of them that neither the bootstrap nor DeLong's sums deal with."""
-        others = [Quantity("roc_auc")] if self.delong else self.resampled
+        is_summed = self.delong and self.level is Level.BINARY  # An average needs the influence.
+        others = [Quantity("roc_auc")] if is_summed else self.resampled
         return [each for each in quantities if each.has_influence and each not in others]
 
     @property
@@ -239,12 +282,13 @@ class Options:
     @property
     def delong(self) -> bool:
         """Whether ROC-AUC's interval and test are DeLong's: for unweighted, independent rows."""
-        return not (self.bootstrap or self.weight or self.group)
+        return not (self.bootstrap or self.weight or self.group or self.level is Level.AVERAGE)
 
     def without_effect(self) -> list[str]:
         """A warning for each option that was given, but does nothing beside the others."""
         has_points = bool(self.at) or self.thresholds_from is not None
         unmet = {
+            "average": (self.average != "macro" and self.level is Level.BINARY, "several labels"),
             "seed": (self.seed and not self.bootstrap, "`bootstrap`"),
             "duplicates": (self.duplicates != "error" and not self.id, "`id`"),
             "fresh": (self.fresh and not self.out, "`out`"),
@@ -265,7 +309,7 @@ class Options:
         described = {name: plain(getattr(self, name)) for name in names}
         if isinstance(self.positive, float):  # It may be NaN, which JSON lacks.
             described["positive"] = str(self.positive)
-        described["with_intervals"] = list(dict.fromkeys(q.name for q in self.with_intervals))
+        described["with_intervals"] = list(dict.fromkeys(q.family for q in self.with_intervals))
         described["ranking_column"] = self.rank_by if self.ranking.at else None
         return described
 
@@ -303,7 +347,7 @@ def _rules(at: Any, values: dict[str, Any]) -> tuple[Rule, ...]:
 def _metrics(values: dict[str, Any]) -> tuple[tuple[str, ...], float | None]:
     """The optional metrics that are wanted, in their fixed order, and `max_fpr` if one needs it."""
     possible = [name for name in METRICS if values["group"] or not METRICS[name].is_per_group]
-    sets = {"all": possible, "calibration": calibration_metrics()}
+    sets = {"all": set(possible) - set(class_metrics()), "calibration": calibration_metrics()}
     sets["reliability"], check = (
         metrics_needing(BinSums),
         one_of(*METRICS, *sets, "reliability").check,

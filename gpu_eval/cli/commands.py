@@ -5,15 +5,17 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..api import evaluate
+from ..api import options_from
 from ..engine.run import run
-from ..errors import InputError, counted
+from ..errors import InputError, NotSeveralLabels, counted
 from ..options import Options
 from ..report.progress import ProgressDisplay
 from ..results.gates.gate import Gate, Verdict
+from ..results.labels import view
 from ..results.result import Result, load
 from ..text import printable
 from . import junit_file, output
@@ -66,6 +68,35 @@ def _evaluate(data: Any, options: Options, flags: Namespace) -> Result:
     return result
 
 
+def _evaluate_any_labels(options: Options, flags: Namespace) -> Result:
+    """In the first release a later --label replaced an earlier one, and scripts may rely on it."""
+    try:
+        return _evaluate(flags.data, options, flags)
+    except NotSeveralLabels:
+        if (
+            len(flags.label or ()) < 2
+            or options.classes
+            or any("=" in each for each in flags.label)
+        ):
+            raise
+    flags.repeats = [
+        *flags.repeats,
+        "--label is given more than once, but the scores are not one for each, so only the last "
+        "counts. For several labels, name each score after its label.",
+    ]
+    return _evaluate(flags.data, replace(options, label=flags.label[-1]), flags)
+
+
+def _shown_label(result: Result, label: str | None) -> str | None:
+    """A misspelt one must not cost the results."""
+    try:
+        view(result, label)
+    except InputError as error:
+        _warn([f"--show-label: {error}"])
+        return None
+    return label
+
+
 def _judge(gate: Gate, result: Result, earlier: Result | None, junit: str | None) -> Verdict:
     verdict = gate.judge(result, earlier)
     _warn(gate.doubts(result, earlier))
@@ -94,12 +125,13 @@ def run_command(flags: Namespace) -> Exit:
             gate.refuse_other_quantities(options.affecting_numbers(), earlier)
     if flags.junit:
         junit_file.check(Path(flags.junit))
-    result = _evaluate(flags.data, options, flags)
+    result = _evaluate_any_labels(options, flags)
     try:
         if gate:
             verdict = _judge(gate, result, earlier, flags.junit)
     finally:  # A misspelt model in a requirement must not cost the results.
-        output.print_result(result, verdict, flags.format, flags.table)
+        label = _shown_label(result, flags.show_label)
+        output.print_result(result, verdict, flags.format, flags.table, label)
     if verdict is not None and not verdict:
         return Exit.GATE_FAILED
     return Exit.MODELS_FAILED if result.manifest["failures"] else Exit.FINE
@@ -123,11 +155,12 @@ def report_command(flags: Namespace) -> Exit:
     if flags.models and not flags.plots:
         raise InputError("--model chooses what --plots draws, so give --plots png or svg too.")
     result, folder = load(flags.results), Path(flags.results).expanduser()
-    print(printable(write_report(result, folder)))
+    print(printable(write_report(result, folder, flags.labels or ())))
     if flags.plots:
         from ..report.figures import save_figures
 
-        print("\n".join(map(printable, save_figures(result, folder, flags.plots, flags.models))))
+        paths = save_figures(result, folder, flags.plots, flags.models, flags.labels or ())
+        print("\n".join(map(printable, paths)))
     return Exit.FINE
 
 
@@ -137,7 +170,7 @@ def demo_command(flags: Namespace) -> Exit:
     chosen = {"backend": flags.backend, "out": flags.out}
     if flags.out:  # Enough for every section of the report.
         chosen |= {"baseline": "best", "by": "channel", "metrics": "calibration"}
-    options = Options.validate(**(evaluate.__kwdefaults__ or {}) | chosen)
+    options = options_from(chosen)
     with tempfile.TemporaryDirectory() as folder:
         path = write_checkpoints(Path(folder) / "demo.parquet", bool(flags.out))
         result = _evaluate(path, options, flags)

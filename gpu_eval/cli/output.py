@@ -6,13 +6,23 @@ from typing import TextIO
 from ..report import formats
 from ..report.hints import answer, hints
 from ..results.gates.gate import Verdict, tally
+from ..results.labels import view
 from ..results.reading import what_was_read
 from ..results.result import Result
 from ..text import printable
 from .status import tell
 
 
-def print_result(result: Result, verdict: Verdict | None, format: str, table: str | None) -> None:
+def print_result(
+    result: Result,
+    verdict: Verdict | None,
+    format: str,
+    table: str | None,
+    label: str | None = None,
+) -> None:
+    """`label` chooses one of several, in place of their average."""
+    whole, viewed = result, view(result, label)
+    result = whole if label is None else viewed
     chosen = getattr(result, table or "metrics")
     if format == "csv" or table:  # Standard output then holds the table alone.
         for line in what_was_read(result.manifest):
@@ -25,7 +35,7 @@ def print_result(result: Result, verdict: Verdict | None, format: str, table: st
         for line in [] if table else what_was_read(result.manifest):
             print(f"{formats.markdown_text(line)}\n")
         sys.stdout.writelines(formats.as_markdown(chosen))
-        for line in [] if table else answer(result) + hints(result):
+        for line in [] if table else answer(viewed) + hints(viewed):
             print(f"\n{formats.markdown_text(line)}")
     else:
         from ..report import terminal
@@ -33,7 +43,7 @@ def print_result(result: Result, verdict: Verdict | None, format: str, table: st
         if table:
             terminal.print_table(terminal.Screen(), chosen)
         else:
-            terminal.print_result(terminal.Screen(), result)
+            terminal.print_result(terminal.Screen(), whole, label)
     if verdict is not None and format == "csv":
         print_verdict(verdict, "table", sys.stderr)
     elif verdict is not None and format != "json":

@@ -29,6 +29,7 @@ _REQUIREMENTS = """requirements:
   roc_auc.difference_low>=-0.002      against --baseline, by the interval
   roc_auc>=0.8 on slices>=1000        every slice of at least 1,000 rows
   ... on slices with positives>=20    or of at least 20 positives
+  roc_auc>=0.8 on labels              every label or class; or: on label NAME
   roc_auc>=previous-0.005             against earlier results, with --against
 """
 
@@ -86,7 +87,7 @@ def _add_output_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:
-    help = "Parquet, Arrow or CSV files, folders, globs or URIs of one table"
+    help = "files, folders, globs or URIs of one table: Parquet, Arrow, CSV, JSON Lines or arrays"
     parser.add_argument("data", nargs="+", help=help)
     for name, option in Options.declared().items():
         if name in SECTIONS:
@@ -132,6 +133,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_run_flags(run)
     _add_output_flags(run)
+    run.add_argument("--show-label", metavar="NAME", help="print this label, not the average")
     _add_gate_flags(run)
 
     check = command("check", "hold saved results to requirements", epilog=_REQUIREMENTS)
@@ -144,6 +146,9 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("--plots", choices=("png", "svg"), help="also write plots in this format")
     report.add_argument(
         "--model", action="append", dest="models", metavar="MODEL", help="plot these models"
+    )
+    report.add_argument(
+        "--show-label", action="append", dest="labels", metavar="NAME", help="include these labels"
     )
 
     demo = command("demo", "run on generated checkpoints, to see what it does")

@@ -83,6 +83,9 @@ class Sorted(Protocol):
 
     def terms(self, query: TermQuery) -> Terms: ...
 
+    def arranged(self, values: Array) -> Array:
+        """A value for each row, in the order in which rows have their terms."""
+
 
 class Backend(Protocol):
     """What does all work that grows with the rows. One thread at a time may use an instance."""

@@ -50,6 +50,12 @@ class Groups:
     def __len__(self) -> int:
         return self.slices.size
 
+    def of_groups(self, values: Array) -> Array:
+        """From values that are equal for all rows of a group."""
+        each = np.empty(len(self), values.dtype)
+        each[self.of_row] = values
+        return each
+
     @cached_property
     def offsets(self) -> Array:
         """As `Rows.offsets`, with all of a slice's groups in the first of its two parts."""

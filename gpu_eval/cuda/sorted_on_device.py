@@ -56,6 +56,9 @@ class SortedOnDevice:
         misordered = sums[0, :, Sum.MISORDERED].reshape(batch.models, -1)
         return self.batch.device_rows.host.group_aucs(misordered)
 
+    def arranged(self, values: Array) -> Array:
+        return self.batch.device_rows.arranged(values)
+
     def terms(self, query: TermQuery) -> Terms:
         terms = Terms({}, {})
         with self.working():

@@ -7,17 +7,21 @@ from typing import Any
 import numpy as np
 
 from ..arrow import floats
-from ..errors import counted, quoted
+from ..errors import counted, listing, quoted
 from ..messages import Message
 from ..metrics.intervals import COARSE, FEW_GROUPS
 from ..metrics.quantities import goodness
 from ..options import Options
 from ..results.batch import BatchResults
+from ..results.labels import OF_LABELS
 from ..rules import BOUNDED, Rule
+from ..sources.dataset import LabelOutline
 
 # In simulation, intervals covered too seldom below each of these. See docs/uncertainty.md.
 FEW_AT_THE_TOP = 25  # Average precision times the positives, in units of a typical row.
 FEW_AT_THE_TOP_IF_SAMPLED = 100  # The same, where negatives outweigh positives twice or more.
+BACKWARDS = 0.45  # A ROC-AUC whose whole interval is below this is no bad luck.
+FEW_CAUGHT = 100  # Positives, at a bound on the false positive rate.
 FEW_AT_A_BOUND = 10  # Rows on the scarcer side of it.
 
 
@@ -30,6 +34,7 @@ def about_the_intervals(ranked: BatchResults, options: Options) -> Iterator[Mess
     for rule, point in zip(options.at, points, strict=True):
         if any(quantity.at == rule for quantity in options.with_intervals):
             yield from _about_a_bound(rule, point, best)
+            yield from _about_the_slack(rule, point, best)
 
 
 def _few_groups(ranked: BatchResults, options: Options) -> Iterator[Message]:
@@ -86,6 +91,23 @@ def _about_a_bound(
         yield Message(f"At {rule}, {COARSE}. Use a fixed threshold, or finer scores.", "coarse")
 
 
+def _about_the_slack(
+    rule: Rule, point: Mapping[str, Any], best: Mapping[str, Any]
+) -> Iterator[Message]:
+    """The threshold stops at a positive, short of the bound, which flatters precision."""
+    if (
+        "fpr" in rule.bounded_rates
+        and point["tp"] is not None
+        and point.get("precision_low") is not None
+    ):
+        if point["recall"] * best["positives"] < FEW_CAUGHT:
+            yield Message(
+                f"At {rule}, fewer than {FEW_CAUGHT} positives are caught, so the interval of "
+                "precision is a little too narrow, and its tests too eager. Recall's are sound.",
+                "slack",
+            )
+
+
 def about_the_winner(ranked: BatchResults, options: Options) -> Iterator[Message]:
     """Simpson's paradox: a model can win on all rows by telling the slices apart."""
     if not options.by or len(ranked.names) < 2:
@@ -109,3 +131,16 @@ def about_the_winner(ranked: BatchResults, options: Options) -> Iterator[Message
                 "give that column as `group`, and rank by group_roc_auc."
             )
             return
+
+
+def about_the_labels(ranked: BatchResults, labels: LabelOutline) -> Iterator[Message]:
+    """Scores in another order than the labels rank them by chance, or backwards."""
+    areas = floats(ranked[OF_LABELS + "metrics"]["roc_auc"]).reshape(len(ranked.names), -1)
+    highs = floats(ranked[OF_LABELS + "metrics"]["roc_auc_high"]).reshape(areas.shape)
+    is_backwards = (np.fmax(areas, highs) < BACKWARDS).all(axis=0)
+    if labels.matched_by == "position" and is_backwards.any():
+        names = [labels.names[number] for number in np.flatnonzero(is_backwards).tolist()]
+        yield Message(
+            f"Every model ranks {listing(names, len(names))} worse than chance. Scores are matched "
+            f"by position, so check their order: {listing(labels.names, len(labels.names))}."
+        )

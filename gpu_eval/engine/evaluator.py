@@ -1,8 +1,9 @@
 """The story of one batch: read its scores, summarise them, and tabulate the summary."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,11 @@ from ..metrics.quantities import Quantity
 from ..metrics.sheet import ModelRows
 from ..metrics.spread import Recipe
 from ..metrics.tabulation import Findings, Tabulation
+from ..options import Level
 from ..results.batch import BatchResults
 from ..rules import THRESHOLD
 from ..sources.columns import ScoreBatch, ScoreColumn
+from ..sources.dataset import Model
 from ..sources.truth import Truth
 from .held import Held
 from .influence import Influence, add_groups
@@ -59,21 +62,30 @@ class _Opponent(NamedTuple):
     problem: str | None = None
 
 
+# Sees each pass: its truth, whether it is by slice, and what it found.
+Observer = Callable[[Truth, bool, Summary, Influence], None]
+
+
 class Evaluator:
     """Turns batches into results, on one worker's backend. `recovery.py` deals with its errors."""
 
     def __init__(self, job: Job, summariser: Summariser) -> None:
         self.job, self.summariser, self._options = job, summariser, job.options
-        self.models = {model.name: model for model in job.dataset.models}
+        self.observer: Observer | None = None
         self.busy = threading.Lock()  # Held by the thread that is working with it.
         self._baselines: dict[str, ScoreColumn] = {}
         self._opponents: dict[tuple[str, int], _Opponent] = {}
 
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        return {model.name: model for model in self.job.dataset.models}
+
     def evaluate(self, batch: Batch) -> BatchResults:
         options, task, opponent = self._options, batch.task, self._opponent(batch)
         tabulation, tables, sliced = Tabulation(batch.names, batch.columns, options), {}, None
+        summed = [Quantity("roc_auc")] * options.delong  # Its own error comes from DeLong's sums.
         summary, choice, influence = self._whole_pass(batch, self.prepare_query(batch))
-        spread, differences = influence.spreads(opponent.whole, self._paired(batch))
+        spread, differences = influence.spreads(opponent.whole, self._paired(batch), summed)
         whole = Findings(summary, spread)
         if task.baseline is not None:
             problem, models = opponent.problem, len(batch.names)
@@ -111,7 +123,9 @@ class Evaluator:
     def _paired(self, batch: Batch) -> list[Quantity]:
         """What influence must compare with the baseline. DeLong's sums need whole columns."""
         options, spills = self._options, self.summariser.block_rows(batch.columns[0]) > 0
-        plain_auc = [Quantity("roc_auc")] * (spills and options.delong)
+        plain_auc = [Quantity("roc_auc")] * (
+            spills and options.delong and options.level is Level.BINARY
+        )
         return (
             []
             if batch.task.baseline is None
@@ -173,9 +187,12 @@ class Evaluator:
             if options.reliability and options.group and not by_slice:
                 recipe.add_bins()
         sizes = truth.slice_sizes if by_slice else truth.slice_sizes.sum(axis=0)
-        return Influence(
+        influence = Influence(
             recipe, held, np.tile(sizes, (len(batch.names), 1)), self.summariser.backend
         )
+        if self.observer:
+            self.observer(truth, by_slice, summary, influence)
+        return influence
 
     def _cutoffs(self, batch: Batch) -> questions.Cutoffs:
         fixed = [rule.value for rule in self._options.at if rule.kind == THRESHOLD]
@@ -188,6 +205,15 @@ class Evaluator:
             return Choice.given(given.rules, self._cutoffs(batch), summary)
         codec = codec_for(batch.columns[0].dtype)
         return Choice.by_rules(self._options.at, self._cutoffs(batch), summary, codec)
+
+    def meet(self, batch: Batch, baseline: ScoreColumn, observer: Observer | None) -> None:
+        """Take this column as the batch's baseline, and let `observer` see its passes."""
+        name = batch.task.baseline
+        assert name is not None
+        self._baselines[name], own, self.observer = baseline, self.observer, observer
+        if self._opponent(batch).problem and observer:  # It still counts in the average.
+            self._influences(_alone(name, baseline))
+        self.observer = own
 
     def _opponent(self, batch: Batch) -> _Opponent:
         if (name := batch.task.baseline) is None:
@@ -208,23 +234,25 @@ class Evaluator:
         key = name, self.summariser.hold_alike(column, batch.columns[0])
         if key not in self._opponents:
             self._opponents.clear()
-            self._opponents[key] = self._prepare(
-                Batch([name], [column], Task((name,), False, name))
-            )
+            curve = self.summariser.baseline(column)
+            self._opponents[key] = _Opponent(curve, *self._influences(_alone(name, column)))
         opponent = self._opponents[key]
         if opponent.sliced and column.truth.slice_digest != batch.truth.slice_digest:
             return opponent._replace(sliced=None)
         return opponent
 
-    def _prepare(self, baseline: Batch) -> _Opponent:
+    def _influences(self, baseline: Batch) -> tuple[Influence | None, Influence | None]:
         """It goes through the same passes as the models that it will be compared with."""
-        curve, whole, sliced = self.summariser.baseline(baseline.columns[0]), None, None
-        choice = None
+        choice, whole, sliced = None, None, None
         if self._paired(baseline) or self._needs_thresholds(baseline):
             _, choice, whole = self._whole_pass(baseline, self._whole_query(baseline))
         if self._options.compared_in_slices:
             sliced = self._sliced_pass(baseline, choice).influence
-        return _Opponent(curve, whole, sliced)
+        return whole, sliced
+
+
+def _alone(name: str, baseline: ScoreColumn) -> Batch:
+    return Batch([name], [baseline], Task((name,), evaluate=False, baseline=name))
 
 
 def _sizes(batch: Batch) -> ClassSizes:

@@ -19,6 +19,7 @@ class TermBlock(NamedTuple):
 
     offsets: Array
     columns: dict[Total, Column]
+    ids: Array | None = None  # As `Truth.unit_ids`, where there are any.
 
 
 class GroupBlock(NamedTuple):
@@ -57,6 +58,7 @@ class HeldInMemory:
 
     sorted: Sorted
     rows: Rows
+    ids: Array | None  # For each row.
 
     def bin_sums(self, edges: Array) -> BinSums:
         return self.sorted.bin_sums(edges)
@@ -75,4 +77,6 @@ class HeldInMemory:
         columns = self.sorted.terms(replace(query, totals=own)).columns
         if len(own) < len(query.totals):
             columns.update(next(iter(self.groups(True))).terms().items())
-        return [TermBlock(self.rows.unit_offsets, columns)].copy
+        in_order = self.rows.groups.of_groups if self.rows.groups else self.sorted.arranged
+        ids = None if self.ids is None else in_order(self.ids)
+        return [TermBlock(self.rows.unit_offsets, columns, ids)].copy

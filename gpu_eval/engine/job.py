@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
+from ..metrics.declarations import class_metrics
+from ..metrics.rates import RATES
 from ..options import Options
 from ..sizes import too_little_memory
 from ..sources.dataset import Dataset
@@ -39,7 +41,18 @@ class Job:
     @classmethod
     def open(cls, data: Any, options: Options, given_thresholds: GivenThresholds | None) -> "Job":
         workspace = _make_workspace(options)
-        return cls(options, given_thresholds, workspace, open_dataset(data, options, workspace))
+        dataset = open_dataset(data, options, workspace)
+        labels = dataset.labels
+        for name in (
+            set(class_metrics()) & set(options.metrics)
+            if not (labels and labels.are_classes)
+            else ()
+        ):
+            remedy = " For one label, say where it is taken, as in accuracy@0.5." * (name in RATES)
+            raise InputError(f"The metric {name} needs more than two `classes`.{remedy}")
+        if labels:
+            options = options.of_average(len(labels.names), labels.are_classes)
+        return cls(options, given_thresholds, workspace, dataset)
 
     @property
     def names(self) -> list[str]:

@@ -25,6 +25,13 @@ def _place(data: object) -> Any:
     return redact(str(data)) if is_path(data) else "(in memory)"
 
 
+def _describe_labels(dataset: Dataset) -> dict[str, Any]:
+    if not (labels := dataset.labels):
+        return {}
+    facts = {"labels_are_classes": labels.are_classes, "labels_matched_by": labels.matched_by}
+    return {"labels": list(labels.names), **facts}
+
+
 def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) -> dict[str, Any]:
     known = origins(results)
     file_counts = {m.owner: known[m.name].file_count for m in dataset.models if m.name in known}
@@ -34,7 +41,8 @@ def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) 
     is_wide = options.models is None and not options.model_column
     return {
         "table": dataset.source.name,
-        "label": dataset.roles.label,
+        "label": ", ".join(dataset.roles.labels),
+        **_describe_labels(dataset),
         "positive": positive if is_json and positive == positive else str(positive),
         "weight": dataset.roles.weight,
         "scores": columns | {name: origin.column for name, origin in known.items()},

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import InputError
 from ..results.batch import BatchResults
@@ -10,10 +11,14 @@ from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
 from .evaluator import Batch, Evaluator
 from .job import Task
 
+if TYPE_CHECKING:
+    from .labels.evaluator import LabelsEvaluator
+
+AnyEvaluator: TypeAlias = "Evaluator | LabelsEvaluator"
 _RECOVERABLE = InputError, MissingScores, MemoryError
 
 
-def work_through(evaluator: Evaluator, tasks: Iterable[Task]) -> Iterator[BatchResults]:
+def work_through(evaluator: AnyEvaluator, tasks: Iterable[Task]) -> Iterator[BatchResults]:
     """A device gets the next batch before we wait for the last, so that it is never idle."""
     on_device: list[Batch] = []  # At most one, so that no more than two are ever in its memory.
     for task in tasks:
@@ -26,7 +31,7 @@ def work_through(evaluator: Evaluator, tasks: Iterable[Task]) -> Iterator[BatchR
     yield from _evaluate_each(evaluator, on_device)
 
 
-def _open(evaluator: Evaluator, task: Task) -> tuple[list[Batch], dict[str, str]]:
+def _open(evaluator: AnyEvaluator, task: Task) -> tuple[list[Batch], dict[str, str]]:
     """The task's batches, and the errors of the models that cannot be opened."""
     alike: dict[object, dict[str, ScoreColumn]] = defaultdict(dict)
     errors = {}
@@ -44,7 +49,7 @@ def _some_of(batch: Batch, models: Sequence[int]) -> Batch:
     return Batch([batch.names[m] for m in models], [batch.columns[m] for m in models], batch.task)
 
 
-def _fitted(evaluator: Evaluator, batch: Batch) -> list[Batch]:
+def _fitted(evaluator: AnyEvaluator, batch: Batch) -> list[Batch]:
     """Cut to what fits in memory now."""
     size, models = (
         max(evaluator.summariser.models_that_fit(batch.columns[0]), 1),
@@ -53,8 +58,10 @@ def _fitted(evaluator: Evaluator, batch: Batch) -> list[Batch]:
     return [_some_of(batch, models[start : start + size]) for start in models[::size]]
 
 
-def _start_early(evaluator: Evaluator, batch: Batch) -> bool:
-    if evaluator.summariser.works_in_background(batch.columns[0]):
+def _start_early(evaluator: AnyEvaluator, batch: Batch) -> bool:
+    if isinstance(evaluator, Evaluator) and evaluator.summariser.works_in_background(
+        batch.columns[0]
+    ):
         with suppress(*_RECOVERABLE):  # Evaluating it will meet the error again, if it lasts.
             evaluator.summariser.start_early(
                 ScoreBatch(batch.columns), evaluator.prepare_query(batch)
@@ -63,7 +70,7 @@ def _start_early(evaluator: Evaluator, batch: Batch) -> bool:
     return False
 
 
-def _evaluate_each(evaluator: Evaluator, batches: Iterable[Batch]) -> Iterator[BatchResults]:
+def _evaluate_each(evaluator: AnyEvaluator, batches: Iterable[Batch]) -> Iterator[BatchResults]:
     """Keeps each failure to the model that caused it."""
     for batch in batches:
         try:
@@ -83,7 +90,7 @@ def _evaluate_each(evaluator: Evaluator, batches: Iterable[Batch]) -> Iterator[B
             )
 
 
-def _retries(evaluator: Evaluator, batch: Batch, problem: Exception) -> list[Batch]:
+def _retries(evaluator: AnyEvaluator, batch: Batch, problem: Exception) -> list[Batch]:
     """What to try in the batch's place. Raises for a single model that is beyond help."""
     models = range(len(batch.names))
     if isinstance(problem, MemoryError):

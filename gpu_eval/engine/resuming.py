@@ -19,8 +19,14 @@ def _digest(*facts: object) -> str:
 def model_fingerprints(job: Job) -> Fingerprints:
     """A model has none if nothing tells whether its data changed, as for data in memory."""
     settings, given = job.options.affecting_numbers(), job.given_thresholds
-    if job.options.models is None and not job.options.model_column:
+    if (
+        job.options.models is None
+        and not job.options.model_column
+        and not job.options.classes
+        and not job.dataset.labels
+    ):
         del settings["scores"]  # In a wide table, a model's name is its column.
+    settings["labels"] = job.dataset.labels  # They may have been found by the scores' shape.
     if (table := job.dataset.source.identity(job.workspace)) is None:
         return {}
     shared, fingerprints = _digest(FORMAT_VERSION, __version__, table, settings), {}
@@ -28,7 +34,7 @@ def model_fingerprints(job: Job) -> Fingerprints:
         with suppress(InputError):  # Opening the model will report it.
             files = model.source().identity(job.workspace) if model.source else []
             if files is not None:
-                thresholds = given and [given.rules, given.of(model.name)]
+                thresholds = given and [given.rules, given.of_each_label(model.name)]
                 own = _digest(files, thresholds) if files or thresholds else ""
                 fingerprints[model.name] = shared + own + model.name
     return fingerprints

@@ -36,7 +36,10 @@ def review(job: Job, results: BatchResults, manifest: Mapping[str, Any]) -> Iter
         yield Message("The models are on different rows, so they are not comparable.")
     if dropped := by_model(details["dropped"]):
         yield Message(f"Rows were dropped for {listing(dropped, len(dropped))}; see their notes.")
-    yield from doubts.about_the_ranking(job.dataset, by_model(metrics["roc_auc"]), job.options)
+    if job.dataset.labels:
+        yield from caveats.about_the_labels(results, job.dataset.labels)
+    else:
+        yield from doubts.about_the_ranking(job.dataset, by_model(metrics["roc_auc"]), job.options)
     yield from caveats.about_the_intervals(results, job.options)
     yield from caveats.about_the_winner(results, job.options)
     if job.given_thresholds:

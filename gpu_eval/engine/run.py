@@ -9,6 +9,7 @@ from typing import Any
 from ..names import require
 from ..options import Options
 from ..results import store
+from ..results.label_tables import with_each_label
 from ..results.leaderboard import ranking, result_tables
 from ..results.result import Result
 from ..results.resume import ResumeCache
@@ -33,8 +34,8 @@ def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] =
     with store.locked(out) if out else nullcontext():
         job = Job.open(data, options, given)
         if given:
-            given.check_cover(job.names, job.workspace)
-        baseline = _named_baseline(job)
+            given.check_cover(job.names, job.dataset.labels, job.workspace)
+        baseline, options = _named_baseline(job), job.options
         cache = ResumeCache(out, options.fresh) if out else None
         stages = Stages(job, Progress(watcher), cache, model_fingerprints(job) if out else {})
         stages.reuse()
@@ -49,6 +50,10 @@ def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] =
 
         ranked = stages.results.of_models(ranking(stages.results, options.rank_by))
         tables = result_tables(ranked, stages.pairings, baseline, job.dataset.roles.by, options)
+        if labels := job.dataset.labels:
+            tables = with_each_label(
+                tables, ranked, stages.pairings, baseline, labels.names, options
+            )
         manifest = describe_run(job, ranked) | executor.describe()
         job.workspace.warnings.extend(review(job, ranked, manifest))
         manifest |= {

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 from ..core.threads import blocks
 from ..metrics.comparisons import PAIRED_TABLES
 from ..results.batch import BatchResults
+from ..results.labels import OF_LABELS
 from ..results.leaderboard import ranking
 from ..results.resume import Fingerprints, ResumeCache
 from .executors import Executor
 from .job import Job, Task
 from .progress import Progress
 from .resuming import pair_fingerprints
+
+_PAIRED = (*PAIRED_TABLES, *(OF_LABELS + kind for kind in PAIRED_TABLES))
 
 
 @dataclass
@@ -64,12 +67,12 @@ class Stages:
         tasks = [replace(whole, models=names[block]) for block in blocks(len(names), size)]
         options = self.job.options
         passes = 2 if options.by and (whole.evaluate or options.compared_in_slices) else 1
-        self.progress.begin(stage, len(names), len(names) * self.job.dataset.rows * passes)
+        self.progress.begin(stage, len(names), len(names) * self.job.dataset.scores * passes)
         pairs = {} if baseline is None else pair_fingerprints(self.fingerprints, baseline, options)
         results, pairings = [self.results], [self.pairings]
         for batch in executor.execute(tasks):
-            results.append(batch.only(kind for kind in batch.tables if kind not in PAIRED_TABLES))
-            pairings.append(batch.only(PAIRED_TABLES))
+            results.append(batch.only(kind for kind in batch.tables if kind not in _PAIRED))
+            pairings.append(batch.only(_PAIRED))
             if self.cache:
                 self.cache.add(results[-1], self.fingerprints)
                 self.cache.add(pairings[-1], pairs)

@@ -153,7 +153,13 @@ class Summariser:
 
         def finish() -> Summarised:
             summary = wait()
-            held = HeldInMemory(summary.sorted, rows) if query.keep_sorted else None
+            held = (
+                HeldInMemory(
+                    summary.sorted, rows, column.truth.units(slice(0, len(rows)), by_slice)
+                )
+                if query.keep_sorted
+                else None
+            )
             vars(summary).pop("sorted", None)  # The summary outlives the batch's memory.
             return Summarised(summary, held)
 

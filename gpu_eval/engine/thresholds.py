@@ -1,7 +1,7 @@
 """Thresholds that were chosen on other data."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -10,9 +10,13 @@ from ..errors import InputError, listing, quoted
 from ..messages import Message
 from ..metrics.operating_points import broken_bound
 from ..metrics.questions import exact_threshold
+from ..results.labels import label_names
 from ..results.measures import differences
 from ..results.result import as_result
+from ..sources.dataset import LabelOutline
 from ..sources.workspace import Workspace
+
+ByModel = dict[str, dict[str, float | None]]
 
 
 @dataclass(frozen=True)
@@ -20,22 +24,40 @@ class GivenThresholds:
     """Each model's thresholds by rule, as an earlier run chose them."""
 
     rules: list[str]
-    by_model: dict[str, dict[str, float | None]]
+    by_model: ByModel  # Of the one label, or of the average.
     manifest: Mapping[str, Any]  # The earlier run's.
+    by_label: dict[str | None, ByModel]
 
     @classmethod
     def read(cls, source: Any) -> "GivenThresholds":
         earlier = as_result(source)
-        points = earlier.operating_points.select(["model", "rule", "threshold", "notes"])
-        by_model: dict[str, dict[str, float | None]] = {}
-        for row in points.to_pylist():
-            by_model.setdefault(row["model"], {})[row["rule"]] = exact_threshold(row)
-        return cls(list(dict.fromkeys(points["rule"].to_pylist())), by_model, earlier.manifest)
+        by_label: dict[str | None, ByModel] = {}
+        wanted = {"model", "label", "rule", "threshold", "notes"}
+        points = earlier.operating_points
+        for row in points.select(
+            [name for name in points.column_names if name in wanted]
+        ).to_pylist():
+            of_model = by_label.setdefault(row.get("label"), {}).setdefault(row["model"], {})
+            of_model[row["rule"]] = exact_threshold(row)
+        rules = list(dict.fromkeys(points["rule"].to_pylist()))
+        return cls(rules, by_label.get(None, {}), earlier.manifest, by_label)
+
+    def of_label(self, label: str | None) -> "GivenThresholds":
+        return replace(self, by_model=self.by_label.get(label, {}))
+
+    def of_each_label(self, model: str) -> list[object]:
+        return [[label, self.of_label(label).of(model)] for label in self.by_label]
 
     def of(self, model: str) -> list[float | None]:
         return [self.by_model.get(model, {}).get(rule) for rule in self.rules]
 
-    def check_cover(self, models: Sequence[str], workspace: Workspace) -> None:
+    def check_cover(
+        self, models: Sequence[str], labels: LabelOutline | None, workspace: Workspace
+    ) -> None:
+        ours, theirs = labels.names if labels else [], label_names(self.manifest)
+        if bool(ours) != bool(theirs) or set(ours) - set(theirs):
+            had, has = (listing(each, len(each)) or "one label" for each in (theirs, ours))
+            raise InputError(f"`thresholds_from` has thresholds for {had}, but this run has {has}.")
         absent = [name for name in models if name not in self.by_model]
         message = f"`thresholds_from` has no thresholds for {listing(absent, len(absent))}."
         if len(absent) == len(models):
@@ -46,7 +68,7 @@ class GivenThresholds:
 
     def doubts(self, manifest: Mapping[str, Any], points: pa.Table) -> Iterator[Message]:
         """On a finished run that used these thresholds."""
-        names = "label", "positive", "scores", "logits"
+        names = "label", "positive", "scores", "logits", "average"
         for difference in differences(manifest, self.manifest, names):
             yield Message(f"The thresholds of `thresholds_from` were chosen with {difference}.")
         for point in points.to_pylist():

@@ -74,30 +74,30 @@ def neighbours(rule: Rule, sizes: ClassSizes) -> dict[float, tuple[Rule, Rule]]:
     return {shift: (shifted(-shift), shifted(shift)) for shift in shifts}
 
 
-def _on_the_bound(rule: Rule, cells: Cells) -> Array:
-    """(tp, fp), with the slack that the point leaves taken up, since that is only noise."""
-    level, tp, fp = rule.value, cells.tp, cells.fp
+def _on_the_bound(rule: Rule, cells: Cells, sizes: ClassSizes) -> Array:
+    """tp, fp and the bounded rate, with the point's slack taken up, since that is only noise."""
+    level, tp, fp = _level(rule, sizes), cells.tp, cells.fp
     by_kind = {
         "fpr<=": (tp, level * cells.negatives),
         "specificity>=": (tp, (1 - level) * cells.negatives),
         "recall>=": (level * cells.positives, fp),
         "precision>=": (tp, tp * (1 / level - 1)),
     }
-    return np.stack(by_kind.get(rule.kind, (tp, fp)), axis=1)
+    reached = cells.flagged / sizes.weight.sum() if rule.kind == TOP else np.full(tp.size, level)
+    return np.stack([*by_kind.get(rule.kind, (tp, fp)), reached], axis=1)
 
 
 class Course(NamedTuple):
     """How each model's curve runs through a rule's point."""
 
-    step: Array  # (models, 2): in tp and fp. Zero where the threshold stays put.
+    step: Array  # (models, 3): as `_on_the_bound`. Zero where the threshold stays put.
     bounded_slopes: Array  # The bounded rate's, as `rate_gradient` gives them.
     is_coarse: Array  # A large tie lies near, so the point jumps rather than moves.
 
     def held(self, slopes: Array) -> Array:
         """Another rate's slopes, when the threshold moves to hold the bounded rate."""
         with np.errstate(all="ignore"):
-            rise, run = ((s[:, :2] * self.step).sum(axis=1) for s in (slopes, self.bounded_slopes))
-            pull = (rise / run)[:, None]
+            pull = ((slopes[:, :2] * self.step[:, :2]).sum(axis=1) / self.step[:, 2])[:, None]
             return np.where(np.isfinite(pull), slopes - pull * self.bounded_slopes, slopes)
 
 
@@ -105,7 +105,7 @@ def course(
     rule: Rule, cells: Cells, sizes: ClassSizes, cells_at: Callable[[Rule], Cells]
 ) -> Course:
     """`cells_at` gives NaN where a rule is not met."""
-    step, is_coarse = np.zeros((cells.tp.size, 2)), np.zeros(cells.tp.size, bool)
+    step, is_coarse = np.zeros((cells.tp.size, 3)), np.zeros(cells.tp.size, bool)
     bounded = bounded_rate(rule).with_beta(1)
     with np.errstate(all="ignore"):
         wanted = _shift(_rows_among(rule, cells, sizes), _level(rule, sizes))
@@ -113,7 +113,10 @@ def course(
             points, ends, slacks = [], [], [np.abs(bounded(cells) - _level(rule, sizes))]
             for neighbour in pair:  # One that no threshold meets gives way to the rule's own point.
                 is_unmet = np.isnan((there := cells_at(neighbour)).tp)[:, None]
-                own, theirs = _on_the_bound(rule, cells), _on_the_bound(neighbour, there)
+                own, theirs = (
+                    _on_the_bound(rule, cells, sizes),
+                    _on_the_bound(neighbour, there, sizes),
+                )
                 ends.append(np.where(is_unmet, own, theirs))
                 points.append(np.where(is_unmet, np.stack(cells[:2], 1), np.stack(there[:2], 1)))
                 slacks.append(np.abs(bounded(there) - _level(neighbour, sizes)))

@@ -42,6 +42,14 @@ def _lists(values: Array, is_listed: Array, field: str) -> pa.Array:
     return pa.ListArray.from_arrays(*arrays, PAIRINGS.field(field).type)
 
 
+def listed_errors(differences: Spread, models: int, options: Options) -> pa.Array:
+    errors = np.full((models, len(options.compared)), np.nan)
+    for column, quantity in enumerate(options.compared):
+        if quantity in differences.squares:
+            errors[:, column] = differences.error(quantity)
+    return _lists(errors, np.ones(errors.shape, bool), "errors")
+
+
 def pairing_table(summary: Summary, differences: Spread, options: Options) -> pa.Table:
     above, below, crossings, fprs = summary.dominance
     sheet = Sheet(above.size, crossings=crossings)
@@ -50,11 +58,7 @@ def pairing_table(summary: Summary, differences: Spread, options: Options) -> pa
     if summary.query.paired:
         positives, negatives = summary.paired_squares.T
         sheet.add(positive_squares=positives, negative_squares=negatives)
-    errors = np.full((above.size, len(options.compared)), np.nan)
-    for column, quantity in enumerate(options.compared):
-        if quantity in differences.squares:
-            errors[:, column] = differences.error(quantity)
-    sheet.add(errors=_lists(errors, np.ones(errors.shape, bool), "errors"))
+    sheet.add(errors=listed_errors(differences, above.size, options))
     return sheet.table(PAIRINGS)
 
 
@@ -244,10 +248,13 @@ def slice_tests(
     return _interleaved(tables)
 
 
-def adjusted_over_slices(table: pa.Table, options: Options) -> pa.Table:
-    """Fills in `p_adjusted`: for each quantity, over all models and slices."""
-    p_values = floats(table["p_value"]).reshape(-1, len(options.compared_in_slices))
-    adjusted = np.stack([*map(holm, p_values.T)], axis=1).ravel()
+def adjusted_over_slices(table: pa.Table, options: Options, labels: Array | int = 0) -> pa.Table:
+    """Fills in `p_adjusted`: for each quantity and label, over all models and slices."""
+    p_values, count = floats(table["p_value"]), len(options.compared_in_slices)
+    families, adjusted = labels * count + np.arange(len(table)) % count, np.empty(len(table))
+    order = families.argsort(kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(families[order])) + 1):
+        adjusted[rows] = holm(p_values[rows])
     return table.set_column(
         table.column_names.index("p_adjusted"), "p_adjusted", nullable(adjusted)
     )

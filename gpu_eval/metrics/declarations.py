@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,14 @@ from ..core.summary import BinSums, Calibration, Summary
 from ..core.terms import SMOOTH_SUMS, GroupSum, RowSum
 
 Need = Sum | Goal | RowSum | GroupSum | type[Calibration] | type[BinSums]
+
+
+class ClassCounts(NamedTuple):
+    """The weight of each class's rows, as (segments, classes)."""
+
+    actual: Array
+    predicted: Array
+    correct: Array
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class Metric:
     can_rank: bool = True
     needs_negatives: bool = False  # All but those of calibration need positives.
     is_default: bool = False  # Always computed, and resampled: it may need only BOOTSTRAP_SUMS.
+    is_of_classes: bool = False  # It takes all classes at once: see `classes.py`.
     narrower_range: Callable[[float], tuple[float, float]] | None = None  # From `max_fpr`.
 
     def of(self, summary: Any) -> Array:
@@ -51,7 +60,7 @@ class Metric:
     @property
     def has_influence(self) -> bool:
         """Then `value` is also given complex numbers, so it must be plain arithmetic."""
-        return len(self.totals) == len(self.needs) > 0
+        return self.is_of_classes or len(self.totals) == len(self.needs) > 0
 
     @property
     def judges_probabilities(self) -> bool:
@@ -85,6 +94,10 @@ def optional_metrics() -> list[str]:
 
 def metrics_needing(need: Need) -> list[str]:
     return [name for name, declared in METRICS.items() if any(n is need for n in declared.needs)]
+
+
+def class_metrics() -> list[str]:
+    return [name for name, declared in METRICS.items() if declared.is_of_classes]
 
 
 def calibration_metrics() -> list[str]:
@@ -202,3 +215,16 @@ def group_roc_auc(summary: Summary) -> Array:
 @metric("mean_group_roc_auc", "Mean group AUC", GroupSum.AUC, GroupSum.COUNT, needs_negatives=True)
 def mean_group_roc_auc(summary: Summary) -> Array:
     return summary.sum(GroupSum.AUC) / summary.sum(GroupSum.COUNT)
+
+
+@metric("accuracy", "Accuracy", is_of_classes=True)
+def accuracy(counts: ClassCounts) -> Array:
+    return counts.correct.sum(axis=-1) / counts.actual.sum(axis=-1)
+
+
+@metric("macro_f1", "Macro F1", is_of_classes=True)
+def macro_f1(counts: ClassCounts) -> Array:
+    """Over the classes that some row has, or is predicted to have."""
+    sizes = counts.actual + counts.predicted
+    scores = 2 * counts.correct / np.where(sizes > 0, sizes, 1)
+    return scores.sum(axis=-1) / np.count_nonzero(sizes, axis=-1)

@@ -9,7 +9,7 @@ from ..arrow import coded_texts
 from ..core.arrays import Array
 from ..core.query import Sum
 from ..core.summary import Summary
-from ..options import Options
+from ..options import Level, Options
 from ..rules import NAMED
 from .declarations import METRICS, default_metrics
 from .distributions import critical_value, interval_within, wilson_at_an_end
@@ -46,7 +46,7 @@ def method_of(quantity: Quantity, options: Options, may_resample: bool = True) -
     if may_resample and quantity in options.resampled:
         return "bootstrap"
     is_plain = quantity == Quantity("roc_auc") and not (options.weight or options.group)
-    return "delong" if is_plain else "influence"
+    return "delong" if is_plain and options.level is not Level.AVERAGE else "influence"
 
 
 def replicate_values(summary: Summary) -> dict[str, Array]:
@@ -67,10 +67,10 @@ def delong_error(squares: Array, mean: Array, positives: Array, negatives: Array
     return np.sqrt(variance)
 
 
-def _resampled(summary: Summary, confidence: float) -> dict[str, Estimate]:
+def resampled(replicates: dict[str, Array], confidence: float) -> dict[str, Estimate]:
     found, tail = {}, (1 - confidence) / 2
     with warnings.catch_warnings(action="ignore"):  # Some segments have no usable replicate.
-        for name, values in replicate_values(summary).items():
+        for name, values in replicates.items():
             quantile = np.nanquantile if np.isnan(values).any() else np.quantile
             low, high = quantile(values, [tail, 1 - tail], axis=1)
             # Copied into rows, so that the rounding does not depend on the other models.
@@ -88,7 +88,7 @@ def _delong(area: Array, summary: Summary, confidence: float) -> Estimate:
     return Estimate((area - margin).clip(0, 1), (area + margin).clip(0, 1), error)
 
 
-def _from_influence(
+def from_influence(
     subject: Quantity | Bin, values: Array, spread: Spread, options: Options
 ) -> Estimate:
     """At an end of the range, the interval has no width."""
@@ -104,7 +104,7 @@ def _from_influence(
 def share_estimate(
     share: Quantity | Bin, values: Array, spread: Spread, options: Options
 ) -> Estimate:
-    estimate = _from_influence(share, values, spread, options)
+    estimate = from_influence(share, values, spread, options)
     critical = critical_value(options.confidence, spread.degrees(share))
     ends = wilson_at_an_end(values, spread.rows_worth(share), critical)
     is_wilsons = is_at_an_end(values) & ~np.isnan(estimate.error)
@@ -117,7 +117,7 @@ def _rate_estimate(quantity: Quantity, cells: Cells, spread: Spread, options: Op
         values = rate.value(cells, options.beta)
     if rate.among:
         return share_estimate(quantity, values, spread, options)
-    estimate = _from_influence(quantity, values, spread, options)
+    estimate = from_influence(quantity, values, spread, options)
     recalls, specificities = (_rate_estimate(q, cells, spread, options) for q in parts_of(quantity))
     # A class whose rows all fare alike adds no variance, though its rate is far from certain. Then
     # reach to where recall and specificity are both at their lowest, and both at their highest.
@@ -132,7 +132,7 @@ def _rate_estimate(quantity: Quantity, cells: Cells, spread: Spread, options: Op
     return Estimate(np.fmin(estimate.low, low), np.fmax(estimate.high, high), error)
 
 
-def _add(sheet: Sheet, name: str, estimate: Estimate) -> Array:
+def add_estimate(sheet: Sheet, name: str, estimate: Estimate) -> Array:
     """Leaves out the intervals that have no width, and tells where they were."""
     is_narrow = estimate.high - estimate.low < ROUNDING
     columns = (np.where(is_narrow, np.nan, values) for values in estimate)
@@ -146,7 +146,7 @@ def add_metric_intervals(sheet: Sheet, summary: Summary, spread: Spread, options
     found, is_testable = {}, spread.has_enough(roc_auc)
     sheet.note(~is_testable, too_few(options))
     if options.bootstrap:
-        found = _resampled(summary, options.confidence)
+        found = resampled(replicate_values(summary), options.confidence)
         is_unlucky = np.isnan(found["roc_auc"].error) & is_testable
         sheet.note(is_unlucky, "too few replicates drew both classes")
         is_testable = is_testable & ~is_unlucky
@@ -157,8 +157,8 @@ def add_metric_intervals(sheet: Sheet, summary: Summary, spread: Spread, options
     has_no_width, has_interval, lacks_groups = np.zeros((3, is_testable.size), bool)
     for quantity in (each for each in options.with_intervals if not each.at):
         name = quantity.name
-        estimate = found.get(name) or _from_influence(quantity, sheet[name], spread, options)
-        has_no_width |= _add(sheet, name, estimate)
+        estimate = found.get(name) or from_influence(quantity, sheet[name], spread, options)
+        has_no_width |= add_estimate(sheet, name, estimate)
         if quantity == roc_auc or quantity in options.resampled:
             has_interval |= ~np.isnan(sheet[f"{name}_low"])
         lacks_groups |= is_testable & ~spread.has_enough(quantity) & ~np.isnan(sheet[name])
@@ -186,7 +186,9 @@ def add_rate_intervals(sheet: Sheet, spread: Spread, options: Options) -> None:
             _rate_estimate(Quantity(name, rule), Cells(*by_rule[:, column]), spread, options)
             for column, rule in enumerate(rules)
         ]
-        has_no_width |= _add(sheet, name, Estimate(*np.stack(estimates, axis=-1).reshape(3, -1)))
+        has_no_width |= add_estimate(
+            sheet, name, Estimate(*np.stack(estimates, axis=-1).reshape(3, -1))
+        )
         has_interval |= (has_own := ~np.isnan(sheet[f"{name}_low"]))
         is_wilsons |= has_own & np.isnan(sheet[f"{name}_se"])
     is_optimum = np.tile(

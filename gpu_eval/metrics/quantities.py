@@ -47,6 +47,15 @@ class Quantity(NamedTuple):
         return bool(self.at) or METRICS[self.name].has_influence
 
     @property
+    def family(self) -> str:
+        """What shares an interval's columns: a metric, or a rate at every rule."""
+        return f"{self.name}@" if self.at else self.name
+
+    @property
+    def is_of_classes(self) -> bool:
+        return not self.at and METRICS[self.name].is_of_classes
+
+    @property
     def is_per_group(self) -> bool:
         return not self.at and METRICS[self.name].is_per_group
 

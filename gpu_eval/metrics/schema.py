@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from ..options import Asked, Options
+from ..options import Asked, Level, Options
+from .declarations import class_metrics
 from .rates import RATES, Cells
 
 COUNTS = Cells._fields
@@ -34,6 +35,11 @@ def interval_columns(name: str) -> list[str]:
     return [f"{name}{ending}" for ending in ENDINGS]
 
 
+def confusion_schema(is_weighted: bool) -> pa.Schema:
+    counts = _whole("rows") + _real(*["weight"] * is_weighted)
+    return pa.schema(_text("model", "actual", "predicted") + counts)
+
+
 _BINS = _text("model") + _real("bin_low", "bin_high") + _whole("rows")
 _BINS += _real("mean_score", "observed")
 _TESTS = _text("model", "baseline", "metric") + _real(*DIFFERENCES, "standard_error")
@@ -42,6 +48,8 @@ _TESTS += _text("method")
 LATER_TABLES = {
     "reliability": pa.schema(_BINS + _real("observed_low", "observed_high") + _text("notes")),
     "slice_comparisons": pa.schema(_TESTS + _text("notes")),
+    "label_metrics": pa.schema(_text("label", "model", "notes")),
+    "confusion": confusion_schema(is_weighted=False),
 }
 TABLES = (
     *("metrics", "operating_points", "curves", "slices", "slice_operating_points"),
@@ -52,6 +60,7 @@ TABLES = (
 def _metric_fields(options: Options) -> Fields:
     ranking = [options.rank_by] if options.ranking.at else []
     fields = _text("model") + _whole("rows", "positives", "negatives")
+    fields += _whole(*["ignored"] * bool(options.ignore_label))
     fields += _whole(*["groups"] * bool(options.group), *["groups_used"] * options.per_group)
     fields += _real("positive_weight", "negative_weight") if options.weight else []
     fields += _real(*options.all_metrics, *ranking)
@@ -70,7 +79,13 @@ def _unasked_columns(options: Options) -> set[str]:
     """Columns that a call written for the first release has gained. They rename no slice column."""
     new_metrics = {"normalized_entropy", "ece_quantile"}
     is_new_ranking = options.ranking.at or options.rank_by in new_metrics
-    if options.group or options.intervals or options.asked != Asked() or is_new_ranking:
+    if (
+        options.group
+        or options.intervals
+        or options.asked != Asked()
+        or is_new_ranking
+        or options.level is not Level.BINARY
+    ):
         return set()
     columns = {c for each in options.with_intervals for c in interval_columns(each.name)}
     had = {f"{each}{end}" for each in ("roc_auc", *options.resampled) for end in ("_low", "_high")}
@@ -81,7 +96,10 @@ def schemas(options: Options, by: pa.Schema | None) -> dict[str, pa.Schema]:
     count = pa.float64() if options.weight else pa.int64()
     metrics, ending = _metric_fields(options), _text("error", "notes")
     extra = _text("worst_slice") + _real("worst_slice_value") if options.by else []
-    extra += [("tied_with_best", pa.bool_())] if options.baseline == "best" else []
+    if options.level is Level.AVERAGE:
+        extra += _text("worst_label") + _real("worst_label_value")
+    if options.baseline == "best" and options.level is not Level.LABEL:
+        extra += [("tied_with_best", pa.bool_())]
     points = _text("model", "rule") + _real("threshold") + _fields(count, COUNTS) + _real(*RATES)
     for name in dict.fromkeys(each.name for each in options.with_intervals if each.at):
         points += _real(*interval_columns(name))
@@ -95,6 +113,8 @@ def schemas(options: Options, by: pa.Schema | None) -> dict[str, pa.Schema]:
         return slices + [field for field in fields if field[0] not in dict(slices)]
 
     reserved = {name for name, _ in metrics + ending + points} - _unasked_columns(options)
+    if options.level is not Level.BINARY:  # Alike for the labels and for their average.
+        reserved |= {"label", *(c for n in class_metrics() for c in (n, *interval_columns(n)))}
     tables = [
         metrics + extra + ending,
         points,
@@ -105,5 +125,7 @@ def schemas(options: Options, by: pa.Schema | None) -> dict[str, pa.Schema]:
         _TESTS + dominance + _text("notes"),
         LATER_TABLES["reliability"],
         sliced(_TESTS + _text("notes"), reserved | set(dict(_TESTS))),
+        _text("label") + metrics + ending,
+        confusion_schema(bool(options.weight)),
     ]
     return {name: pa.schema(fields) for name, fields in zip(TABLES, tables, strict=True)}

@@ -157,10 +157,11 @@ class Spread:
     class_rows: Array  # (segments, side)
     groups: GroupCounts | None  # For each segment.
     is_coarse: Mapping[Rule, Array]  # As `bounds.Course.is_coarse`, for the rules that move.
+    has_classes: bool = True  # An average has none, and its units on both sides of `class_rows`.
 
     def _units(self, subject: Subject) -> Array:
         if self.groups is None:
-            return self.class_rows.sum(axis=1)
+            return self.class_rows.sum(axis=1) if self.has_classes else self.class_rows[:, 0]
         return (
             self.groups.with_both
             if isinstance(subject, Quantity) and subject.is_per_group

@@ -43,6 +43,16 @@ class Findings(NamedTuple):
     spread: Spread
 
 
+def add_ranking_rate(metrics: Sheet, points: Sheet, options: Options) -> None:
+    """A rate that ranks the models is one of their metrics too."""
+    (name, rule), rules, column = options.ranking, options.rules, options.rank_by
+    if rule:
+        own = slice(rules.index(rule), None, len(rules))
+        metrics.add(**{column + end: points[name + end][own] for end in ("", *ENDINGS)})
+        has_nulls = np.isnan(metrics[f"{column}_se"])
+        metrics.note(has_nulls, f"for {column}, see the notes of its operating point")
+
+
 @dataclass
 class Tabulation:
     """Makes the tables of one batch: these models, whose columns have one truth and one type."""
@@ -113,6 +123,8 @@ class Tabulation:
         present = np.tile(sizes if by_slice else sizes.sum(axis=0), (len(self.names), 1))
         sheet = Sheet(len(present), model=texts(self.names, len(present) // len(self.names)))
         sheet.add(rows=present.sum(axis=1), positives=present[:, 0], negatives=present[:, 1])
+        ignored = np.broadcast_to(self._truth.ignored, self._truth.slice_count)
+        sheet.add(ignored=np.tile(ignored if by_slice else ignored.sum(), len(self.names)))
         sheet.add(positive_weight=summary.positives, negative_weight=summary.negatives)
         is_constant = summary.first["key"] == summary.last["key"]
         sheet.add(constant=is_constant & spread.class_rows.any(axis=1))
@@ -132,17 +144,8 @@ class Tabulation:
         sheet.note(outside & options.calibration, calibration.NOT_PROBABILITIES)
         if "ece" in options.metrics:
             sheet.note(calibration.has_a_crowded_bin(summary) & ~outside, calibration.CROWDED)
-        self._add_ranking_rate(sheet, points)
+        add_ranking_rate(sheet, points, options)
         return sheet
-
-    def _add_ranking_rate(self, metrics: Sheet, points: Sheet) -> None:
-        """A rate that ranks the models is one of their metrics too."""
-        (name, rule), rules, column = self.options.ranking, self.options.rules, self.options.rank_by
-        if rule:
-            own = slice(rules.index(rule), None, len(rules))
-            metrics.add(**{column + end: points[name + end][own] for end in ("", *ENDINGS)})
-            has_nulls = np.isnan(metrics[f"{column}_se"])
-            metrics.note(has_nulls, f"for {column}, see the notes of its operating point")
 
     def _points(self, choice: Choice, points: Array, findings: Findings) -> Sheet:
         sheet = operating_points(choice, points, findings.summary, self.options.beta)

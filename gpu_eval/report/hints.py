@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..errors import counted
 from ..metrics.declarations import default_metrics
-from ..metrics.quantities import Quantity
+from ..metrics.quantities import Quantity, goodness
+from ..results.labels import is_an_average
 from ..results.result import Result
 from ..text import number, printable
 
@@ -48,6 +51,12 @@ def answer(result: Result) -> list[str]:
     best, *runner_up = result.metrics.slice(0, 2).to_pylist()
     if best[metric] is None:
         return [f"No model has a {metric}, so none is best."]
+    if (label := result.manifest["inputs"].get("shown_label")) is not None:
+        values = known_values(result, metric)  # They stand in the average's order.
+        top = list(values)[int(goodness(np.array(list(values.values())), metric).argmax())]
+        return [
+            f"Best by {metric} on {printable(label)}: {printable(top)} ({number(values[top])})."
+        ]
     lines = [f"Best by {metric}: {printable(best['model'])} ({number(best[metric])})."]
     tested = known_values(result, "tied_with_best")
     tested.pop(best["model"], None)
@@ -80,10 +89,14 @@ def hints(result: Result) -> list[str]:
     first = result.metrics["model"].to_pylist().index(next(iter(areas)))
     share = prevalence(result.metrics.slice(first, 1).to_pylist()[0]) or 0.0
     best = max(areas.values())
-    lines = [
-        f"No skill would give ROC-AUC 0.5 and average precision {share:.3g} (the prevalence); "
-        f"always guessing the larger class has accuracy {max(share, 1 - share):.4g}."
-    ]
+    lines = (
+        []
+        if is_an_average(result)
+        else [
+            f"No skill would give ROC-AUC 0.5 and average precision {share:.3g} (the prevalence); "
+            f"always guessing the larger class has accuracy {max(share, 1 - share):.4g}."
+        ]
+    )
     if best > 0.5:
         band = next((name for least, name in BANDS if best >= least), "less than acceptable")
         lines.append(

@@ -9,9 +9,11 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from ..arrow import from_numpy, python_values, rows_of
+from ..arrow import floats, from_numpy, python_values, rows_of
 from ..errors import counted
+from ..metrics.quantities import goodness
 from ..results.gates.gate import Verdict, tally
+from ..results.labels import is_an_average, label_names, view
 from ..results.reading import what_was_read
 from ..results.result import Result
 from ..text import number, printable
@@ -19,6 +21,7 @@ from .formats import BLOCK_ROWS, cell_text, used_columns
 from .hints import answer, confidence_level, hints, known_values, names, shown_metrics
 
 MODELS_WITH_POINTS = 3  # With more models than this, only the best one's operating points show.
+SHOWN_LABELS = 10
 WIDEST_TEXT = 30  # Longer names and notes wrap.
 GAP = 2
 _COUNTS = ("tp", "fp", "fn", "tn")
@@ -100,7 +103,10 @@ def _say(console: Console, line: str, style: str = "") -> None:
 def print_table(console: Console, table: pa.Table) -> None:
     """Any table of a result, whole. A long one is printed in parts, each with its titles."""
     shown = used_columns(table)
-    keys = [*shown[: shown.index("model") + 1], *(n for n in ("rule", "metric") if n in shown)]
+    keys = [
+        *shown[: shown.index("model") + 1],
+        *(n for n in ("label", "rule", "metric", "actual") if n in shown[shown.index("model") :]),
+    ]
     for start in range(0, max(len(table), 1), 5 * BLOCK_ROWS):
         part = table.slice(start, 5 * BLOCK_ROWS)
         columns = {name: _column(part, name) for name in shown}
@@ -125,7 +131,10 @@ def _print_leaderboard(console: Console, result: Result, evaluated: pa.Table) ->
         columns.append(_with_interval(evaluated, metric, confidence_level(result)))
     if len(set(evaluated["rows"].to_pylist())) > 1:
         columns.append(_column(evaluated, "rows"))
-    if options["by"]:
+    if is_an_average(result):
+        columns.append(_column(evaluated, "worst_label"))
+        columns[-1].follower = _column(evaluated, "worst_label_value")
+    if "worst_slice" in evaluated.column_names:
         columns += [_column(evaluated, "worst_slice"), _column(evaluated, "worst_slice_value")]
     _print_columns(console, [_Column("#", ranks), _column(evaluated, "model")], columns)
 
@@ -137,8 +146,27 @@ def _print_comparisons(console: Console, result: Result) -> None:
         tests = result.comparisons.filter(from_numpy(np.array(wanted)))
         _say(console, f"{metric} against {printable(tests['baseline'][0].as_py())}", "bold")
         columns = [_with_interval(tests, "difference", confidence_level(result))]
-        columns += [_column(tests, "p_adjusted"), _column(tests, "dominance")]
+        columns += [
+            _column(tests, name)
+            for name in ("p_adjusted", "dominance")
+            if name in used_columns(tests)
+        ]
         _print_columns(console, [_column(tests, "model")], columns)
+
+
+def _print_labels(console: Console, result: Result, model: str) -> None:
+    """The best model's, the worst first."""
+    count, options = len(label_names(result.manifest)), view(result, None).manifest["options"]
+    own, metrics = result.label_metrics.slice(0, count), shown_metrics(options)
+    metrics = [name for name in metrics if name in own.column_names]
+    order = goodness(floats(own[metrics[0]]), metrics[0]).argsort(kind="stable")[:SHOWN_LABELS]
+    own, which = (
+        own.take(from_numpy(order)),
+        f"The {SHOWN_LABELS} worst labels" if count > SHOWN_LABELS else "Labels",
+    )
+    _say(console, f"{which} of {printable(model)} (--show-label NAME shows any in full)", "bold")
+    columns = [_with_interval(own, name, confidence_level(result)) for name in metrics]
+    _print_columns(console, [_column(own, "label")], [_column(own, "positives"), *columns])
 
 
 def _print_points(
@@ -149,6 +177,11 @@ def _print_points(
     _say(console, f"Operating points{whose}", "bold")
     keys = [_column(points, name) for name in (["rule"] if whose else ["model", "rule"])]
     shown = ["threshold", *_COUNTS, *_RATES, *["f_beta"] * (beta != 1), "specificity", "mcc"]
+    shown = [
+        name
+        for name in shown
+        if name not in _COUNTS or not is_an_average(result) or points[name][0].is_valid
+    ]
     columns = [_with_interval(points, name, level) for name in shown]
     _print_columns(console, keys, columns)
 
@@ -162,7 +195,9 @@ def _notes(evaluated: pa.Table, points: pa.Table) -> Iterator[str]:
     return (f"{names(who)}: {printable(note)}." for note, who in subjects.items())
 
 
-def print_result(console: Console, result: Result) -> None:
+def print_result(console: Console, whole: Result, label: str | None = None) -> None:
+    """With several labels: their average, or else that one."""
+    result = view(whole, label)
     options, failed = result.manifest["options"], list(known_values(result, "error"))
     evaluated = result.metrics.slice(0, len(result.metrics) - len(failed))  # Failures come last.
     models = evaluated["model"].to_pylist()
@@ -172,7 +207,8 @@ def print_result(console: Console, result: Result) -> None:
     title = counted(len(result.metrics), "model")
     rows, positives = (set(evaluated[name].to_pylist()) for name in ("rows", "positives"))
     if len(rows) == len(positives) == 1:
-        title += f" on {counted(rows.pop(), 'row')}, {positives.pop():,} positive"
+        title += f" on {counted(rows.pop(), 'row')}"
+        title += "" if is_an_average(result) else f", {positives.pop():,} positive"
         if len(groups := set(known_values(result, "groups").values())) == 1:
             title += f", in {counted(groups.pop(), 'group')}"
     _say(console, title, "bold")
@@ -181,6 +217,8 @@ def print_result(console: Console, result: Result) -> None:
     if models:
         _print_leaderboard(console, result, evaluated)
         _print_comparisons(console, result)
+        if is_an_average(result):
+            _print_labels(console, whole, models[0])
     if len(points):
         _print_points(console, result, points, with_points)
     for line in answer(result):

@@ -56,7 +56,7 @@ def result_tables(
     if sliced is not None:
         _add_worst_slice(sheet, ranked.tables["slices"], by, options.rank_by, len(failed))
     if baseline is not None:
-        models = _contenders(metrics, tables["operating_points"], ranked, pairings, baseline)
+        models = contenders(metrics, tables["operating_points"], ranked, pairings, baseline)
         tables["comparisons"] = compare(models, options, schema["comparisons"])
         if "slice_comparisons" in pairings.tables and baseline not in ranked.errors:
             in_slices = pairings.named([name for name in ranked.names if name != baseline])
@@ -70,7 +70,7 @@ def result_tables(
     return {name: t if name == "curves" else t.combine_chunks() for name, t in tables.items()}
 
 
-def _contenders(
+def contenders(
     metrics: pa.Table, points: pa.Table, ranked: BatchResults, pairings: BatchResults, baseline: str
 ) -> Contenders:
     place, count = metrics["model"].to_pylist().index(baseline), len(ranked.names)

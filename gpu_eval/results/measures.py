@@ -16,8 +16,10 @@ def _setting(manifest: Manifest, name: str) -> Any:
         return manifest["inputs"]["label"]
     if name == "scores":
         return manifest["inputs"].get("scores", {})
-    if name == "group":
+    if name in ("group", "classes", "ignore_label"):
         return value or None
+    if name == "average":
+        return value or "macro"
     if name == "thresholds_from":
         return value and "given"
     if name == "positive":

@@ -12,17 +12,28 @@ def what_was_read(manifest: Mapping[str, Any]) -> list[str]:
     """The labels' line and the scores'. Results of the first release recorded only the first."""
     inputs, options = manifest["inputs"], manifest["options"]
     labels = [f"Label {quoted(inputs['label'])}{' (guessed)' * (options['label'] is None)}"]
-    if "positive" in inputs:
+    if names := inputs.get("labels") or inputs.get("viewed"):
+        kind = "classes" if inputs["labels_are_classes"] else "labels"
+        labels = [f"{len(names):,} {kind} {listing(names, len(names), 6)}"]
+        labels[0] += f" of {quoted(inputs['label'])}" * (inputs["label"] != ", ".join(names))
+        shown = inputs.get("shown_label")
+        labels.append(
+            f"{options['average']} average" if shown is None else f"showing {quoted(shown)}"
+        )
+    elif "positive" in inputs:
         labels.append(f"positive {quoted(inputs['positive'])}")
     if options["weight"]:
         labels.append(f"weight {quoted(inputs.get('weight', options['weight']))}")
+    if ignored := options.get("ignore_label"):
+        labels.append(f"ignoring {listing(ignored, len(ignored))}")
     if group := options.get("group"):
         labels.append(f"grouped by {listing(group, len(group))}")
     place = f"from {counted(inputs['file_count'], 'file')}" if inputs["file_count"] else "in memory"
     where = f" where {options['where']}" if options["where"] else ""
     lines = [f"{', '.join(labels)}, {place}{where}."]
     if "scores" in inputs:
-        lines.append(f"{_scores(inputs)}, {_pairing(inputs, options)}.")
+        matched = f", matched to the {kind} by {inputs['labels_matched_by']}" if names else ""
+        lines.append(f"{_scores(inputs)}{matched}, {_pairing(inputs, options)}.")
     return [printable(line) for line in lines]
 
 

@@ -38,6 +38,10 @@ class Result:
     slice_comparisons: pa.Table = field(
         default_factory=lambda: empty_table(LATER_TABLES["slice_comparisons"])
     )
+    label_metrics: pa.Table = field(
+        default_factory=lambda: empty_table(LATER_TABLES["label_metrics"])
+    )
+    confusion: pa.Table = field(default_factory=lambda: empty_table(LATER_TABLES["confusion"]))
     manifest: dict[str, Any]
 
     @property

@@ -81,6 +81,17 @@ class RowValues:
             return self._store.read_into(out, self._offset + start * self.dtype.itemsize)
         return self._store[start:stop]
 
+    def add(self, rows: Array, values: Array) -> None:
+        """To the values at those rows, which may repeat."""
+        if not isinstance(self._store, ScratchFile):
+            return np.add.at(self._store, rows, values)
+        step, end = 4 * CHUNK_ROWS, int(rows.max(initial=-1)) + 1
+        for start in range(int(rows.min(initial=end)), end, step):
+            if (is_inside := (rows >= start) & (rows < start + step)).any():
+                stretch = self.read(start, min(start + step, end))
+                np.add.at(stretch, rows[is_inside] - start, values[is_inside])
+                self.write(start, stretch)
+
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Array]:
         stop = self.length if stop is None else stop
         for first in range(start, stop, CHUNK_ROWS):
@@ -96,6 +107,27 @@ class RowValues:
                 return number * CHUNK_ROWS + int(np.flatnonzero(chunk == flag)[skip])
             skip -= found
         raise IndexError(skip)
+
+
+class DerivedValues(RowValues):
+    """Values that are computed from others as they are read, and so take no room."""
+
+    def __init__(self, source: RowValues, derive: Callable[[Array], Array], dtype: Any) -> None:
+        self.length, self.dtype = source.length, np.dtype(dtype)
+        self._source, self._derive = source, derive
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._derive(self._source.read(start, stop))
+
+
+class RowNumbers(RowValues):
+    """0, 1, 2..."""
+
+    def __init__(self, length: int) -> None:
+        self.length, self.dtype = length, np.dtype(np.int64)
+
+    def read(self, start: int, stop: int) -> Array:
+        return np.arange(start, stop)
 
 
 def keep_batch(batch: pa.RecordBatch, memory: MemoryBudget) -> Callable[[], pa.RecordBatch]:

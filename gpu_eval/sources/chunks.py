@@ -1,4 +1,4 @@
-"""A chunk is a stretch of one column: an Arrow array, or a caller's NumPy or CuPy array."""
+"""A chunk is a stretch of one column: an Arrow array, or a NumPy or CuPy array."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -44,7 +44,8 @@ def plain_type(type: pa.DataType) -> pa.DataType:
 def as_arrow(chunk: Chunk) -> pa.Array:
     """The chunk as an Arrow array of its `plain_type`."""
     if not isinstance(chunk, pa.Array):
-        return from_numpy(on_host(chunk))
+        flat = from_numpy(on_host(chunk).reshape(-1))
+        return pa.FixedSizeListArray.from_arrays(flat, chunk.shape[1]) if chunk.ndim == 2 else flat
     if isinstance(chunk, pa.ExtensionArray):
         return as_arrow(chunk.storage)
     if isinstance(chunk, pa.DictionaryArray):

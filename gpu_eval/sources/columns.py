@@ -57,10 +57,14 @@ class ScoreColumn:
     dtype: str
     dropped: str | None = None  # A note on the rows that were left out for it.
     origin: Origin | None = None
+    two_logits: bool = False  # Each row holds a pair, whose difference is its score.
+
+    def __post_init__(self) -> None:
+        self.dtype = "float64" if self.two_logits else self.dtype
 
     def scores(self, chunk: Chunk) -> tuple[Chunk, Array | None]:
         try:
-            return as_scores(chunk, self.dtype, self.truth.classes.pair_entry)
+            return as_scores(chunk, self.dtype, self.truth.classes.pair_entry, self.two_logits)
         except InputError as error:
             raise InputError(f"Column {quoted(self.name)} of {self.table.name}: {error}.") from None
 

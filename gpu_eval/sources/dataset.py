@@ -45,6 +45,14 @@ class Model(NamedTuple):
     source: Callable[[], Source] | None = None  # Finds its own files, if it has any.
 
 
+class LabelOutline(NamedTuple):
+    """The labels or classes of a run that has several."""
+
+    names: Sequence[str]
+    are_classes: bool
+    matched_by: str  # As `Match.by`.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     """A run's models, and what planning must know before any of them is opened."""
@@ -60,9 +68,19 @@ class Dataset:
     slice_bytes: float  # Of one slice's values, on average.
     group_count: int  # At the most; 0 without groups.
     device: int | None = None  # The GPU that holds the scores, if one does.
+    labels: LabelOutline | None = None
     shares_truth: bool = True
     opening_bytes: int = 0  # What each open model may hold, besides its truth.
     model_inputs: Mapping[str, Any] = field(default_factory=dict)  # `models`, by name.
+
+    @property
+    def label_count(self) -> int:
+        return len(self.labels.names) if self.labels else 1
+
+    @property
+    def scores(self) -> int:
+        """For each model."""
+        return self.rows * self.label_count
 
     @classmethod
     def of(cls, given: RunInput, truth: Truth, models: list[Model], score_width: int) -> "Dataset":

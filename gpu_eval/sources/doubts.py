@@ -43,7 +43,7 @@ _NOT_MODELS = {
 
 def about_the_label(table: Table, roles: Roles, options: Options) -> Iterator[Message]:
     """A guessed `Label` may be the predicted class, where another column claims to be true."""
-    for name in table.columns if options.label is None else ():
+    for name in table.columns if options.label is None and not roles.has_several_labels else ():
         words = set(words_of(name))
         sounds_true = words & _TRUTH_WORDS and words <= _TRUTH_WORDS | _LABEL_WORDS
         if sounds_true and name not in roles.names:
@@ -62,10 +62,15 @@ def about_the_scores(
     yield from _about_confidences(table, names, roles, options)
     if options.models is None and roles.label in names:
         yield Message(f"{quoted(roles.label)} is taken both as the label and as scores.")
-    if options.logits and (pair := _first_pair(table, names)):
+    if (
+        options.logits
+        and not table.shards[0].has_plain_pairs
+        and (pair := _first_pair(table, names))
+    ):
         yield Message(
             f"Column {quoted(pair)} holds pairs, and one of each is taken as the logit. For a "
-            "softmax, store the second minus the first: it has other thresholds and calibration."
+            "softmax, give `classes`: the second minus the first has other thresholds and "
+            "calibration."
         )
     if classes.may_be_first and classes.pair_entry and (pair := _first_pair(table, names)):
         yield Message(
@@ -259,7 +264,7 @@ def about_the_ranking(
             continue
         yield Message(
             f"{quoted(a.name)} and {quoted(b.name)} {sign} of one model, but are ranked as two "
-            f"models. If they are one, evaluate {remedy}.",
+            f"models. If they are one, give `classes`, or evaluate {remedy}.",
             "pairs",
         )
 

@@ -38,20 +38,30 @@ class _Part(NamedTuple):
 
 
 def read_groups(table: Table, names: Sequence[str], workspace: Workspace) -> RowGroups:
+    return _groups_of(_comparable_chunks(table, names), table.rows, workspace.memory)
+
+
+def crossed_groups(columns: Sequence[RowValues], workspace: Workspace) -> RowValues:
+    """For each row, the first that has the same integer in every column."""
+    chunks = ([*map(from_numpy, own)] for own in zip(*(c.chunks() for c in columns), strict=True))
+    return _groups_of(chunks, columns[0].length, workspace.memory).first_rows
+
+
+def _groups_of(chunks: Iterator[list[pa.Array]], length: int, memory: MemoryBudget) -> RowGroups:
     """Too many rows are indexed in parts, whose distinct values are then matched."""
-    memory, dtype = workspace.memory, np.int32 if table.rows < 2**31 else np.int64
-    room, codes, parts = MEMORY_SHARE * memory.limit, RowValues(memory, table.rows, dtype), []
-    for start, columns in _in_parts(table, names, room):
+    dtype = np.int32 if length < 2**31 else np.int64
+    room, codes, parts = MEMORY_SHARE * memory.limit, RowValues(memory, length, dtype), []
+    for start, columns in _in_parts(chunks, length, room):
         first_rows = IdIndex(columns).first_rows
         is_first = first_rows == np.arange(first_rows.size)
-        if first_rows.size == table.rows:
+        if first_rows.size == length:
             codes.write(0, first_rows)
             return RowGroups(codes, int(np.count_nonzero(is_first)))
         codes.write(start, (is_first.cumsum() - 1).take(first_rows))
         arrays = [column.filter(from_numpy(is_first)).combine_chunks() for column in columns]
         batch = pa.record_batch(
             [*arrays, from_numpy(np.flatnonzero(is_first) + start)],
-            [*map(str, range(len(names) + 1))],
+            [*map(str, range(len(columns) + 1))],
         )
         rows = slice(start, start + first_rows.size)
         parts.append(_Part(rows, keep_batch(batch, memory), _index_bytes(arrays)))
@@ -68,17 +78,17 @@ def _index_bytes(arrays: Sequence[pa.Array]) -> float:
 
 
 def _in_parts(
-    table: Table, names: Sequence[str], room: float
+    chunks: Iterator[list[pa.Array]], length: int, room: float
 ) -> Iterator[tuple[int, list[pa.ChunkedArray]]]:
     """As many rows at a time as can be indexed in `room`, with the first one's number."""
     held: list[list[pa.Array]] = []
     start, rows, size = 0, 0, 0.0
-    for arrays in _comparable_chunks(table, names):
+    for arrays in chunks:
         step = max(int(len(arrays[0]) * room / 4 / _index_bytes(arrays)), 1)
         for block in blocks(len(arrays[0]), step):
             held.append([array[block] for array in arrays])
             rows, size = rows + len(held[-1][0]), size + _index_bytes(held[-1])
-            if size >= room * 0.75 or start + rows == table.rows:
+            if size >= room * 0.75 or start + rows == length:
                 yield start, [*map(pa.chunked_array, zip(*held, strict=True))]
                 held, start, rows, size = [], start + rows, 0, 0.0
 

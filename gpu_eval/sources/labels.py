@@ -1,6 +1,6 @@
 """Reading and checking labels and weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..arrow import is_null, is_plain_number, to_numpy
+from ..arrow import from_numpy, is_null, is_plain_number, to_numpy
 from ..core.arrays import Array, is_on_device
 from ..errors import BadValues, InputError, listing, quoted
 from ..rules import parse_number
-from .budget import RowValues
+from .budget import DerivedValues, RowValues
 from .chunks import Chunk, as_arrow, at_home
 from .scores import as_floats, as_scores, score_dtype
 from .table import Shard, Table
@@ -54,6 +54,7 @@ class _BadRow(Exception):
 
 def _missing_label(missing: Array) -> _BadRow:
     remedy = "Fill it in, or leave such rows out with `where`, as in 'label is not null'."
+    remedy += " `ignore_label` null leaves them out for this label alone."
     return _BadRow(int(missing.argmax()), "the label is null or NaN.", remedy)
 
 
@@ -83,9 +84,12 @@ class Labels(NamedTuple):
 
     is_positive: RowValues
     classes: Classes
+    is_kept: RowValues | None = None  # None if no row is ignored.
 
 
-def read_labels(table: Table, name: str, positive: Any, workspace: Workspace) -> Labels:
+def read_labels(
+    table: Table, name: str, positive: Any, workspace: Workspace, ignored: Sequence[Any] = ()
+) -> Labels:
     seen: set[Any] = set()
     bfloat16 = table.columns[name].is_bfloat16
 
@@ -99,18 +103,55 @@ def read_labels(table: Table, name: str, positive: Any, workspace: Workspace) ->
             chunk = to_numpy(array)
         return _match_numbers(as_floats(chunk, "bfloat16") if bfloat16 else chunk, positive, seen)
 
-    stored = _read_column(table, name, convert, bool, workspace)
+    def convert_or_ignore(chunk: Chunk) -> Array:
+        """As 0 or 1, or 2 for a row that is left out."""
+        array = as_arrow(as_floats(chunk, "bfloat16") if bfloat16 else chunk)
+        if pa.types.is_nested(array.type):
+            return convert(array)  # Raises.
+        codes = np.full(len(array), 2, np.uint8)
+        if (rows := np.flatnonzero(~_are_ignored(array, ignored))).size:
+            try:
+                codes[rows] = convert(chunk[rows] if bfloat16 else array.take(from_numpy(rows)))
+            except _BadRow as bad:
+                raise _BadRow(int(rows[bad.row]), bad.problem, bad.remedy) from None
+        return codes
+
+    is_kept: RowValues | None = None
+    if ignored:
+        codes = _read_column(table, name, convert_or_ignore, np.uint8, workspace)
+        stored: RowValues = DerivedValues(codes, lambda code: code == 1, bool)
+        is_kept = DerivedValues(codes, lambda code: code < 2, bool)
+        is_kept = None if is_kept.count() == table.rows else is_kept
+    else:
+        stored = _read_column(table, name, convert, bool, workspace)
     _require_two_classes(f"Column {quoted(name)} of {table.name}", seen, positive)
     positives = (value for value in seen if _is_positive(value, positive))
     negatives = (value for value in seen if not _is_positive(value, positive))
     unseen = 1 if positive is None else positive
-    return Labels(stored, Classes(next(positives, unseen), next(negatives, None)))
+    return Labels(stored, Classes(next(positives, unseen), next(negatives, None)), is_kept)
+
+
+def is_ignored(value: Any, ignored: Sequence[Any]) -> bool:
+    if value is None or value != value:
+        return any(str(each).lower() in ("none", "null", "nan") for each in ignored)
+    return any(each is not None and is_same_value(value, each) for each in ignored)
+
+
+def _are_ignored(array: pa.Array, ignored: Sequence[Any]) -> Array:
+    if array.null_count == len(array):
+        return np.full(len(array), is_ignored(None, ignored))
+    array = array.cast(pa.float32()) if pa.types.is_float16(array.type) else array
+    encoded = array.dictionary_encode(null_encoding="encode")
+    flags = [is_ignored(value, ignored) for value in encoded.dictionary[:1000].to_pylist()]
+    return np.array([*flags, False]).take(to_numpy(encoded.indices), mode="clip")
 
 
 def _is_positive(value: Any, positive: Any) -> bool:
+    return bool(value == 1) if positive is None else is_same_value(value, positive)
+
+
+def is_same_value(value: Any, positive: Any) -> bool:
     """`positive` may be text from the command line, whatever the labels' type."""
-    if positive is None:
-        return bool(value == 1)
     if isinstance(value, bool):
         return value == as_boolean(positive)
     if isinstance(value, Real | Decimal):

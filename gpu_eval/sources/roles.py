@@ -1,18 +1,18 @@
 """The one place that decides which column plays which role."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
-from ..errors import InputError, listing, quoted, suggestion
+from ..errors import InputError, NotSeveralLabels, listing, quoted, suggestion
 from ..names import lookup, words_of
 from ..options import Options
 from .filters.parsing import Filter
 from .scores import first_value, is_list, number_type, stored_dtype, width
-from .table import FILE_COLUMN, Table, is_spark_vector
+from .table import FILE_COLUMN, ONLY_ARRAY, Table, is_spark_vector
 from .workspace import Workspace
 
 USUAL_LABELS = ("label", "labels", "y", "y_true", "target", "truth", "ground_truth", "class")
@@ -29,24 +29,35 @@ _BOOKKEEPING = re.compile(
 class Roles:
     """The columns of the labels' table that the options refer to, as that table spells them."""
 
-    label: str
+    label: str  # The first, if there are several.
     weight: str | None
     model: str | None
     by: Sequence[str]
     ids: Sequence[str]
     group: Sequence[str]
+    labels: Sequence[str] = ()
+    patterns: Mapping[str, str] = field(default_factory=dict)  # Of each label's scores, if given.
+    has_several_labels: bool = False  # Or is read as if it had: see `layouts/several.py`.
 
     @classmethod
     def find(cls, table: Table, options: Options) -> "Roles":
         if FILE_COLUMN in (*options.by, *options.group) and not lookup(FILE_COLUMN, table.columns):
             raise InputError(f"{FILE_COLUMN} names each row's file, but {table.name} is in memory.")
-        return cls(
-            _find_label(table, options.label),
+        roles = cls(
+            "",
             table.find(options.weight) if options.weight else None,
             table.find(options.model_column) if options.model_column else None,
             [*map(table.find, options.by)],
             [*map(table.find, options.id)],
             [*map(table.find, options.group)],
+        )
+        labels = _find_labels(table, options, roles.others)
+        return replace(
+            roles,
+            label=next(iter(labels)),
+            labels=list(labels),
+            patterns=labels if any(labels.values()) else {},
+            has_several_labels=_are_several(table, labels),
         )
 
     @property
@@ -57,7 +68,7 @@ class Roles:
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([self.label, *self.others]))
+        return list(dict.fromkeys([*self.labels, *self.others]))
 
 
 def usual_labels(table: Table) -> list[str]:
@@ -66,23 +77,55 @@ def usual_labels(table: Table) -> list[str]:
     return [name for name in usual if name not in keys] or usual  # A folder may be class=cat.
 
 
-def _find_label(table: Table, label: str | None) -> str:
-    usual = usual_labels(table) if label is None else [lookup(label, table.columns)]
-    if len(usual) == 1 and usual[0] is not None:
-        return usual[0]
-    for name in USUAL_LABELS if label is None else [label]:
-        if f"{name}.1" in table.columns and not any(usual):
-            raise InputError(
-                f"{quoted(name)} has two dimensions, but labels have one. If it is a list of "
-                "batches, join them first, as with numpy.concatenate or torch.cat."
-            )
-    if label is not None:
-        return table.find(label)  # Raises, with suggestions.
+def _label_columns(table: Table, wanted: str, others: Collection[str]) -> dict[str, str]:
+    """Those that one item of `label` names, each with the pattern of its scores, if it has one."""
+    if (exact := lookup(wanted, table.columns)) is not None:
+        return {exact: ""}
+    for at in (found.start() for found in re.finditer("=", wanted)):
+        if (name := lookup(wanted[:at], table.columns)) is not None and wanted[at + 1 :]:
+            return {name: wanted[at + 1 :]}
+    free = (n for n, column in table.columns.items() if n not in others and not column.is_index)
+    if found := [name for name in free if fnmatchcase(name, wanted)]:
+        return dict.fromkeys(found, "")
+    advice = suggestion(wanted.partition("=")[0] or wanted, list(table.columns))
+    raise NotSeveralLabels(f"{table.name} has no column {quoted(wanted)}. {advice}")
+
+
+def _find_labels(table: Table, options: Options, others: Collection[str]) -> dict[str, str]:
+    """As `_label_columns`. A 2-D array counts as one column, unless one of its own is named."""
+    whole = table.with_matrices()
+    if options.label is not None:
+        wanted = [options.label] if isinstance(options.label, str) else options.label
+        tables = (table if lookup(item, table.columns) else whole for item in wanted)
+        found = map(_label_columns, tables, wanted, [others] * len(wanted))
+        labels = {name: pattern for each in found for name, pattern in each.items()}
+        if any(labels.values()) and not all(labels.values()):
+            raise InputError("Give the pattern of its scores for every `label`, or for none.")
+        return labels
+    only = [ONLY_ARRAY] if list(whole.columns) == [ONLY_ARRAY] else []
+    usual = usual_labels(table) or usual_labels(whole) or only
+    if len(usual := usual or [name for name in whole.columns if name == "label_ids"]) == 1:
+        return {usual[0]: ""}
     names = usual or table.columns
     raise InputError(
         f"Cannot tell which column of {table.name} holds the labels. "
         f"Name it with `label`: {listing(names, len(names), 8) or 'it has no columns'}."
     )
+
+
+def _are_several(table: Table, labels: Mapping[str, str]) -> bool:
+    (name, pattern), *more = labels.items()
+    whole = table.with_matrices()
+    is_matrix = (
+        name in whole.columns and is_list(whole.columns[name].type) and width(whole, name) > 1
+    )
+    if is_matrix and table.shards and name in table.shards[0].unsure_of_rows:
+        raise InputError(
+            f"{quoted(name)} has two dimensions, and its rows may not be on the first. If it is a "
+            "list of batches, join them first, as with numpy.concatenate or torch.cat. For several "
+            "labels, make it one array of (rows, labels)."
+        )
+    return bool(more or pattern or is_matrix)
 
 
 def sounds_like_scores(name: str) -> bool:
@@ -99,7 +142,9 @@ def find_scores(
     """The columns that `scores` names, or by default all that look like scores."""
     free = [name for name in table.columns if name not in taken]
     if options.scores:
-        named = (n for item in options.scores for n in _matching(table, item, free, workspace))
+        named = (
+            n for item in options.scores for n in matching_scores(table, item, free, workspace)
+        )
         return list(dict.fromkeys(named))
     found = guess_scores(table, free)
     if not found:
@@ -128,7 +173,7 @@ def guess_scores(table: Table, free: Sequence[str]) -> list[str]:
         stems = {words_of(name)[:1] for name in found}
         alike = {name for name in empty if words_of(name)[:1] in stems or sounds_like_scores(name)}
         found = found | alike if found else set(empty)
-    return [name for name in free if name in found and _could_be_scores(table, name, empty=True)]
+    return [name for name in free if name in found and could_be_scores(table, name, empty=True)]
 
 
 def numbers_as_text(table: Table, names: Sequence[str]) -> str | None:
@@ -154,20 +199,22 @@ def _tell_skipped(candidates: Sequence[str], chosen: Sequence[str], workspace: W
         )
 
 
-def _matching(table: Table, pattern: str, free: Sequence[str], workspace: Workspace) -> list[str]:
+def matching_scores(
+    table: Table, pattern: str, free: Sequence[str], workspace: Workspace
+) -> list[str]:
     if (exact := lookup(pattern, table.columns)) is not None:
         return [exact]
     for glob, fold in ((pattern, str), (f"{pattern}.*", str), (pattern.casefold(), str.casefold)):
         if found := [name for name in free if fnmatchcase(fold(name), glob)]:
             # A pattern may sweep up ids and text by accident; a name cannot.
-            chosen = [name for name in found if _could_be_scores(table, name)] or found
+            chosen = [name for name in found if could_be_scores(table, name)] or found
             _tell_skipped(found, chosen, workspace)
             return chosen
     advice = suggestion(pattern, list(table.columns))
     raise InputError(f"{table.name} has no column {quoted(pattern)}. {advice}")
 
 
-def _could_be_scores(table: Table, name: str, empty: bool = False) -> bool:
+def could_be_scores(table: Table, name: str, empty: bool = False) -> bool:
     column = table.columns[name]
     if column.is_index or column.is_repeated or _BOOKKEEPING.fullmatch(name):
         return False

@@ -77,6 +77,8 @@ def _example(table: Table, name: str) -> str:
 def width(table: Table, name: str) -> int:
     """How many numbers a row of the column holds, going by the first."""
     type = table.columns[name].type
+    if pa.types.is_fixed_size_list(type):
+        return int(type.list_size)
     if not (is_list(type) or is_spark_vector(type)) or (first := first_value(table, name)) is None:
         return 1
     if is_list(first.type):
@@ -85,9 +87,50 @@ def width(table: Table, name: str) -> int:
     return int(vector["size"] or len(vector["values"]))
 
 
-def as_scores(chunk: Chunk, dtype: str, entry: int = 1) -> tuple[Chunk, Array | None]:
+def holds_fractional_numbers(table: Table, name: str) -> bool:
+    """Alone or in lists."""
+    column = table.columns[name]
+    type = number_type(column)
+    is_mistyped = bool(column.problem) and pa.types.is_string(type)  # CSV numbers with a typo.
+    is_fractional = pa.types.is_floating(type) or (pa.types.is_decimal(type) and type.scale > 0)
+    return is_fractional or column.is_bfloat16 or is_spark_vector(type) or is_mistyped
+
+
+def holds_two_logits(table: Table, name: str, logits: bool) -> bool:
+    return logits and table.shards[0].has_plain_pairs and width(table, name) == 2
+
+
+def as_matrix(chunk: Chunk, width: int) -> tuple[Array, Array | None]:
+    """A chunk of lists as (rows, width) numbers, and which are null, if any are."""
+    if not isinstance(chunk, pa.Array):
+        lengths, values, nulls = np.array(chunk.shape[1:]), on_host(chunk), None
+    elif (array := as_arrow(chunk)).null_count:
+        values, nulls = np.zeros((len(array), width)), np.ones((len(array), width), bool)
+        if array.null_count < len(array):
+            inner, inner_nulls = as_matrix(array.drop_null(), width)
+            values, present = values.astype(inner.dtype), ~is_null(array)
+            values[present], nulls[present] = inner, False if inner_nulls is None else inner_nulls
+        return values, nulls
+    elif is_spark_vector(array.type):
+        values = _spark_vectors(array)
+        lengths, nulls = np.array(values.shape[1:]), None
+    else:
+        lengths, (values, nulls) = list_lengths(array), _numbers(as_arrow(array.flatten()), 1)
+    if (lengths != width).any():
+        raise InputError(f"a row holds {lengths[lengths != width][0]} values, not {width}")
+    return values.reshape(-1, width), None if nulls is None else nulls.reshape(-1, width)
+
+
+def as_scores(
+    chunk: Chunk, dtype: str, entry: int = 1, two_logits: bool = False
+) -> tuple[Chunk, Array | None]:
     """The chunk's scores as `dtype`, and which are null, if any are. `entry` picks from pairs."""
     nulls = None
+    if two_logits:
+        pairs, nulls = as_matrix(chunk, 2)
+        with np.errstate(invalid="ignore"):
+            margins = np.subtract(pairs[:, entry], pairs[:, 1 - entry], dtype=np.float64)
+        return margins, None if nulls is None else nulls[:, 0] | nulls[:, 1]
     if isinstance(chunk, pa.Array):
         chunk, nulls = _numbers(chunk if is_plain_number(chunk.type) else as_arrow(chunk), entry)
     if dtype == "bfloat16" or chunk.dtype == dtype:
@@ -120,7 +163,12 @@ def _numbers(array: pa.Array, entry: int) -> tuple[Array, Array | None]:
         nulls[~nulls] = False if inner_nulls is None else inner_nulls
         return values, nulls
     if is_spark_vector(array.type):
-        return _spark_vectors(array, entry), None
+        vectors = _spark_vectors(array)
+        if vectors.shape[1] not in (1, 2):
+            raise InputError(f"it holds a vector of {vectors.shape[1]} values, not [p0, p1]")
+        if vectors.shape[1] == 2:
+            _check_pairs(vectors)
+        return vectors[:, min(entry, vectors.shape[1] - 1)], None
     return _lists(array, entry)
 
 
@@ -163,23 +211,21 @@ def _check_pairs(pairs: Array) -> None:
     if odd.any() and (np.abs(sums) > 0).any():
         raise InputError(
             f"it holds the pair {pairs[odd][0].tolist()}, which does not add up to 1; store "
-            "probabilities, or for a pair of logits the second minus the first"
+            "probabilities, or for a pair of logits give `logits` and `classes`"
         )
 
 
-def _spark_vectors(array: pa.Array, entry: int) -> Array:
+def _spark_vectors(array: pa.Array) -> Array:
     """Each row is dense (type 1), or sparse with its size and the indices of its values."""
     kind, size, indices, values = array.flatten()
     dense, lengths = to_numpy(kind) == 1, list_lengths(values)
     widths = np.where(dense, lengths, to_numpy(size))
     width = int(widths[0]) if widths.size else 1
-    if width not in (1, 2) or (widths != width).any():
+    if (widths != width).any():
         raise InputError(f"it holds a vector of {widths.max()} values, not [p0, p1]")
     rows = np.repeat(np.arange(len(array)), lengths)
     places = np.arange(rows.size) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     places[~dense[rows]] = to_numpy(indices.filter(from_numpy(~dense)).flatten())
     full = np.zeros((len(array), width))
     full[rows, places.clip(0, width - 1)] = to_numpy(values.flatten())
-    if width == 2:
-        _check_pairs(full)
-    return full[:, min(entry, width - 1)]
+    return full

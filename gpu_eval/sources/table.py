@@ -19,6 +19,7 @@ from .workspace import Workspace
 
 PIECE_ROWS = 1 << 20  # A task for one reader thread.
 FILE_COLUMN = "_file"  # Each row's file, for `by` and `group`, unless a column has that name.
+ONLY_ARRAY = "values"  # The name of the one array of an .npy file.
 UUID_BYTES = pa.binary(16)
 _SPELLED_TYPES = {b"double": pa.float64(), b"int64": pa.int64()}
 
@@ -102,8 +103,14 @@ class Shard:
     # The keys of all the table's files, those that a filter left unopened included.
     all_constants: Sequence[Mapping[str, pa.Scalar]] = ()
     pandas_indexes: dict[str, Any] = field(default_factory=dict)  # By column, where it has one.
+    # 2-D arrays as columns of lists, whose chunks are 2-D too. `columns` has their own columns.
+    matrices: dict[str, Column] = field(default_factory=dict)
+    unsure_of_rows: set[str] = field(default_factory=set)  # Arrays whose first axis may not be.
+    has_plain_pairs: bool = False  # A pair of scores is one model's two classes, logits too.
 
     def readable_column(self, name: str) -> Column:
+        if name in self.matrices:
+            return self.matrices[name]
         if name not in self.columns:
             raise InputError(f"{self.name} lacks the column {quoted(name)} of the other shards.")
         if (column := self.columns[name]).is_repeated:
@@ -216,6 +223,13 @@ class Table:
     def shards(self) -> list[Shard]:
         return list(dict.fromkeys(piece.shard for piece in self.pieces))
 
+    def with_matrices(self) -> "Table":
+        """With each 2-D array as one column of lists, rather than a column for each of its own."""
+        matrices = self.shards[0].matrices if self.shards else {}
+        stems = ((name, name.rpartition(".")[0]) for name in self.columns)
+        names = dict.fromkeys(stem if stem in matrices else name for name, stem in stems)
+        return replace(self, columns={n: matrices.get(n) or self.columns[n] for n in names})
+
     def placed_pieces(self) -> list[tuple[int, Piece]]:
         """Each piece with its first row."""
         starts = accumulate((piece.rows for piece in self.pieces), initial=0)
@@ -226,7 +240,10 @@ class Table:
 
     def variants(self, name: str) -> list[tuple[Shard, Column]]:
         """The column as each shard stores it."""
-        return [(shard, shard.columns.get(name) or self.columns[name]) for shard in self.shards]
+        return [
+            (shard, shard.columns.get(name) or shard.matrices.get(name) or self.columns[name])
+            for shard in self.shards
+        ]
 
     def common_type(self, name: str) -> pa.DataType:
         """A type that holds the column's values from every shard."""
@@ -271,7 +288,7 @@ class Table:
         """The first stored rows, to judge columns by. None if they cannot be read."""
         try:
             shard, group = self.pieces[0].shard, self.pieces[0].groups[0]
-            return [*map(as_arrow, shard.head(group, [shard.columns[n] for n in names], rows))]
+            return [*map(as_arrow, shard.head(group, [*map(shard.readable_column, names)], rows))]
         except (InputError, LookupError, StopIteration, OSError, pa.ArrowException):
             return None
 

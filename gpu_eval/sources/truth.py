@@ -32,6 +32,17 @@ class Block(NamedTuple):
     slices: Array | None
 
 
+def _selector(keep: RowValues, workspace: Workspace) -> Callable[[RowValues], RowValues]:
+    length = keep.count()
+
+    def selected(stored: RowValues) -> RowValues:
+        pairs = zip(stored.chunks(), keep.chunks(), strict=True)
+        kept = (values[flags] for values, flags in pairs)
+        return RowValues.of(workspace.memory, length, stored.dtype, kept)
+
+    return selected
+
+
 def _digest(start: str, *columns: RowValues | None) -> str:
     digest = hashlib.sha256(start.encode())
     for stored in filter(None, columns):
@@ -55,14 +66,32 @@ class Truth:
     group_count: int = 0  # Likewise before any mask.
     masks: tuple[RowValues, ...] = ()  # Applied in turn to the table that this was read from.
     weightless: Array | int = 0  # Rows of zero weight by slice and class: they count as rows.
+    ignored: Array | int = 0  # Rows that `ignore_label` left out, by slice.
+    # With several labels: the table's row that stands for each row's unit, overall and in slices.
+    unit_ids: RowValues | None = None
+    sliced_unit_ids: RowValues | None = None
     id_digest: str = ""
     is_one_models: bool = False  # Rows were dropped from it for the sake of one model.
     classes: Classes = Classes()  # noqa: RUF009
 
     @classmethod
     def read(cls, table: Table, roles: Roles, options: Options, workspace: Workspace) -> "Truth":
-        labels = read_labels(table, roles.label, options.positive, workspace)
-        truth = cls(labels.is_positive, classes=labels.classes)
+        labels = read_labels(table, roles.label, options.positive, workspace, options.ignore_label)
+        if labels.is_kept and not labels.is_kept.count():
+            raise InputError(f"`ignore_label` leaves no row of {table.name}.")
+        truth = cls(labels.is_positive, classes=labels.classes).with_roles(table, roles, workspace)
+        truth = truth.counting(labels.is_kept, workspace)
+        if not truth.totals.all():
+            workspace.warnings.add(
+                f"Column {quoted(roles.label)} of {table.name} has only one class "
+                f"({'positive' if truth.totals[0] else 'negative'}), so ROC-AUC is undefined.",
+                kind="one class",
+            )
+        return truth
+
+    def with_roles(self, table: Table, roles: Roles, workspace: Workspace) -> "Truth":
+        """With each row's slice, group and weight, and as yet no row left out."""
+        truth = self
         if roles.by:
             from .slicing import read_slices
 
@@ -73,15 +102,20 @@ class Truth:
 
             groups, count = read_groups(table, roles.group, workspace)
             truth = replace(truth, groups=groups, group_count=count)
-        if roles.weight:
-            truth = truth.weighted(read_weights(table, roles.weight, workspace), workspace)
-        if not truth.totals.all():
-            workspace.warnings.add(
-                f"Column {quoted(roles.label)} of {table.name} has only one class "
-                f"({'positive' if truth.totals[0] else 'negative'}), so ROC-AUC is undefined.",
-                kind="one class",
+        weights = read_weights(table, roles.weight, workspace) if roles.weight else None
+        return replace(truth, weights=weights)
+
+    def counting(self, is_kept: RowValues | None, workspace: Workspace) -> "Truth":
+        """Without the rows whose label is ignored, and those of zero weight."""
+        truth = self
+        if is_kept:
+            truth = replace(
+                self.mapped(_selector(is_kept, workspace)), masks=(*self.masks, is_kept)
             )
-        return truth
+            truth = replace(truth, ignored=(self.slice_sizes - truth.slice_sizes).sum(axis=1))
+        if truth.weights and not truth.weights.count():
+            raise InputError("`ignore_label` leaves only rows of zero weight for a label.")
+        return truth.weighted(truth.weights, workspace) if truth.weights else truth
 
     def __len__(self) -> int:
         return self.positive.length
@@ -105,6 +139,10 @@ class Truth:
         groups = self.groups.read(block.start, block.stop) if self.groups else None
         count = self.slice_count if sliced else 1
         return Rows(*self.block(block.start, block.stop, sliced), count, numbers, groups)
+
+    def units(self, block: slice, sliced: bool) -> Array | None:
+        ids = self.sliced_unit_ids if sliced else self.unit_ids
+        return ids.read(block.start, block.stop) if ids else None
 
     def _by_part(self, weighted: bool) -> Array:
         """Rows or weight, as (slices, 2): positives, then negatives."""
@@ -176,14 +214,9 @@ class Truth:
         return table
 
     def select(self, keep: RowValues, workspace: Workspace) -> "Truth":
-        length = keep.count()
-
-        def selected(stored: RowValues) -> RowValues:
-            pairs = zip(stored.chunks(), keep.chunks(), strict=True)
-            kept = (values[flags] for values, flags in pairs)
-            return RowValues.of(workspace.memory, length, stored.dtype, kept)
-
-        return replace(self.mapped(selected), masks=(*self.masks, keep))._heavy_enough()
+        return replace(
+            self.mapped(_selector(keep, workspace)), masks=(*self.masks, keep)
+        )._heavy_enough()
 
     def mapped(self, change: Callable[[RowValues], RowValues]) -> "Truth":
         """With the same change, such as a choice of rows, made to all that each row has."""
@@ -193,6 +226,8 @@ class Truth:
             weights=self.weights and change(self.weights),
             slices=self.slices and change(self.slices),
             groups=self.groups and change(self.groups),
+            unit_ids=self.unit_ids and change(self.unit_ids),
+            sliced_unit_ids=self.slices and self.sliced_unit_ids and change(self.sliced_unit_ids),
         )
 
     def _heavy_enough(self) -> "Truth":

@@ -12,10 +12,18 @@ from ..evaluator import Evaluator
 from ..job import Job, Task
 from ..memory import plan
 from ..progress import Progress, Stopped
-from ..recovery import work_through
+from ..recovery import AnyEvaluator, work_through
 from ..summarising import SharedRows, Summariser
 
 POLL_SECONDS = 0.2  # How often the caller hears from `execute`, and can be interrupted.
+
+
+def _evaluator(job: Job, summariser: Summariser) -> AnyEvaluator:
+    if job.dataset.labels is None:
+        return Evaluator(job, summariser)
+    from ..labels.evaluator import LabelsEvaluator
+
+    return LabelsEvaluator(job, summariser)
 
 
 class LocalExecutor:
@@ -29,7 +37,7 @@ class LocalExecutor:
         dataset, options = job.dataset, job.options
         limit, threads = job.workspace.memory.limit, job.workspace.threads.size
         # By the whole job, so that a resumed run uses the same arithmetic as the first.
-        work = dataset.rows * len(dataset.models) * (1 + options.bootstrap)
+        work = dataset.scores * len(dataset.models) * (1 + options.bootstrap)
         choice = choose_backend(
             options.backend, options.devices, work, dataset.device, threads, limit, own_device
         )
@@ -39,7 +47,7 @@ class LocalExecutor:
         rows = SharedRows(options.bootstrap > 0, job.workspace.memory)
         backends = (choice.create(worker, share.threads) for worker in range(share.workers))
         summarisers = (Summariser(each, options, share, rows, progress) for each in backends)
-        self._evaluators = [Evaluator(job, summariser) for summariser in summarisers]
+        self._evaluators = [_evaluator(job, summariser) for summariser in summarisers]
 
     def execute(self, tasks: Sequence[Task]) -> Iterator[BatchResults]:
         waiting: queue.SimpleQueue[Task] = queue.SimpleQueue()
@@ -52,7 +60,7 @@ class LocalExecutor:
                 while not self._progress.stop.is_set():
                     yield waiting.get_nowait()
 
-        def work(evaluator: Evaluator) -> None:
+        def work(evaluator: AnyEvaluator) -> None:
             try:
                 with evaluator.busy, suppress(Stopped):
                     for results in work_through(evaluator, draw()):

@@ -73,7 +73,7 @@ class HeldOnDisk:
 
     def groups(self, with_aucs: bool) -> Iterator[GroupBlock]:
         for block in self._layout.blocks:
-            offsets, columns = self._block_terms(block, TermQuery(totals=list(ClassWeight)))
+            offsets, columns, _ = self._block_terms(block, TermQuery(totals=list(ClassWeight)))
             weights = np.concatenate([columns[side] for side in ClassWeight])
             yield GroupBlock(offsets, weights, self._block_aucs(block) if with_aucs else None)
 
@@ -111,13 +111,13 @@ class HeldOnDisk:
         per_group = len(own) < len(query.totals)
         query = replace(query, totals=list(dict.fromkeys([*own, *ClassWeight])))
         for block in self._layout.blocks:
-            offsets, columns = self._block_terms(block, query)
+            offsets, columns, ids = self._block_terms(block, query)
             if per_group:
                 weights = np.concatenate([columns[side] for side in ClassWeight])
                 columns.update(
                     GroupBlock(offsets, weights, self._block_aucs(block)).terms().items()
                 )
-            yield TermBlock(offsets, columns)
+            yield TermBlock(offsets, columns, ids)
 
     def _block_terms(self, block: slice, query: TermQuery) -> TermBlock:
         first, *others = self._parts(block)
@@ -126,12 +126,18 @@ class HeldOnDisk:
         # One large group, which is a unit in each slice that it has rows in.
         slices = self._truth.slice_count if self._sliced else 1
         is_present, sums = np.zeros(slices, bool), np.zeros((len(query.totals), slices))
+        all_ids = np.zeros(slices, np.int64)
         for part in (first, *others):
-            offsets, columns = self._part_terms(part, query)
+            offsets, columns, ids = self._part_terms(part, query)
             is_present |= (has_rows := np.diff(offsets[::2]) > 0)
+            all_ids[has_rows] = 0 if ids is None else ids
             sums[:, has_rows] += np.concatenate([columns[total] for total in query.totals])
         offsets = np.repeat(np.append(0, is_present.cumsum()), 2)[1:]
-        return TermBlock(offsets, dict(zip(query.totals, sums[:, None, is_present], strict=True)))
+        return TermBlock(
+            offsets,
+            dict(zip(query.totals, sums[:, None, is_present], strict=True)),
+            all_ids[is_present],
+        )
 
     def _part_terms(self, part: slice, query: TermQuery) -> TermBlock:
         self._room.check_stop()
@@ -155,4 +161,6 @@ class HeldOnDisk:
         if rest := [total for total in query.totals if total not in columns]:
             scores = self._scores.read(part.start, part.stop)[order]
             columns |= self._sorted(rows, scores).terms(replace(query, totals=rest)).columns
-        return TermBlock(rows.unit_offsets, columns)
+        if (ids := self._truth.units(part, self._sliced)) is not None:
+            ids = rows.groups.of_groups(ids) if rows.groups else ids[order]
+        return TermBlock(rows.unit_offsets, columns, ids)

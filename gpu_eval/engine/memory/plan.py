@@ -20,6 +20,7 @@ ALWAYS_ENOUGH = 128_000_000  # For a plain run of any length.
 START_UP_SLACK = 48_000_000  # Of the 300 MB beyond the limit: for threads, and again for results.
 MOST_BLOCKS = 1024  # Beyond this many sorted blocks, merging takes longer than sorting.
 LEAST_CAPACITY = 1024
+MOST_MATRIX_BYTES = 4 << 30  # For each worker, in scratch.
 MODEL_BYTES = 4000  # What describes one model, and prints it.
 REPLICATE_BYTES = 128  # For each slice: its sums, its areas, and the copies that quantiles take.
 
@@ -110,7 +111,9 @@ def result_bytes(options: Options, dataset: Dataset) -> float:
     segment += 24 * (len(options.with_intervals) - 1)
     segments = 1 + dataset.slice_count * bool(options.by)
     copied = 2 * segments * segment  # Ranking the models copies their rows.
-    return MODEL_BYTES + 60 * points + copied + 24 * options.bootstrap
+    each = 60 * points + copied + 24 * options.bootstrap
+    # The labels' rows are copied once more, to stand model by model.
+    return MODEL_BYTES + each * (1 + 2 * dataset.label_count * bool(dataset.labels))
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,9 @@ def make_plan(job: Job, models: int, choice: BackendChoice) -> Plan:
     working = (1 - RESIDENT_SHARE) * limit - fixed - large_summary
     rows, share = dataset.rows, dataset.positive_share
     for_rows = rows * row_bytes(options, share)
-    shared = for_rows if dataset.shares_truth and options.missing != "drop" else 0
+    shared = (
+        for_rows if dataset.shares_truth and not dataset.labels and options.missing != "drop" else 0
+    )
     each = rows * working_bytes(options, footprint, share) + for_rows - shared
     whole = shared + each + dataset.opening_bytes
 
@@ -186,5 +191,7 @@ def make_plan(job: Job, models: int, choice: BackendChoice) -> Plan:
     worker_bytes = working / workers
     room = (worker_bytes - shared / workers) // (each + dataset.opening_bytes + summarising)
     together = min(footprint.batch_scores // rows, room, -(-models // workers))
+    if dataset.labels:  # Each model of a task is decoded whole.
+        together = min(together, MOST_MATRIX_BYTES // (dataset.scores * width))
     sharing, batch_models = workers if shared else 1, int(max(together, 1))
     return Plan(workers, max(threads // workers, 1), int(worker_bytes), sharing, batch_models)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, quoted
+from ...results.labels import view, worst_labels
 from ...results.result import Result
 from .. import files
 from . import drawing
@@ -28,14 +29,26 @@ Drawing = Callable[..., Any]
 
 
 def save_figures(
-    result: Result, folder: Path, format: str, models: Sequence[str] | None = None
+    result: Result,
+    folder: Path,
+    format: str,
+    models: Sequence[str] | None = None,
+    labels: Sequence[str] = (),
 ) -> list[Path]:
-    """Write to `folder/plots`, replacing only earlier plots. Those without data are left out."""
+    """Write to `folder/plots`, replacing only earlier plots. Those without data are left out.
+
+    With several labels, they show those chosen, or else the average and the best model's worst.
+    """
     if format not in METADATA:
         raise InputError(f"Plots are saved as png or svg, not {quoted(format)}.")
     drawing.require_matplotlib()
     plots = folder / "plots"
-    drawings = {plots / f"{stem}.{format}": d for stem, d in _drawings(result, models).items()}
+    shown: list[str | None] = [*labels] or [None, *worst_labels(result)[:1]]
+    drawings = {
+        plots / f"{stem}{'' if label is None else f'-{_stem(label)}'}.{format}": draw
+        for label in shown
+        for stem, draw in _drawings(view(result, label), models).items()
+    }
     if not drawings:
         raise InputError("The result has neither curves nor operating points to plot.")
     if os.path.lexists(plots) and not plots.is_dir():
@@ -58,7 +71,7 @@ def _drawings(result: Result, models: Sequence[str] | None) -> dict[str, Drawing
         name, stem = row["model"], _stem(row["model"])
         if len(result.curves):
             drawings[f"thresholds-{stem}"] = partial(drawing.thresholds, result, name)
-        if any(point["threshold"] is not None for point in points_of(result, name)):
+        if any(point["tp"] is not None for point in points_of(result, name)):
             drawings[f"confusion-{stem}"] = partial(drawing.confusion_matrix, result, name)
     return drawings
 

@@ -3,18 +3,21 @@
 import base64
 import hashlib
 import json
+from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 
+from ...results.labels import view
 from ...results.result import Result
 from . import prose
+from .labels import of_labels
 from .payload import payload
 
 GENERATOR = '<meta name="generator" content="gpu-eval">'
 # They share one scope, in this order: an inline module cannot import another.
 SCRIPTS = (
     *("elements", "state", "charts", "leaderboard", "curves", "threshold"),
-    *("steps", "differences", "slices", "calibration", "main"),
+    *("steps", "differences", "labels", "slices", "calibration", "main"),
 )
 STYLES = ("theme", "layout", "tables")
 
@@ -33,10 +36,13 @@ def _policy(*scripts: str) -> str:
     )
 
 
-def page(result: Result) -> str:
+def page(whole: Result, labels: Sequence[str]) -> str:
+    result = view(whole)
     plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
     script = "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
-    data = json.dumps(payload(result), allow_nan=False, separators=(",", ":"))
+    data = json.dumps(
+        payload(result) | of_labels(whole, labels), allow_nan=False, separators=(",", ":")
+    )
     return Template(_asset("page.html")).substitute(
         generator=GENERATOR,
         policy=_policy(plotly, script),

@@ -29,18 +29,19 @@ _DIFFERENCE = ("difference", "difference_low", "difference_high")
 _COMPARISON = (*_DIFFERENCE, "p_adjusted", "dominance", "notes")
 
 
-def payload(result: Result) -> dict[str, Any]:
+def payload(result: Result, points: int = POINTS_IN_ALL) -> dict[str, Any]:
+    """`points` is how many the curves may have in all."""
     options, baseline = result.manifest["options"], result.manifest["baseline"]
     metrics, rows = shown_metrics(options), result.metrics.to_pylist()
     evaluated = [row["model"] for row in rows if not row["error"]]
     detailed = [name for i, name in enumerate(evaluated) if i < DETAILED_MODELS or name == baseline]
     models = {row["model"]: _model(row, row["model"] == baseline) for row in rows}
-    for name, details in _details(result, detailed).items():
+    for name, details in _details(result, detailed, points).items():
         models[name] |= details
     for row in result.comparisons.to_pylist():
         comparisons = models[row["model"]].setdefault("comparisons", {})
         comparisons[row["metric"]] = {key: row[key] for key in _COMPARISON}
-    return _strict(
+    return strict(
         {
             "metrics": metrics,
             "titles": {name: Quantity.parse(name).title for name in metrics},
@@ -64,8 +65,8 @@ def _model(row: dict[str, Any], is_baseline: bool) -> dict[str, Any]:
     return known | {"prevalence": prevalence(row), "baseline": is_baseline}
 
 
-def _details(result: Result, models: list[str]) -> dict[str, dict[str, Any]]:
-    most = min(POINTS_IN_ALL // max(len(models), 1), POINTS_PER_MODEL)
+def _details(result: Result, models: list[str], room: int) -> dict[str, dict[str, Any]]:
+    most = min(room // max(len(models), 1), POINTS_PER_MODEL)
     curves = drawn_curves(result, models, most, RULES)
     points = _records(result.operating_points, _POINT, models)
     bins = _records(result.calibration, ("rows", "mean_score", "observed"), models)
@@ -92,12 +93,12 @@ def _packed(curve: Curve) -> str:
     return base64.b64encode(values.tobytes()).decode()
 
 
-def _strict(value: Any) -> Any:
+def strict(value: Any) -> Any:
     """With printable text, and in place of what JSON lacks, null for NaN and a mark for ±inf."""
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else {"infinite": math.copysign(1, value)}
     if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_strict(item) for item in value]
+        return [strict(item) for item in value]
     return printable(value) if isinstance(value, str) else value

@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 from ...errors import counted
+from ...results.labels import is_an_average
 from ...results.reading import what_was_read
 from ...results.result import Result
 from ...text import printable
@@ -37,7 +38,10 @@ def facts(result: Result) -> str:
     manifest = result.manifest
     rows = [row for row in result.metrics.to_pylist() if not row["error"]]
     parts = []
-    if len({(row["positives"], row["negatives"]) for row in rows}) == 1:
+    if (
+        not is_an_average(result)
+        and len({(row["positives"], row["negatives"]) for row in rows}) == 1
+    ):
         weighted = " by weight" if manifest["options"]["weight"] else ""
         share = 100 * (prevalence(rows[0]) or 0)
         parts.append(f"{rows[0]['positives']:,} positive ({share:.3g}%{weighted})")

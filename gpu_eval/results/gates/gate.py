@@ -37,7 +37,7 @@ class Verdict:
     """The outcome of a gate: true if every requirement was met.
 
     `table` has a row for each requirement and model: `requirement model slice value bound passed
-    notes`. For a requirement on slices, the row shows the worst of them.
+    notes`. For a requirement on labels or slices, the row shows the worst of them.
 
     `warnings` are the run's, then the gate's own: reasons to doubt the verdict, whichever it is.
     """
@@ -212,8 +212,9 @@ def _worst(
         row = {"slice": label, "value": shown, "bound": bound, "passed": passed, "notes": note}
         checks.append((passed, margin, row))
     worst: dict[str, Any] = min(checks, key=lambda check: check[:2])[2]
-    if wanted.support is not None:
-        share = f"{sum(check[0] for check in checks):,} of {counted(len(checks), 'slice')} passed"
+    if wanted.support is not None or wanted.is_on_labels:
+        parts = counted(len(checks), "label" if wanted.support is None else "slice")
+        share = f"{sum(check[0] for check in checks):,} of {parts} passed"
         worst["notes"] = "; ".join(filter(None, (share, worst["notes"])))
     return worst
 

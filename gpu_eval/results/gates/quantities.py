@@ -13,6 +13,7 @@ from ...metrics.quantities import Quantity
 from ...metrics.spread import ROUNDING
 from ...rules import parse_rule
 from ...text import slice_label
+from ..labels import label_names, view
 from .requirements import Requirement
 
 if TYPE_CHECKING:  # It imports the gate.
@@ -66,20 +67,39 @@ def require_options(
     elif wanted.rule and wanted.rule not in map(parse_rule, options["at"]):
         remedy = f"`at` {wanted.rule} (not only {listing(options['at'], len(options['at']))})"
         remedy += ", made before it serves as `thresholds_from`" * ("thresholds_from" in options)
-    elif quantity and quantity.name in set(optional_metrics()) - set(options["metrics"]):
+    elif (
+        quantity
+        and not quantity.at
+        and quantity.name in set(optional_metrics()) - set(options["metrics"])
+    ):
         remedy = f"`metrics` {quantity.name}" + " and `intervals`" * (
             quantity.name != wanted.column
         )
     elif wanted.compared and wanted.compared not in compared:
         remedy = "`intervals`" if wanted.compared.has_influence else f"`rank_by` {wanted.compared}"
-    elif quantity and wanted.is_on_an_interval and quantity.name not in options["with_intervals"]:
+    elif quantity and wanted.is_on_an_interval and quantity.family not in options["with_intervals"]:
         remedy = "`intervals`"
     if remedy:
         raise InputError(f"The requirement {quoted(wanted.text)} needs a run with {remedy}.")
 
 
 def values_of(wanted: Requirement, result: "Result") -> dict[str, dict[str | None, Value]]:
-    """By model, then by slice; the slice is None for the whole data."""
+    """By model, then by label and slice, which are None for the average of the whole data."""
+    if wanted.label is None and not wanted.is_on_labels:
+        return _values_of(wanted, view(result))
+    if not (names := label_names(result.manifest)):
+        raise InputError(f"The requirement {quoted(wanted.text)} needs a run with several labels.")
+    if wanted.quantity and wanted.quantity.is_of_classes:
+        raise InputError(f"In {quoted(wanted.text)}: single labels have no {wanted.quantity}.")
+    values: dict[str, dict[str | None, Value]] = defaultdict(dict)
+    for label in names if wanted.label is None else [wanted.label]:
+        for model, found in _values_of(wanted, view(result, label)).items():
+            for slice, value in found.items():
+                values[model][", ".join(filter(None, (f"label={label}", slice)))] = value
+    return dict(values)
+
+
+def _values_of(wanted: Requirement, result: "Result") -> dict[str, dict[str | None, Value]]:
     options, sliced = result.manifest["options"], wanted.support is not None
     require_options(wanted, options)
     if wanted.at:

@@ -1,4 +1,6 @@
-"""The language of gates: QUANTITY OPERATOR BOUND [on slices [SUPPORT]] [for MODEL]."""
+"""The language of gates.
+
+QUANTITY OPERATOR BOUND [on labels] [on slices [SUPPORT]] [for MODEL]."""
 
 import operator
 import re
@@ -32,6 +34,7 @@ _SUPPORT = re.compile(rf"({'|'.join(SIZES)})? ?>= ?([0-9]{{1,18}})")
 _SLICES = re.compile(
     rf" on slices(?P<support>(?: with)? ?{_SUPPORT.pattern}(?: and {_SUPPORT.pattern})*)?$"
 )
+_LABELS = re.compile(r" on label(?:s| (?P<name>.+?))(?= on slices|$)")
 _COMPARISON = re.compile(
     r"(?P<quantity>.*[^<>= ]) ?(?P<operator>>=|<=|>|<) ?(?P<previous>previous)? ?(?P<bound>[^<>=]*)"
 )
@@ -58,6 +61,8 @@ class Requirement:
     relative: bool
     support: dict[str, int] | None  # If it is on slices: the least rows, positives... they need.
     model: str | None
+    label: str | None = None  # The one that it applies to, instead of the average...
+    is_on_labels: bool = False  # ...or whether it applies to every one.
 
     @classmethod
     def parse(cls, text: object) -> "Requirement":
@@ -65,7 +70,11 @@ class Requirement:
             raise InputError(f"{quoted(text)} is not a requirement. {_EXAMPLES}")
         condition, _, model = text.strip().partition(" for ")
         condition = " ".join(condition.split())
+        if labels := _LABELS.search(condition):
+            condition = condition[: labels.start()] + condition[labels.end() :]
         slices = _SLICES.search(condition)
+        if " on label" in model:
+            raise InputError(f"In {quoted(text)}: `for` and the model must come last.")
         if " on slices" in (model if slices else text):
             raise InputError(
                 f"Cannot read the requirement {quoted(text)}. It must end like 'on slices', or "
@@ -87,6 +96,8 @@ class Requirement:
             relative=bool(match["previous"]),
             support={name or "rows": int(least) for name, least in sizes} if slices else None,
             model=model.strip() or None,
+            label=labels["name"] if labels else None,
+            is_on_labels=bool(labels and not labels["name"]),
         )
 
     @property
@@ -117,6 +128,7 @@ class Requirement:
         """With another value of any of these, comparing the quantity may or may not be meant."""
         applies = {
             **dict.fromkeys(("label", "positive", "scores", "weight", "where"), True),
+            **dict.fromkeys(("classes", "ignore_label", "average"), True),
             "thresholds_from": bool(self.rule),
             "logits": bool(self.quantity and self.quantity.name in calibration_metrics()),
             "group": bool(self.is_on_an_interval or self.compared or "group" in self.column),

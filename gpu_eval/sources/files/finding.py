@@ -22,6 +22,18 @@ DATA_SUFFIX = re.compile(
     rf"|{TEXT_SUFFIX.pattern}",
     re.IGNORECASE,
 )
+JSON_SUFFIX = re.compile(r"\.(jsonl|ndjson)(\.(gz|bz2|zst))?$", re.IGNORECASE)
+PICKLE_SUFFIX = re.compile(r"\.(pt|pth|pkl|pickle|joblib)$", re.IGNORECASE)
+# Checkpoints' folders hold weights and logs in these too, so each kind is taken only for want of
+# those before it. Pickles are found only to be refused with the reason.
+OTHER_SUFFIXES = (
+    re.compile(r"\.np[yz]$", re.IGNORECASE),
+    JSON_SUFFIX,
+    re.compile(r"\.safetensors$", re.IGNORECASE),
+    PICKLE_SUFFIX,
+)
+OTHER_SUFFIX = re.compile("|".join(each.pattern for each in OTHER_SUFFIXES[:-1]), re.IGNORECASE)
+Suffix = re.Pattern[str]
 _BARE_PART = re.compile(r"[^.]+(\.c[0-9]+)?")  # Hive and Spark may write no extension.
 _PROSE = re.compile(r"readme|licen[cs]e|notes?\.|(merges|vocab)\.txt", re.IGNORECASE)
 _RESULTS = re.compile(r"tables-[0-9a-f]{16}|manifest\.json|report\.html|plots")
@@ -72,16 +84,32 @@ class Finder:
         disputed = below_common_folder(files) if any(p != sorted(p) for p in paths) else []
         return Source(name, [*map(File, files)], roots=roots, disputed_order=disputed)
 
-    def is_data(self, entry: Entry) -> bool:
+    def suffix_for(self, matches: Sequence[Match], others: Sequence[Suffix]) -> Suffix:
+        """That of tables, if the matches hold any; or else the first of `others` that they hold."""
+        names, waiting, seen = [], [match.entry for match in matches], set()
+        while waiting:
+            entry = waiting.pop()
+            if not entry.is_folder and _has_suffix(entry.location.name, DATA_SUFFIX):
+                return DATA_SUFFIX
+            if not entry.is_folder:
+                names.append(entry.location.name)
+            elif entry.location.real_name not in seen and not leads_upwards(entry):
+                seen.add(entry.location.real_name)
+                waiting += self._contents(entry.location)
+        return next((each for each in others if any(map(each.search, names))), DATA_SUFFIX)
+
+    def is_data(self, entry: Entry, suffix: Suffix) -> bool:
         """Whether something found in a folder or by a glob belongs to the data."""
         location, name = entry.location, entry.location.name
         if entry.is_folder:
             return not self.browser.child(location, ".gpu-eval") or bool(self._contents(location))
-        if (DATA_SUFFIX.search(name) or _BARE_PART.fullmatch(name)) and not _PROSE.match(name):
+        if _has_suffix(name, suffix):
             return True
         if entry.is_dangling and not re.search(r"\.[a-zA-Z]+$", name):  # A folder like lr=0.1.
             return True
         reason = "which is not a Parquet, Arrow or CSV file by its name"
+        if OTHER_SUFFIX.search(name):
+            reason = "since files of another format are beside it; to read it, name it"
         self.workspace.notices.add(f"Skipped {location}, {reason}.", kind="other files")
         return False
 
@@ -89,21 +117,24 @@ class Finder:
         """In natural order. `seen` holds the files and folders already taken."""
         matches, earlier = self.browser.matches(root), len(seen)
         is_named = not matches[0].wildcards and not matches[0].entry.is_folder
-        files = list(self._walk(matches, seen))
+        suffix = DATA_SUFFIX if is_named else self.suffix_for(matches, OTHER_SUFFIXES)
+        files = list(self._walk(matches, seen, suffix))
         files.sort(key=lambda file: [*map(natural_key, file.path.split("/"))])
         if is_named:
             self._doubt_named(files)
             return files
         if files := self._current(files, root, matches):
             return files
-        if earlier and any(self._walk(matches, {})):  # All of it came with an earlier path.
+        if earlier and any(self._walk(matches, {}, suffix)):  # All of it came with an earlier path.
             return []
         raise InputError(f"{root} holds no Parquet, Arrow or CSV file with any content.")
 
-    def _walk(self, matches: Sequence[Match], seen: dict[object, Location]) -> Iterator[Location]:
+    def _walk(
+        self, matches: Sequence[Match], seen: dict[object, Location], suffix: Suffix
+    ) -> Iterator[Location]:
         """Each file once. Links wait until last, so that a file keeps its own path and keys."""
         named = {match.entry.location.path for match in matches if not match.wildcards}
-        found = (m.entry for m in matches if not m.wildcards or self.is_data(m.entry))
+        found = (m.entry for m in matches if not m.wildcards or self.is_data(m.entry, suffix))
         waiting = deque(sorted(found, key=_passes_a_link))
         notices, warnings = self.workspace.notices, self.workspace.warnings
         while waiting:
@@ -121,7 +152,7 @@ class Finder:
                     notices.add(f"Skipped {location}, which is {first} again.", kind="links")
             elif entry.is_folder:
                 seen[identity] = location
-                for child in filter(self.is_data, self._contents(location)):
+                for child in (c for c in self._contents(location) if self.is_data(c, suffix)):
                     (waiting.append if child.is_link else waiting.appendleft)(child)
             elif entry.size == 0 and not is_named:
                 warnings.add(f"Skipped {location}, which has no bytes.", kind="empty files")
@@ -180,6 +211,11 @@ class Finder:
                     "rows may be deleted or repeated ones.",
                     kind="logs",
                 )
+
+
+def _has_suffix(name: str, suffix: Suffix) -> bool:
+    is_bare = suffix is DATA_SUFFIX and _BARE_PART.fullmatch(name)
+    return bool(suffix.search(name) or is_bare) and not _PROSE.match(name)
 
 
 def _passes_a_link(entry: Entry) -> bool:

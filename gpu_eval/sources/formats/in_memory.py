@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,13 @@ import pyarrow as pa
 from ...core.arrays import is_on_device
 from ...core.threads import blocks
 from ...errors import InputError, quoted
-from ..chunks import Chunk, at_home
+from ..chunks import Chunk, as_arrow, at_home, chunk_rows
 from ..files.locations import is_path
+from ..scores import as_floats
 from ..table import PIECE_ROWS, Column, Shard, chunks_of, columns_of, repeated_column
 from ..workspace import Workspace
 from .record_batches import BatchShard
+from .stored_arrays import StoredArray
 
 _DLPACK_GPU = (2, 13)  # CUDA and CUDA-managed memory.
 
@@ -38,18 +40,43 @@ def is_one_column(data: Any) -> bool:
     return hasattr(data, "__dlpack_device__") and not isinstance(data, pa.RecordBatch)
 
 
-def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        return BatchShard.of_table(name, pa.table(data))
+class Converted(NamedTuple):
+    """A NumPy, CuPy or Arrow array, and whether it holds the bits of bfloat16 values."""
+
+    array: Any
+    is_bfloat16: bool
+
+
+class NamedColumns(NamedTuple):
+    """A table in memory, taken apart."""
+
+    items: list[tuple[Any, Any]]
+    levels: Sequence[str] = ()  # The names of those that were a pandas index.
+
+
+def named_columns(data: Any) -> NamedColumns | None:
     if isinstance(data, Mapping):
-        return ArrayShard(name, list(data.items()))
+        return NamedColumns(list(data.items()))
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return NamedColumns(list(zip(data.column_names, data.columns, strict=True)))
+    if hasattr(data, "predictions") and hasattr(data, "label_ids") and not hasattr(data, "columns"):
+        # What a Hugging Face Trainer predicts.
+        return NamedColumns([("label_ids", data.label_ids), ("predictions", data.predictions)])
     # Frames go column by column, so that one which Arrow cannot hold does not spoil the rest.
     if _is_a(data, "pandas", "DataFrame"):
         index = [n for n in data.index.names if n is not None and n not in data.columns]
         levels = [(level, data.index.get_level_values(level)) for level in index]
-        return ArrayShard(name, [*data.items(), *levels], [str(level) for level in index])
+        return NamedColumns([*data.items(), *levels], [str(level) for level in index])
     if _is_a(data, "polars", "DataFrame"):
-        return ArrayShard(name, [(series.name, series) for series in data])
+        return NamedColumns([(series.name, series) for series in data])
+    return None
+
+
+def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return BatchShard.of_table(name, pa.table(data))
+    if (named := named_columns(data)) is not None:
+        return ArrayShard(name, named.items, named.levels)
     if is_one_column(data):
         raise InputError(
             f"{name.capitalize()} is one column, but needs labels and scores: pass a dict of "
@@ -65,6 +92,12 @@ def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
 
 def as_array(values: Any) -> tuple[Any, bool]:
     """A NumPy, CuPy or Arrow array, and whether it holds the bits of bfloat16 values."""
+    if isinstance(values, Converted):
+        return values
+    if isinstance(values, ValueError):
+        raise values
+    if isinstance(values, StoredArray):
+        return _flat_enough(values), values.is_bfloat16
     if _is_a(values, "pandas", "DataFrame") or _is_a(values, "polars", "DataFrame"):
         if values.shape[1] == 1:
             values = getattr(values, "iloc", values)[:, 0]
@@ -89,9 +122,14 @@ def as_array(values: Any) -> tuple[Any, bool]:
             items = given if isinstance(given, np.ndarray) else list(given)
             return pa.array(items, from_pandas=True), False
         values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    if not values.ndim or values.ndim > 2:
-        raise ValueError(f"it has {values.ndim} dimensions, not 1 or 2")
-    return (values.view(np.uint16) if bfloat16 else values), bfloat16
+    return _flat_enough(values.view(np.uint16) if bfloat16 else values), bfloat16
+
+
+def _flat_enough(array: Any) -> Any:
+    if not array.ndim or array.ndim > 2:
+        remedy = "; reshape it to (rows, classes)" * bool(array.ndim)
+        raise ValueError(f"it has {array.ndim} dimensions, not 1 or 2{remedy}")
+    return array
 
 
 def _are_uneven_batches(values: Any) -> bool:
@@ -145,11 +183,23 @@ def _type_of(array: Any) -> pa.DataType:
 
 
 class ArrayShard(Shard):
-    """A shard of named arrays. A 2-D one is columns `name.0`, `name.1`..., along either axis."""
+    """A shard of named arrays. A 2-D one is columns `name.0`, `name.1`..., along either axis.
 
-    def __init__(self, name: str, items: list[tuple[Any, Any]], index: Sequence[str] = ()) -> None:
-        super().__init__(name, {}, [])
+    It is also one of `matrices`. In a file, one that is two wide is a column of pairs instead.
+    In place of an array, an item may have the `ValueError` that says why it cannot be read.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        items: list[tuple[Any, Any]],
+        index: Sequence[str] = (),
+        is_a_file: bool = False,
+    ) -> None:
+        super().__init__(name, {}, [], has_plain_pairs=is_a_file)
         self._arrays: dict[str, Any] = {}
+        self._entries: dict[str, tuple[str, int]] = {}  # Columns that are read with their matrix.
+        self._widened: set[str] = set()  # Matrices of bfloat16, which are read as float32.
         converted: dict[str, tuple[Any, bool]] = {}
         for key, values in ((str(key), values) for key, values in items):
             try:
@@ -157,7 +207,7 @@ class ArrayShard(Shard):
             except InputError:
                 raise
             except (pa.ArrowException, ValueError, TypeError, OverflowError, BufferError) as error:
-                problem = f"it is no array of numbers ({error})"
+                problem = str(error) if is_a_file else f"it is no array of numbers ({error})"
                 self.columns[key] = Column((key,), pa.null(), problem)
                 continue
             if key in converted or key in self.columns:
@@ -167,23 +217,46 @@ class ArrayShard(Shard):
             converted[key] = array, bfloat16
             if _is_a(values, "pandas", "Series", "DataFrame"):
                 self.pandas_indexes[key] = values.index
-        arrays = [array for array, _ in converted.values()]
-        lengths = Counter(len(array) for array in arrays if getattr(array, "ndim", 1) == 1)
-        rows = max(lengths, key=lengths.__getitem__, default=len(arrays[0]) if arrays else 0)
+            if is_list_of_arrays(values):
+                self.unsure_of_rows.add(key)
+        rows = row_count([array for array, _ in converted.values()])
         for key, (array, bfloat16) in converted.items():
-            self._add(key, array, rows, bfloat16, key in index)
+            add = self._add_matrix if getattr(array, "ndim", 1) == 2 else self._add
+            add(key, array, rows, bfloat16, key in index)
         resident = any(map(is_on_device, self._arrays.values()))
         # On a device there is nothing to decode.
         self._groups = blocks(rows, max(rows, 1) if resident else PIECE_ROWS)
         self.group_rows = [group.stop - group.start for group in self._groups]
 
-    def _add(self, key: str, array: Any, rows: int, bfloat16: bool, is_index: bool) -> None:
-        if getattr(array, "ndim", 1) == 2:
-            models = array.T if len(array) == rows else array
-            for number, column in enumerate(models):
-                name = f"{key}.{number}" if len(models) > 1 else key
+    def _add_matrix(self, key: str, array: Any, rows: int, bfloat16: bool, is_index: bool) -> None:
+        if len(array) != rows:
+            self.unsure_of_rows.add(key)
+        matrix = array if len(array) == rows else array.T
+        width, is_stored = matrix.shape[1], isinstance(matrix, StoredArray)
+        is_whole = width > 1 and len(matrix) == rows and _holds_numbers(matrix)
+        if is_whole:
+            self._widened.update([key] * bfloat16)
+            entries = pa.float32() if bfloat16 else pa.from_numpy_dtype(matrix.dtype)
+            self._arrays[key], whole = matrix, Column((key,), pa.list_(entries, width))
+            if self.has_plain_pairs and width == 2:
+                self.columns[key] = whole
+                return
+            self.matrices[key] = whole
+        for number in range(width if is_whole or not is_stored else 1):
+            name = f"{key}.{number}" if width > 1 else key
+            if is_stored and is_whole and not matrix.by_column:
+                type = pa.from_numpy_dtype(matrix.dtype)
+                self.columns[name] = Column((name,), type, is_bfloat16=bfloat16)
+                self._entries[name] = key, number
+            elif is_stored and width > 1 and not is_whole:
+                problem = f"it holds {array.dtype} of shape {array.shape}, beside {rows:,} rows"
+                self.columns[key] = Column((key,), pa.null(), problem)
+            else:
+                column = matrix.column(number) if is_stored else matrix[:, number]
                 self._add(name, column, rows, bfloat16, is_index)
-        elif len(array) != rows:
+
+    def _add(self, key: str, array: Any, rows: int, bfloat16: bool, is_index: bool) -> None:
+        if len(array) != rows:
             problem = f"it has {len(array):,} rows, but others have {rows:,}; join any batches"
             is_a_model = pa.types.is_floating(_type_of(array)) or bfloat16  # One that will fail.
             self.columns[key] = Column((key,), pa.float64() if is_a_model else pa.null(), problem)
@@ -191,25 +264,61 @@ class ArrayShard(Shard):
             table = self._arrays[key] = pa.table([array], [key])
             for name, column in columns_of(table.schema).items():
                 self.columns[name] = replace(column, is_index=is_index)
-        elif array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
-            self.columns[key] = Column((key,), pa.null(), f"{array.dtype} is not supported")
-        else:
+        elif _holds_numbers(array) or (array.dtype.kind in "US" and array.dtype.itemsize):
             self._arrays[key] = array
             type = pa.from_numpy_dtype(array.dtype)
             self.columns[key] = Column((key,), type, is_index=is_index, is_bfloat16=bfloat16)
+        else:
+            self.columns[key] = Column((key,), pa.null(), f"{array.dtype} is not supported")
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
-        for group in groups:
-            yield [self._chunk(column, self._groups[group]) for column in columns]
+        keys = {self._entries.get(column.name, column.path)[0] for column in columns}
+        arrays = (self._arrays[key] for key in keys if key in self._arrays)
+        # Other arrays give views, which take no room however long they are.
+        copied = [a for a in arrays if isinstance(a, StoredArray) or getattr(a, "ndim", 1) == 2]
+        row_bytes = sum(array.nbytes / max(len(array), 1) for array in copied)
+        for group in (self._groups[number] for number in groups):
+            size = group.stop - group.start
+            for part in blocks(size, chunk_rows(row_bytes) if copied else size):
+                yield self._chunks(
+                    columns, slice(group.start + part.start, group.start + part.stop)
+                )
 
     def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
-        start = self._groups[group].start
-        return [self._chunk(column, slice(start, start + rows)) for column in columns]
+        start, stop = self._groups[group].start, self._groups[group].stop
+        return self._chunks(columns, slice(start, min(start + rows, stop)))
+
+    def _chunks(self, columns: Sequence[Column], rows: slice) -> list[Chunk]:
+        keys = {self._entries[c.name][0] for c in columns if c.name in self._entries}
+        matrices = {key: self._arrays[key][rows] for key in keys}
+        entries = (self._entries.get(column.name) for column in columns)
+        return [
+            matrices[entry[0]][:, entry[1]] if entry else self._chunk(column, rows)
+            for column, entry in zip(columns, entries, strict=True)
+        ]
 
     def _chunk(self, column: Column, rows: slice) -> Chunk:
-        if column.path[0] not in self._arrays:
-            raise InputError(f"Column {quoted(column.path[0])} of {self.name}: {column.problem}.")
-        part = self._arrays[column.path[0]][rows]
-        if not isinstance(part, pa.Table):
-            return part
-        return chunks_of(part.combine_chunks().to_batches()[0], [column])[0]
+        if (key := column.path[0]) not in self._arrays:
+            raise InputError(f"Column {quoted(key)} of {self.name}: {column.problem}.")
+        part = self._arrays[key][rows]
+        if isinstance(part, pa.Table):
+            return chunks_of(part.combine_chunks().to_batches()[0], [column])[0]
+        if part.ndim == 2:
+            part = as_floats(part, "bfloat16") if key in self._widened else part
+            return part if key in self.matrices else as_arrow(part)
+        return pa.array(part) if part.dtype.kind in "US" else part
+
+
+def _holds_numbers(array: Any) -> bool:
+    return bool(array.dtype.kind in "biuf" and array.dtype.itemsize <= 8)
+
+
+def is_list_of_arrays(values: Any) -> bool:
+    """Its items may be rows, or else batches of one size."""
+    return type(values) in (list, tuple) and bool(values and getattr(values[0], "shape", ()))
+
+
+def row_count(arrays: Sequence[Any]) -> int:
+    """That of most 1-D arrays. Without any, the first array's length."""
+    lengths = Counter(len(array) for array in arrays if getattr(array, "ndim", 1) == 1)
+    return max(lengths, key=lengths.__getitem__, default=len(arrays[0]) if arrays else 0)

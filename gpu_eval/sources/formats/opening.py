@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -11,7 +12,7 @@ from ...arrow import texts
 from ...errors import InputError, listing, quoted
 from ...names import lookup
 from ..files.file import Contents, File
-from ..files.finding import TEXT_SUFFIX, Source, below_common_folder
+from ..files.finding import JSON_SUFFIX, PICKLE_SUFFIX, TEXT_SUFFIX, Source, below_common_folder
 from ..filters.parsing import Filter
 from ..filters.partitions import hive_constants, may_match_partition
 from ..table import FILE_COLUMN, Column, Shard, Table
@@ -34,9 +35,17 @@ class Needs:
     text_keys: Collection[str] = ()  # Those of them that will be matched with text.
 
 
+class Shards(NamedTuple):
+    """A table in memory that is open already."""
+
+    shards: list[Shard]
+
+
 def open_table(source: Source, workspace: Workspace, needs: Needs) -> Table:
     """The source as a table, whose rows are not filtered yet."""
-    if not source.files:
+    if isinstance(source.data, Shards):
+        shards = source.data.shards
+    elif not source.files:
         shards = [shard_in_memory(source.name, source.data, workspace)]
     else:
         shards = _open_files(source.files, workspace, needs)
@@ -107,21 +116,38 @@ def _open_by_format(contents: Contents, workspace: Workspace, needs: Needs) -> S
     if start.startswith(b"\xff\xff\xff\xff"):
         with contents.unchanged(), contents.open() as stream:
             return BatchShard.of_stream(name, pa.ipc.open_stream(stream), workspace.memory)
+    codec = next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
+
+    def open_text() -> Any:
+        return pa.input_stream(contents.open(), compression=codec)
+
     if TEXT_SUFFIX.search(name):
         from .delimited import read_delimited
 
-        codec = next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
         with contents.unchanged():
-            batches = read_delimited(
-                lambda: pa.input_stream(contents.open(), compression=codec), name, needs.keys
-            )
+            batches = read_delimited(open_text, name, needs.keys)
             shard = BatchShard.of_stream(name, batches, workspace.memory)
         shard.is_text = True
         return shard
+    if JSON_SUFFIX.search(name):
+        from .json_lines import read_json_lines
+
+        with contents.unchanged():
+            return read_json_lines(open_text, name, workspace.memory)
+    from . import array_files
+
+    if name.lower().endswith(".safetensors"):
+        return array_files.open_safetensors(contents)
+    if start.startswith(array_files.NPY_MAGIC):
+        return array_files.open_npy(contents)
+    if PICKLE_SUFFIX.search(name) or (start[:1] == b"\x80" and start[1:2] in b"\2\3\4\5"):
+        raise array_files.refusal_of_pickle(name)
+    if start.startswith(array_files.ZIP_MAGIC) and not name.lower().endswith((".xlsx", ".zip")):
+        return array_files.open_npz(contents, workspace)
     raise InputError(
-        f"{name} is not a Parquet or Arrow file: "
+        f"{name} is not a Parquet or Arrow file, nor NumPy's: "
         f"{f'it starts with {start!r}' if start else 'it is empty'}. "
-        "If it holds delimited text, end its name in .csv or .tsv."
+        "If it holds delimited text, end its name in .csv or .tsv; for JSON Lines, in .jsonl."
     )
 
 

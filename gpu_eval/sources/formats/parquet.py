@@ -100,6 +100,10 @@ class ParquetShard(Shard):
     def _bytes_per_row(self, column: Column, group: int, footer: pq.FileMetaData) -> float:
         """Of text, once decoded. A dictionary can make that far more than the file's own size."""
         name, is_text = column.name, column.type in (pa.string(), pa.binary())
+        if pa.types.is_nested(column.type):  # Each entry of a list is decoded with two levels.
+            chunks = map(footer.row_group(group).column, range(footer.num_columns))
+            entries = sum(c.num_values for c in chunks if c.path_in_schema.startswith(f"{name}."))
+            return float(12 * entries / self.group_rows[group])
         if not is_text or (leaf := self._leaf(name, footer)) is None:
             return 0
         stored = footer.row_group(group).column(leaf)
@@ -117,7 +121,7 @@ class ParquetShard(Shard):
         with self._contents.unchanged(), self._file(gather) as file:
             texts = [c for c in columns if not is_plain_number(c.type) and rows > 64]
             widths = (sum(self._bytes_per_row(c, g, file.metadata) for c in texts) for g in groups)
-            step = chunk_rows(max(widths))
+            step = chunk_rows(max(widths) + 4 * len(columns))
             for batch in file.iter_batches(step, list(groups), names, use_threads=False):
                 yield chunks_of(batch, columns)
 

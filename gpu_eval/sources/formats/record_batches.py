@@ -33,8 +33,11 @@ class BatchShard(Shard):
 
     def add(self, batch: pa.RecordBatch, memory: MemoryBudget | None = None) -> None:
         """Given `memory`, the batch counts against it, and waits in scratch if it does not fit."""
-        self.group_rows.append(batch.num_rows)
-        self._loaders.append(keep_batch(batch, memory) if memory else lambda: batch)
+        self.add_loader(keep_batch(batch, memory) if memory else lambda: batch, batch.num_rows)
+
+    def add_loader(self, load: Loader, rows: int) -> None:
+        self.group_rows.append(rows)
+        self._loaders.append(load)
 
     @classmethod
     def of_table(cls, name: str, table: pa.Table) -> Self:

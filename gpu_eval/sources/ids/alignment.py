@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ from ...core.arrays import Array, on_host
 from ...errors import InputError, counted, listing, quoted
 from ...options import Options
 from ..budget import RowValues
+from ..columns import ScoreColumn
 from ..formats.in_memory import ArrayShard
 from ..formats.record_batches import BatchShard
-from ..scores import as_scores
 from ..table import Column, Table, conformed
 from ..workspace import Workspace
 from .index import IdIndex
@@ -201,14 +202,13 @@ class Aligner:
         return unknown[self._all_ids.rows([c.take(from_numpy(unknown)) for c in ids]) < 0]
 
 
-def reordered(table: Table, name: str, dtype: str, sources: Array, entry: int) -> Table:
-    """The scores at rows `sources`, as a table in memory."""
-    try:
-        parts = [as_scores(on_host(chunk), dtype, entry) for (chunk,) in table.scan([name])]
-    except InputError as error:
-        raise InputError(f"Column {quoted(name)} of {table.name}: {error}") from None
+def reordered(column: ScoreColumn, sources: Array) -> ScoreColumn:
+    """With the scores at rows `sources`, in memory."""
+    table, name = column.table, column.name
+    parts = [column.scores(on_host(chunk)) for (chunk,) in table.scan([name])]
     scores = np.concatenate([values for values, _ in parts]).take(sources)
     if any(nulls is not None for _, nulls in parts):
         nulls = [np.zeros(v.size, bool) if nulls is None else nulls for v, nulls in parts]
         scores = from_numpy(scores, ~np.concatenate(nulls).take(sources))
-    return Table.of(table.name, [ArrayShard(table.name, [(name, scores)])])
+    table = Table.of(table.name, [ArrayShard(table.name, [(name, scores)])])
+    return replace(column, table=table, two_logits=False)

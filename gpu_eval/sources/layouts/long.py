@@ -24,7 +24,7 @@ from ..ids.alignment import first_of_each, id_types, note_on_duplicates
 from ..ids.index import IdIndex
 from ..labels import read_labels, read_weights
 from ..roles import Roles
-from ..scores import score_dtype, score_width, stored_dtype
+from ..scores import holds_two_logits, score_dtype, score_width, stored_dtype
 from ..slicing import Numbering, ascending_order, read_slices
 from ..table import PIECE_ROWS, Column, Piece, Table
 from ..truth import Truth
@@ -35,15 +35,37 @@ DEALING_SHARE = 0.1  # Of the memory limit: rows that are dealt out to their mod
 MOST_DEALT_BYTES = 256 << 20
 
 
+class ModelParts:
+    """Each model's rows of a long table."""
+
+    def __init__(self, given: RunInput, scores: Sequence[str]) -> None:
+        table, self._options, workspace = given.table, given.options, given.workspace
+        if self._options.baseline is not None and not self._options.id:
+            workspace.warnings.add(
+                "Models' rows are paired by position. To match them by id, give `id`."
+            )
+        self._needed = list(dict.fromkeys([*given.roles.names, *scores]))
+        self._parts = _split(table, given.roles, self._needed, workspace)
+        self.names = sorted(self._parts, key=natural_key)
+        self.most_rows = max(part.rows for part in self._parts.values())
+        per_row = _sorting_bytes(table, self._needed) if self._options.id else 0
+        self.sorting_bytes = int(per_row * self.most_rows)
+        workspace.memory.require(self.sorting_bytes, "Putting each model's rows in id order")
+
+    def in_order(self, name: str) -> tuple[Table, str, str | None]:
+        """As `_in_id_order`, if there are ids."""
+        if self._options.id:
+            return _in_id_order(self._parts[name], self._needed, self._options)
+        return self._parts[name], "", None
+
+
 def open_long(given: RunInput) -> Dataset:
     table, roles, options, workspace = given.table, given.roles, given.options, given.workspace
     scores = given.find_scores(table, roles.names)
-    if options.baseline is not None and not options.id:
-        workspace.warnings.add(
-            "Models' rows are paired by position. To match them by id, give `id`."
-        )
     # Read whole, because a bad label or weight fails the run rather than one model.
-    is_positive, classes = read_labels(table, roles.label, options.positive, workspace)
+    is_positive, classes, _ = read_labels(
+        table, roles.label, options.positive, workspace, options.ignore_label
+    )
     positive_share = is_positive.count() / table.rows
     del is_positive
     if roles.weight:
@@ -52,28 +74,29 @@ def open_long(given: RunInput) -> Dataset:
     needed = list(dict.fromkeys([*roles.names, *scores]))
     workspace.warnings.extend(doubts.about_the_scores(table, scores, roles, classes, options))
     workspace.warnings.extend(doubts.about_pandas_indexes(table.pandas_indexes(needed)))
-    parts = _split(table, roles, needed, workspace)
-    rows = max(part.rows for part in parts.values())
-    held = int(_sorting_bytes(table, needed) * rows) if options.id else 0
-    workspace.memory.require(held, "Putting each model's rows in id order")
+    parts = ModelParts(given, scores)
+    rows = parts.most_rows
     # Models on the same rows share one truth, and so can share a batch.
     truths: weakref.WeakValueDictionary[str, Truth] = weakref.WeakValueDictionary()
 
     def open_column(name: str, column: str) -> ScoreColumn:
-        part, id_digest, note = parts[name], "", None
-        dtype = score_dtype(part, column)
-        if options.id:
-            part, id_digest, note = _in_id_order(part, needed, options)
+        part, id_digest, note = parts.in_order(name)
+        dtype, two_logits = (
+            score_dtype(part, column),
+            holds_two_logits(table, column, options.logits),
+        )
         truth = replace(given.read_truth(part), id_digest=id_digest, classes=classes)
         if not options.by:
             truth = truths.setdefault(truth.digest, truth)
-        return ScoreColumn(truth, truth.restrict(part), column, dtype, dropped=note)
+        return ScoreColumn(
+            truth, truth.restrict(part), column, dtype, dropped=note, two_logits=two_logits
+        )
 
     def model(name: str, column: str) -> Model:
         title = name if len(scores) == 1 else f"{name}/{column}"
         return Model(title, lambda: open_column(name, column), column, owner=name)
 
-    models = [model(name, column) for name in sorted(parts, key=natural_key) for column in scores]
+    models = [model(name, column) for name in parts.names for column in scores]
     dtypes = {stored_dtype(column) for name in scores for _, column in table.variants(name)}
     if dtypes == {None}:
         score_dtype(table, scores[0])  # Raises, with the reason.
@@ -91,7 +114,7 @@ def open_long(given: RunInput) -> Dataset:
         slice_bytes=0 if slices is None else slices.nbytes / len(slices),
         group_count=min(groups, rows),
         shares_truth=False,
-        opening_bytes=held,
+        opening_bytes=parts.sorting_bytes,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ...errors import InputError, quoted
-from ..files.finding import DATA_SUFFIX, Finder, Source
+from ..files.finding import DATA_SUFFIX, OTHER_SUFFIX, PICKLE_SUFFIX, Finder, Source
 from ..files.locations import is_path, redact
 from ..formats.in_memory import is_one_column
 
@@ -38,6 +38,10 @@ def named_inputs(models: Any, labels: Source, finder: Finder) -> dict[str, Model
     return found
 
 
+def _stem(path: str, is_folder: bool) -> str:
+    return (DATA_SUFFIX if is_folder or DATA_SUFFIX.search(path) else OTHER_SUFFIX).sub("", path)
+
+
 def _as_table(scores: Any) -> Any:
     is_indexed = hasattr(getattr(scores, "index", None), "names")  # pandas' index may hold ids.
     return scores.to_frame("scores") if is_indexed else {"scores": scores}
@@ -52,11 +56,12 @@ def _expand(pattern: str, labels: Source, finder: Finder) -> list[tuple[str, Mod
             raise
         return [(name, ModelInput(path))]
     own = {place.real_name for place in (*labels.roots, *(f.location for f in labels.files))}
+    suffix = finder.suffix_for(matches, [OTHER_SUFFIX, PICKLE_SUFFIX])
     return [
         (
-            DATA_SUFFIX.sub("", "/".join(wildcards or [entry.location.name])),
+            _stem("/".join(wildcards or [entry.location.name]), entry.is_folder),
             ModelInput(entry.location, bool(wildcards) and entry.location.real_name in own),
         )
         for entry, wildcards in matches
-        if not wildcards or finder.is_data(entry)
+        if not wildcards or finder.is_data(entry, suffix)
     ]

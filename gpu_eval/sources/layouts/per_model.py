@@ -14,15 +14,14 @@ from ...names import lookup, natural_key
 from .. import doubts
 from ..budget import RowValues
 from ..columns import Origin, ScoreColumn
-from ..dataset import Dataset, Model, RunInput, apply_filter
+from ..dataset import Dataset, Model, RunInput
 from ..files.finding import Finder, Source
-from ..files.locations import Location
-from ..formats.opening import Needs, open_table
-from ..ids.alignment import Aligner, Alignment, reordered
+from ..ids.alignment import Alignment, reordered
 from ..labels import read_labels
 from ..roles import guess_scores, holds_fractions, sounds_like_scores, usual_labels
-from ..scores import score_dtype, score_width
+from ..scores import holds_two_logits, score_dtype, score_width
 from ..table import Table
+from .model_files import ModelFiles
 from .model_inputs import named_inputs
 
 
@@ -51,11 +50,8 @@ def open_per_model(given: RunInput, finder: Finder) -> Dataset:
     columns = survey.columns if len(survey.columns) > 1 else [None]
     places = {name: inputs[name].data for name in sources}
     models = [model(name, column) for name in sources for column in columns]
-    return replace(
-        Dataset.of(given, reader.truth, models, survey.score_width),
-        opening_bytes=2 * reader.aligner.bytes_out_of_order if reader.aligner else 0,
-        model_inputs={n: p.uri if isinstance(p, Location) else p for n, p in places.items()},
-    )
+    dataset = Dataset.of(given, reader.truth, models, survey.score_width)
+    return reader.files.describe(dataset, places)
 
 
 class _Survey(NamedTuple):
@@ -69,26 +65,15 @@ class _Reader:
     """The reader of a run's models: it opens their tables, and lines them up with the labels."""
 
     def __init__(self, given: RunInput) -> None:
-        self.given, self.labels, self.roles = given, given.table, given.roles
-        self.options, self.workspace, self.where = given.options, given.workspace, given.needs.where
-        whole = replace(given.needs, where=None)
-        self._unfiltered = functools.cache(lambda: open_table(given.source, self.workspace, whole))
-        self.aligner = None
-        if self.options.id:
-            unfiltered = self._unfiltered if self.where else None
-            self.aligner = Aligner(self.labels, self.options, self.workspace, unfiltered)
-            self.labels = self.aligner.labels
-        else:
-            self.workspace.warnings.add(
-                "Scores are paired with labels by position. To match them by id, give `id`."
-            )
-        text_ids = self.aligner.text_ids if self.aligner else ()
-        self._model_needs = Needs(self.where, self.options.id, text_ids)
+        self.given, self.roles, self.files = given, given.roles, ModelFiles(given)
+        self.options, self.workspace = given.options, given.workspace
+        self.labels, self.aligner = self.files.labels, self.files.aligner
         self.truth = given.read_truth(self.labels)
         self._all_labels = functools.cache(lambda: self._is_positive(self.labels, self.roles.label))
 
     def _is_positive(self, table: Table, name: str) -> RowValues:
-        return read_labels(table, name, self.options.positive, self.workspace).is_positive
+        positive, ignored = self.options.positive, self.options.ignore_label
+        return read_labels(table, name, positive, self.workspace, ignored).is_positive
 
     def _namesake(self, table: Table) -> str | None:
         """A model's column that is named as the label is, yet holds scores: Edema for Edema."""
@@ -116,7 +101,7 @@ class _Reader:
         errors = []
         for find in sources:
             try:
-                table = open_table(find(), self.workspace, replace(self._model_needs, where=None))
+                table = self.files.outline(find())
             except InputError:
                 continue
             try:
@@ -143,37 +128,26 @@ class _Reader:
         return any(map(sounds_like_scores, guess_scores(self.labels, free)))
 
     def open(self, source: Source, column: str | None, survey: _Survey) -> ScoreColumn:
-        table, where = open_table(source, self.workspace, self._model_needs), self.where
-        filterable = where and all(lookup(name, table.columns) for name in where.columns)
-        table = apply_filter(table, where if filterable else None, self.workspace)
+        table = self.files.open(source)
         name, *more = self._scores(table) if column is None else [table.find(column)]
         if more:
             raise InputError(f"{table.name} has several columns of scores. Name one with `scores`.")
         dtype, classes = score_dtype(table, name), self.truth.classes
-        alignment = self.aligner.align(table) if self.aligner else Alignment()
-        if not self.aligner and table.rows != self.labels.rows:
-            table = self._by_position(table)
+        table, alignment = self.files.line_up(table)
         found = [
             *self._doubts_on_the_column(table, name, survey),
             *doubts.about_the_scores(table, [name], self.roles, classes, self.options),
             *self._doubts_on_the_pairing(source, table, name),
             *self._doubts_on_its_labels(table, name, alignment),
         ]
-        if alignment.sources is not None:
-            table = reordered(table, name, dtype, alignment.sources, classes.pair_entry)
-        table, origin = self.truth.restrict(table), Origin(name, len(source.files), found)
-        return ScoreColumn(self.truth, table, name, dtype, alignment.note, origin)
-
-    def _by_position(self, table: Table) -> Table:
-        """A model may have scored every row of the labels, before `where` chose some."""
-        if self.where and table.rows == self._unfiltered().rows:
-            from ..filters.applying import passing_rows
-
-            return table.select(passing_rows(self._unfiltered(), self.where, self.workspace))
-        raise InputError(
-            f"{table.name} has {table.rows:,} rows, but {self.labels.name} has "
-            f"{self.labels.rows:,}, so they cannot be paired by position. Give `id`."
+        origin, two_logits = (
+            Origin(name, len(source.files), found),
+            holds_two_logits(table, name, self.options.logits),
         )
+        scores = ScoreColumn(self.truth, table, name, dtype, alignment.note, origin, two_logits)
+        if alignment.sources is not None:
+            scores = reordered(scores, alignment.sources)
+        return replace(scores, table=self.truth.restrict(scores.table))
 
     def _doubts_on_the_column(self, table: Table, name: str, survey: _Survey) -> Iterator[Message]:
         taken = f"The scores of {table.name} are taken from {quoted(name)}"
@@ -190,7 +164,7 @@ class _Reader:
         indexes = self.labels.pandas_indexes([self.roles.label])
         if theirs := table.pandas_indexes([name]):
             yield from doubts.about_pandas_indexes(indexes | {table.name: theirs[name]})
-        yield from doubts.about_the_order_of_files(self.given.source, source)
+        yield from self.files.doubts_on_the_order(source)
 
     def _doubts_on_its_labels(self, table: Table, name: str, order: Alignment) -> Iterator[Message]:
         """Where a model's file has the labels too, they test the pairing."""

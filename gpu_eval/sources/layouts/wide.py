@@ -9,7 +9,7 @@ from .. import doubts
 from ..chunks import device_of
 from ..columns import ScoreColumn
 from ..dataset import Dataset, Model, RunInput
-from ..scores import score_dtype, score_width
+from ..scores import holds_two_logits, score_dtype, score_width
 
 
 def open_wide(given: RunInput) -> Dataset:
@@ -38,7 +38,13 @@ def open_wide(given: RunInput) -> Dataset:
     def open_column(name: str) -> ScoreColumn:
         if isinstance(dtypes[name], InputError):
             raise dtypes[name]
-        return ScoreColumn(truth, counted_rows, name, dtypes[name])
+        return ScoreColumn(
+            truth,
+            counted_rows,
+            name,
+            dtypes[name],
+            two_logits=holds_two_logits(table, name, options.logits),
+        )
 
     models = [Model(name, functools.partial(open_column, name), name) for name in names]
     width = max(score_width(dtypes[name]) for name in usable)

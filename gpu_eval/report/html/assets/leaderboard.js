@@ -1,7 +1,7 @@
 // The sortable, filterable table of models, where the reader chooses what the charts show.
 
 function badges(model) {
-  const isBest = model.rank === 1 && isKnown(model[rankBy]);
+  const isBest = !shownLabel && model.rank === 1 && isKnown(model[rankBy]);
   const labels = {
     best: isBest,
     tied: model.tied_with_best && !isBest,

@@ -8,6 +8,7 @@ setUpOperatingPoints();
 setUpSteps();
 setUpCalibration();
 setUpDifferences();
+setUpLabels();
 setUpSlices();
 
 for (const section of document.querySelectorAll("section[data-link]:not([hidden])")) {

@@ -2,9 +2,12 @@
 
 const FIRST_CHOSEN = 3;
 
-const report = JSON.parse(find("#data").textContent, (_, value) =>
+const everything = JSON.parse(find("#data").textContent, (_, value) =>
   value?.infinite ? value.infinite * Infinity : value,
 );
+// With several labels the page shows their average, or the label that the address names.
+const shownLabel = everything.labelViews?.find(({ number }) => location.search === `?label=${number}`);
+const report = shownLabel ?? everything;
 const { models } = report;
 const [rankBy] = report.metrics;
 const level = `${Number((100 * report.confidence).toPrecision(6))}%`;

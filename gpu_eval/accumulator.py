@@ -1,0 +1,70 @@
+"""Evaluating inside a training loop, a batch at a time."""
+
+from typing import Any
+
+from .api import evaluate, options_from
+from .engine.memory.machine import default_memory_limit
+from .errors import InputError
+from .results.result import Result
+from .sources.layouts.gathering import GatheredRows
+
+
+class Accumulator:
+    """Gathers batches of labels and scores, and evaluates them all at once, exactly.
+
+    It takes the keywords of `evaluate`. Any split into batches gives the answer of one call.
+
+    >>> accumulator = Accumulator()
+    >>> accumulator.update({"y": [0, 0], "model": [0.1, 0.4]})
+    >>> accumulator.update({"y": [1, 1], "model": [0.35, 0.8]})
+    >>> accumulator.compute().metrics["roc_auc"].to_pylist()
+    [0.75]
+
+    It can be pickled, rows and all, so that the ranks of a distributed job can gather theirs.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self._given, self._options = options, options_from(options)
+        if self._options.models is not None:
+            raise InputError(
+                "An Accumulator takes its scores from `update`, so leave `models` out."
+            )
+        if self._options.scheduler is not None:
+            raise InputError("An Accumulator holds its rows itself, so leave `scheduler` out.")
+        self.reset()
+
+    def update(self, batch: Any) -> None:
+        """Add rows: any table that `evaluate` takes, with the same columns each time.
+
+        They are copied. Arrays on a GPU stay there, and the call does not wait for the GPU.
+        """
+        self._rows.add(batch)
+
+    def compute(self) -> Result:
+        """Evaluate all rows so far. They are kept, so more can be added."""
+        return evaluate(self._rows.table(), **self._given)
+
+    def reset(self) -> None:
+        """Forget all rows, as between epochs."""
+        limit = self._options.memory_limit or default_memory_limit()
+        self._rows = GatheredRows(limit, self._options.scratch)
+
+    def merge(self, other: "Accumulator") -> None:
+        """Add another's rows after these. It is left as it was."""
+        if not isinstance(other, Accumulator):
+            raise InputError(f"Only an Accumulator can be merged, not a {type(other).__name__}.")
+        ours, theirs = self._options.described(), other._options.described()
+        for name in (name for name in ours if ours[name] != theirs[name]):
+            raise InputError(f"Cannot merge Accumulators that differ in `{name}`.")
+        self._rows.extend(other._rows)
+
+    def __repr__(self) -> str:
+        return f"gpu-eval Accumulator: {self._rows.count:,} rows"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"given": self._given, "batches": [*self._rows.on_host()], "index": self._rows.index}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._given, self._options = state["given"], options_from(state["given"])
+        self.reset()
+        self._rows.restore(state["batches"], state["index"])

@@ -1,0 +1,125 @@
+"""What takes all classes at once: accuracy, macro F1, log loss and the confusion matrix."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ...arrow import coded_texts, texts
+from ...core.arrays import Array
+from ...core.threads import blocks
+from ...metrics.declarations import METRICS, ClassCounts, class_metrics
+from ...metrics.quantities import Quantity
+from ...metrics.schema import confusion_schema
+from ...metrics.sheet import ModelRows, Sheet
+from ...options import Options
+from ...sources.chunks import CHUNK_ROWS
+from ...sources.classes import IGNORED
+from ...sources.labelled_scores import LabelledScores
+from .running import RunningAverage
+
+DENSE_CLASSES = 100  # With more, the confusion matrix leaves its empty cells out.
+
+
+class _Rows(NamedTuple):
+    """Some of the rows that count for one model."""
+
+    actual: Array
+    predicted: Array
+    losses: Array
+    weights: Array
+    slices: Array
+    ids: Array  # Of their units.
+
+
+def _rows(model: LabelledScores, by_slice: bool) -> Iterator[_Rows]:
+    truth, of_row = model.labels.rows, model.labels.class_of_row
+    assert of_row and model.predictions
+    for block in blocks(len(truth), CHUNK_ROWS):
+        actual, predicted, losses = (
+            v.read(block.start, block.stop) for v in (of_row, *model.predictions)
+        )
+        _, weights, slices = truth.block(block.start, block.stop, by_slice)
+        weights = np.ones(actual.size) if weights is None else weights
+        slices = np.zeros(actual.size, np.int64) if slices is None else slices.astype(np.int64)
+        ids, counts = (
+            truth.units(block, by_slice),
+            (np.minimum(actual, predicted) > IGNORED) & (weights > 0),
+        )
+        assert ids is not None
+        yield _Rows(*(each[counts] for each in (actual, predicted, losses, weights, slices, ids)))
+
+
+def own_quantities(options: Options) -> list[Quantity]:
+    """Those of a run with classes that are no averages."""
+    return [Quantity(name) for name in options.metrics if name in (*class_metrics(), "log_loss")]
+
+
+def _totals(model: LabelledScores, by_slice: bool) -> tuple[ClassCounts, Array]:
+    """By slice: the classes' weights, and the sum of the losses."""
+    shape = model.labels.rows.slice_count if by_slice else 1, len(model.labels.names)
+    counts, losses = np.zeros((3, shape[0] * shape[1])), np.zeros(shape[0])
+    for rows in _rows(model, by_slice):
+        actual, predicted = (
+            rows.slices * shape[1] + each for each in (rows.actual, rows.predicted)
+        )
+        correct = rows.weights * (actual == predicted)
+        for total, cells, weights in zip(
+            counts, (actual, predicted, actual), (rows.weights, rows.weights, correct), strict=True
+        ):
+            total += np.bincount(cells, weights, total.size)
+        losses += np.bincount(rows.slices, rows.weights * rows.losses, losses.size)
+    return ClassCounts(*counts.reshape(3, *shape)), losses
+
+
+def _derivatives(name: str, rows: _Rows, counts: ClassCounts, values: Array) -> Array:
+    """By each row's weight."""
+    is_correct = rows.actual == rows.predicted
+    if name != "macro_f1":
+        own = is_correct if name == "accuracy" else rows.losses
+        return (own - values[rows.slices]) / counts.actual.sum(axis=1)[rows.slices]
+    sizes = counts.actual + counts.predicted
+    actual, predicted = (rows.slices, rows.actual), (rows.slices, rows.predicted)
+    dilution = 2 * counts.correct / sizes**2  # What one more row in a class's size costs its F1.
+    change = 2 * is_correct / sizes[actual] - dilution[actual] - dilution[predicted]
+    return change / np.count_nonzero(sizes, axis=1)[rows.slices]
+
+
+def add_all_classes(
+    average: RunningAverage, models: Sequence[LabelledScores], options: Options
+) -> None:
+    found: dict[Quantity, list[Array]] = {quantity: [] for quantity in own_quantities(options)}
+    with np.errstate(all="ignore"):  # A slice may have no rows left.
+        for number, model in enumerate(models):
+            counts, losses = _totals(model, average.by_slice)
+            for quantity, values in found.items():
+                is_loss = quantity.name == "log_loss"
+                values.append(
+                    losses / counts.actual.sum(axis=1)
+                    if is_loss
+                    else METRICS[quantity.name].of(counts)
+                )
+            for rows in _rows(model, average.by_slice):
+                for quantity, values in found.items():
+                    influence = rows.weights * _derivatives(quantity.name, rows, counts, values[-1])
+                    average.add_influence(quantity, number, rows.ids, influence)
+    for quantity, values in found.items():
+        average.put(quantity, np.concatenate(values))
+
+
+def confusion(name: str, model: LabelledScores, options: Options) -> ModelRows:
+    classes = list(model.labels.names)
+    cells = np.arange(len(classes) ** 2 * (len(classes) <= DENSE_CLASSES))
+    sizes: Array = np.zeros(cells.size)
+    weights: Array = np.zeros(cells.size)
+    for rows in _rows(model, by_slice=False):
+        own = rows.actual.astype(np.int64) * len(classes) + rows.predicted
+        cells, places = np.unique(np.append(cells, own), return_inverse=True)
+        sizes = np.bincount(places, np.append(sizes, np.ones(own.size)))
+        weights = np.bincount(places, np.append(weights, rows.weights))
+    sheet = Sheet(cells.size, model=texts([name], cells.size), rows=sizes, weight=weights)
+    actual, predicted = (coded_texts(classes, each) for each in np.divmod(cells, len(classes)))
+    sheet.add(actual=actual, predicted=predicted)
+    table: pa.Table = sheet.table(confusion_schema(bool(options.weight)))
+    return ModelRows.evenly(table, 1)

@@ -1,0 +1,147 @@
+"""Averages over labels, and each unit's influence on them, added up label by label."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.summary import GroupCounts, Summary
+from ...core.threads import blocks
+from ...metrics.intervals import replicate_values
+from ...metrics.quantities import Quantity
+from ...metrics.spread import Spread
+from ...options import Options
+from ...sources.budget import RowValues
+from ...sources.chunks import CHUNK_ROWS
+from ...sources.label_set import LabelSet
+from ...sources.truth import Truth
+from ..influence import Influence
+
+
+class _Mean:
+    """A weighted mean of arrays, in which NaN counts for nothing."""
+
+    def __init__(self) -> None:
+        self.total, self.weight = np.zeros((2, 1))
+
+    def add(self, values: Array, weights: Array | float) -> Array:
+        """Returns the weights that count."""
+        weights = np.where(np.isnan(values), 0.0, weights)
+        self.total = self.total + np.where(weights > 0, values, 0) * weights
+        self.weight = self.weight + weights
+        return weights
+
+    @property
+    def value(self) -> Array:
+        with np.errstate(invalid="ignore"):
+            return self.total / self.weight
+
+
+class RunningAverage:
+    """Of some models, over their whole columns or in each slice.
+
+    Sums are kept for each row of the labels' table. A group's are at its first row.
+    """
+
+    def __init__(self, labels: LabelSet, models: int, by_slice: bool, options: Options) -> None:
+        self._rows, self._memory, self._models = labels.rows, labels.workspace.memory, models
+        self.by_slice, self._options = by_slice, options
+        self._slices = labels.rows.slice_count if by_slice else 1
+        self._by_positives = options.average == "weighted"
+        self._means: dict[Quantity, _Mean] = defaultdict(_Mean)
+        self._replicates: dict[str, _Mean] = defaultdict(_Mean)
+        # Each label's weight times its influence; and the influence on those weights themselves.
+        self._sums: dict[tuple[Quantity, int], RowValues] = defaultdict(self._zeros)
+        self._weight_sums: dict[tuple[Quantity, int], RowValues] = defaultdict(self._zeros)
+        self._is_unit, self._has_every_row = self._zeros(), False
+
+    def _zeros(self) -> RowValues:
+        sizes = (block.stop - block.start for block in blocks(len(self._rows), CHUNK_ROWS))
+        return RowValues.of(self._memory, len(self._rows), np.float64, map(np.zeros, sizes))
+
+    def add_label(
+        self, truth: Truth, summary: Summary, influence: Influence, skipped: Sequence[Quantity]
+    ) -> None:
+        """`skipped` are not averages, though each label has them too."""
+        if not self._has_every_row:
+            for rows in blocks(len(truth), CHUNK_ROWS):
+                ids = truth.units(rows, self.by_slice)
+                assert ids is not None
+                self._is_unit.add(ids, np.ones(ids.size))
+            self._has_every_row = not truth.masks
+        if summary.query.replicates:
+            for name, values in replicate_values(summary).items():
+                weights = summary.replicates.positives if self._by_positives else 1.0
+                self._replicates[name].add(values, weights)
+        own = {q: values for q, values in influence.values.items() if q not in skipped}
+        weights = summary.positives if self._by_positives else 1.0
+        counted = {q: self._means[q].add(values, weights) for q, values in own.items()}
+        for block in influence.unit_blocks() if own else ():
+            for quantity, weight in counted.items():
+                sums = block.influence(quantity, weight)
+                if self._by_positives:
+                    sums += block.of_positives(np.where(weight > 0, own[quantity], 0))
+                    self._add(
+                        self._weight_sums, quantity, block.ids, block.of_positives(weight > 0)
+                    )
+                self._add(self._sums, quantity, block.ids, sums)
+
+    def _add(
+        self,
+        kept: dict[tuple[Quantity, int], RowValues],
+        quantity: Quantity,
+        ids: Array,
+        sums: Array,
+    ) -> None:
+        for model, of_model in enumerate(sums):
+            kept[quantity, model].add(ids, of_model)
+
+    def put(self, quantity: Quantity, values: Array) -> None:
+        """A number that is no average. `add_influence` must follow for each model."""
+        self._means[quantity].add(values, 1.0)
+
+    def add_influence(self, quantity: Quantity, model: int, ids: Array, influence: Array) -> None:
+        self._sums[quantity, model].add(ids, influence)
+
+    def value(self, quantity: Quantity) -> Array:
+        return self._means[quantity].value
+
+    def replicates(self) -> dict[str, Array]:
+        return {name: mean.value for name, mean in self._replicates.items()}
+
+    def _slices_of(self, block: slice) -> Array:
+        if self.by_slice and self._rows.slices:
+            return self._rows.slices.read(block.start, block.stop)
+        return np.zeros(block.stop - block.start, np.intp)
+
+    def _influence(self, quantity: Quantity, model: int, block: slice, slices: Array) -> Array:
+        mean, own = self._means[quantity], slice(model * self._slices, (model + 1) * self._slices)
+        sums = self._sums[quantity, model].read(block.start, block.stop)
+        if (quantity, model) in self._weight_sums:
+            moved = self._weight_sums[quantity, model].read(block.start, block.stop)
+            sums = sums - mean.value[own].take(slices) * moved
+        return sums / mean.weight[own].take(slices)
+
+    def spread(
+        self, quantities: Iterable[Quantity], less: "RunningAverage | None" = None
+    ) -> Spread:
+        """Of those averages, or of their differences from one model's."""
+        squares = {quantity: np.zeros((self._models, self._slices, 2)) for quantity in quantities}
+        units = np.zeros(self._slices, np.int64)
+        for block in blocks(len(self._rows), CHUNK_ROWS):
+            slices, is_unit = (
+                self._slices_of(block),
+                self._is_unit.read(block.start, block.stop) > 0,
+            )
+            units += np.bincount(slices[is_unit], minlength=self._slices)
+            with np.errstate(all="ignore"):  # An average of no label has no influence either.
+                for quantity, sums in squares.items():
+                    theirs = less._influence(quantity, 0, block, slices) if less else 0
+                    for model in range(self._models):
+                        own = self._influence(quantity, model, block, slices) - theirs
+                        sums[model, :, 0] += np.bincount(slices, own * own, self._slices)
+        units = np.tile(units, self._models)
+        groups = GroupCounts(*[units] * len(GroupCounts._fields)) if self._options.group else None
+        by_segment = {quantity: sums.reshape(-1, 2) for quantity, sums in squares.items()}
+        return Spread(by_segment, np.stack([units, units], axis=1), groups, {}, has_classes=False)  # type: ignore[arg-type]

@@ -1,0 +1,80 @@
+"""Adding each label's rows to the leaderboard's tables, which are those of the average."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrow import coded_texts, floats, nullable
+from ..metrics.comparisons import adjusted_over_slices, compare
+from ..metrics.quantities import goodness
+from ..metrics.schema import schemas
+from ..options import Options
+from .batch import BatchResults
+from .labels import OF_LABELS, label_numbers, named, numbered, results_of_label, with_labels
+from .leaderboard import contenders
+
+_UNLABELLED = ("metrics", "label_metrics", "confusion")
+
+
+def with_each_label(
+    tables: dict[str, pa.Table],
+    ranked: BatchResults,
+    pairings: BatchResults,
+    baseline: str | None,
+    names: Sequence[str],
+    options: Options,
+) -> dict[str, pa.Table]:
+    own = options.of_label()
+    of_labels = {
+        kind: ranked[OF_LABELS + kind] for kind in tables if OF_LABELS + kind in ranked.tables
+    }
+    others = [name for name in ranked.names if name != baseline]
+    if baseline in ranked.names and others:
+        assert baseline is not None
+        of_labels["comparisons"] = _comparisons(ranked, pairings, baseline, len(names), own)
+        if OF_LABELS + "slice_comparisons" in pairings.tables and own.compared_in_slices:
+            tests = pairings.named(others)[OF_LABELS + "slice_comparisons"]
+            of_labels["slice_comparisons"] = adjusted_over_slices(tests, own, label_numbers(tests))
+    models = tables["metrics"]["model"].to_pylist()
+    joined = {
+        kind: table
+        if kind in _UNLABELLED
+        else with_labels(table, of_labels.get(kind), names, models)
+        for kind, table in tables.items()
+    }
+    if ranked.names:
+        joined["label_metrics"] = named(of_labels["metrics"], names, 0)
+        joined["metrics"] = _with_worst_label(
+            joined["metrics"], of_labels["metrics"], names, own.rank_by
+        )
+    return joined
+
+
+def _comparisons(
+    ranked: BatchResults, pairings: BatchResults, baseline: str, labels: int, options: Options
+) -> pa.Table:
+    """Of the models that did not fail, label by label."""
+    schema, tables = schemas(options, None)["comparisons"], []
+    ranked = BatchResults(ranked.names, ranked.tables)
+    for number in range(labels):
+        own = results_of_label(
+            ranked, number, ("metrics", "operating_points", "details", "replicates")
+        )
+        paired = results_of_label(pairings, number, ["pairings"])
+        models = contenders(own["metrics"], own["operating_points"], own, paired, baseline)
+        tables.append(numbered(compare(models, options, schema), number))
+    return pa.concat_tables(tables)
+
+
+def _with_worst_label(
+    metrics: pa.Table, of_labels: pa.Table, names: Sequence[str], quantity: str
+) -> pa.Table:
+    values = np.full((len(metrics), len(names)), np.nan)  # Failed models come last.
+    values.ravel()[: len(of_labels)] = floats(of_labels[quantity])
+    worst = goodness(values, quantity).argsort(axis=1, kind="stable")[:, 0]  # NaN sorts last.
+    found = values[np.arange(len(values)), worst]
+    labels = coded_texts([*names, None], np.where(np.isnan(found), len(names), worst))
+    for name, column in (("worst_label", labels), ("worst_label_value", nullable(found))):
+        metrics = metrics.set_column(metrics.column_names.index(name), name, column)
+    return metrics

@@ -1,0 +1,159 @@
+"""A model's scores for several labels or classes, decoded once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.formulas import LEAST_LIKELIHOOD
+from ..errors import quoted
+from ..messages import Message
+from ..options import Options
+from .budget import RowValues
+from .classes import IGNORED
+from .columns import Origin, ScoreColumn
+from .label_set import LabelSet
+from .matching import Match
+from .matrix import Matrix, matrix_dtype, matrix_rows
+from .scores import PAIR_TOLERANCE
+from .table import Table
+from .truth import Truth
+
+
+def against_the_rest(logits: Array) -> Array:
+    """Each class's log odds under the softmax, which stay apart where probabilities round to 1."""
+    logits, rows = logits.astype(np.float64), np.arange(len(logits))
+    if logits.shape[1] == 2:
+        return logits - logits[:, ::-1]
+    top = logits.argmax(axis=1)
+    highest = logits[rows, top]
+    shifted = logits.copy()
+    shifted[rows, top] = -np.inf
+    # Relative to the runner-up, so that the rest does not vanish beside a towering first.
+    second = np.maximum(shifted.max(axis=1), -np.finfo(float).max)
+    shares = np.exp(np.subtract(shifted, second[:, None], out=shifted), out=shifted)
+    rest = shares.sum(axis=1)
+    others = np.subtract(rest[:, None], shares, out=shares)
+    others *= np.exp(second - highest)[:, None]
+    logits -= highest[:, None]
+    logits -= np.log1p(others, out=others)
+    logits[rows, top] = highest - second - np.log(rest)
+    return logits
+
+
+class Predictions(NamedTuple):
+    """For each row of the labels, what a model makes of all classes at once."""
+
+    classes: RowValues  # That of the highest score; IGNORED where a score is missing.
+    losses: RowValues  # Minus the log of the true class's probability; NaN if there is none.
+
+
+@dataclass(eq=False, kw_only=True)
+class LabelledScores(ScoreColumn):
+    """An open model. As a `ScoreColumn`, it stands for the label that takes most memory."""
+
+    labels: LabelSet
+    matrix: Matrix
+    sources: Array | None  # Its row for each of the labels'; None if they are in order.
+    has_missing: Array  # For each label.
+    predictions: Predictions | None
+    drops_missing: bool
+
+    def of_label(self, number: int, truth: Truth) -> ScoreColumn:
+        """`truth` is that label's."""
+        title = f"{self.name}[{self.labels.names[number]}]"
+        table = truth.restrict(self.matrix.table(self.table.name, number, title, self.sources))
+        column = ScoreColumn(truth, table, title, self.dtype, self.dropped, self.origin)
+        if self.has_missing[number]:
+            return column.without_missing(self.drops_missing, self.labels.workspace)
+        return column
+
+
+class _Decoder:
+    """Turns blocks of a model's rows into each label's scores, and notes what it sees of them."""
+
+    def __init__(self, labels: LabelSet, rows: int, sources: Array | None, logits: bool) -> None:
+        self._logits, self._sources, self._actual = logits, sources, labels.class_of_row
+        self._memory, self._start = labels.workspace.memory, 0
+        self.has_missing = np.zeros(len(labels.names), bool)
+        self.odd_sum: float | None = None  # Of the first row that is no distribution.
+        self._found = Predictions(
+            *(RowValues(self._memory, rows * bool(self._actual), t) for t in "hd")
+        )
+        if self._actual and sources is not None:
+            actual = np.full(rows, IGNORED, np.int16)
+            actual[sources] = self._actual.read(0, sources.size)
+            self._actual = RowValues.of(self._memory, rows, np.int16, [actual])
+
+    def scores(self, blocks: Iterator[Array]) -> Iterator[Array]:
+        for block in blocks:
+            with np.errstate(all="ignore"):
+                scores = self._of_classes(block) if self._actual else block
+                if np.isnan(scores.min()):
+                    self.has_missing |= np.isnan(scores).any(axis=0)
+            self._start += len(block)
+            yield scores
+
+    def _of_classes(self, block: Array) -> Array:
+        assert self._actual
+        actual, rows = (
+            self._actual.read(self._start, self._start + len(block)),
+            np.arange(len(block)),
+        )
+        predicted = block.argmax(axis=1)  # A NaN counts as the highest.
+        highest, scores = block[rows, predicted], against_the_rest(block) if self._logits else block
+        own = scores[rows, actual].astype(np.float64)
+        if self._logits:
+            losses = np.logaddexp(0, -own)
+        else:
+            are_probabilities = (highest <= 1) & (block.min(axis=1) >= 0)
+            losses = np.where(are_probabilities, -np.log(np.maximum(own, LEAST_LIKELIHOOD)), np.nan)
+            sums = block.sum(axis=1, dtype=np.result_type(block, np.float32))
+            odd = sums[(np.abs(sums - 1) > PAIR_TOLERANCE) & (actual != IGNORED)]
+            self.odd_sum = float(odd[0]) if self.odd_sum is None and odd.size else self.odd_sum
+        if (is_missing := np.isnan(highest)).any():  # Without one score, the others mean nothing.
+            scores = np.where(is_missing[:, None], highest[:, None], scores)
+        self._found.classes.write(self._start, np.where(is_missing, IGNORED, predicted))
+        self._found.losses.write(self._start, losses)
+        return scores
+
+    def predictions(self) -> Predictions | None:
+        if not self._actual or self._sources is None:
+            return self._found if self._actual else None
+        taken = (each.read(0, each.length).take(self._sources) for each in self._found)
+        return Predictions(*(RowValues.of(self._memory, a.size, a.dtype, [a]) for a in taken))
+
+
+def decode(
+    table: Table, match: Match, labels: LabelSet, options: Options, sources: Array | None = None
+) -> LabelledScores:
+    """`table` has a row for each of the labels', or `sources` says which is whose."""
+    columns, are_classes = match.columns, labels.class_of_row is not None
+    dtype = np.dtype(float) if are_classes and options.logits else matrix_dtype(table, columns)
+    matrix = Matrix(table.rows, len(labels.names), dtype, labels.workspace.memory)
+    decoder = _Decoder(labels, table.rows, sources, options.logits)
+    matrix.fill(decoder.scores(matrix_rows(table, columns)))
+    name, doubts = columns[0] if len(columns) == 1 else f"{columns[0]}...", []
+    if decoder.odd_sum is not None:
+        doubt = (
+            f"A row of {quoted(name)} in {table.name} adds up to {decoder.odd_sum:.3g}, not 1, and "
+            "each class is ranked by its own score alone. If those are logits, give `logits`."
+        )
+        doubts.append(Message(doubt, "no distributions"))
+    # Only models that keep the same rows can share a batch.
+    truth = replace(labels.densest) if decoder.has_missing.any() else labels.densest
+    return LabelledScores(
+        truth,
+        replace(table, columns={}, pieces=[]),
+        name,
+        dtype.name,
+        origin=Origin(name, 0, doubts),
+        labels=labels,
+        matrix=matrix,
+        sources=sources,
+        has_missing=decoder.has_missing,
+        predictions=decoder.predictions(),
+        drops_missing=options.missing == "drop",
+    )

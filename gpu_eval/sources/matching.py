@@ -1,0 +1,169 @@
+"""Which columns of a table are one model's scores for each of several labels or classes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from ..errors import InputError, listing, quoted
+from ..names import lookup
+from ..options import Options
+from .matrix import holds_lists
+from .roles import could_be_scores, matching_scores
+from .scores import holds_fractional_numbers, width
+from .table import Table
+from .workspace import Workspace
+
+_SEPARATORS = re.compile(r"[\W_]")
+
+
+class NoScoresFit(InputError):
+    """No columns hold a score for each label."""
+
+    def __init__(self, message: str, is_about_a_matrix: bool = False) -> None:
+        super().__init__(message)
+        self.is_about_a_matrix = is_about_a_matrix
+
+
+class Match(NamedTuple):
+    """One model's scores."""
+
+    columns: Sequence[str]  # One of lists, or one for each label in their order.
+    by: str  # "name", "position" or "mapping".
+
+
+def find_matches(
+    table: Table,
+    taken: Collection[str],
+    labels: Sequence[str],
+    patterns: Mapping[str, str],
+    options: Options,
+    workspace: Workspace,
+) -> dict[str, Match]:
+    """By the model's name, which is empty where the columns give none.
+
+    `patterns` are those of each label's scores, if `label` was a mapping.
+    """
+    free = [name for name in table.columns if name not in taken]
+    if patterns:
+        return _by_mapping(table, free, patterns)
+    named = (n for item in options.scores for n in matching_scores(table, item, free, workspace))
+    guessed = (n for n in free if holds_fractional_numbers(table, n) and could_be_scores(table, n))
+    candidates = list(dict.fromkeys(named if options.scores else guessed))
+    widths = {name: width(table, name) for name in candidates if holds_lists(table, name)}
+    plain = [name for name in candidates if widths.get(name, 1) == 1]
+    found = {name: Match([name], "position") for name in widths if widths[name] == len(labels) > 1}
+    found |= _by_name(table, plain, labels)
+    if options.classes or labels[0] == "0":  # Then the order is known, or all there is.
+        used = {name for match in found.values() for name in match.columns}
+        found |= _by_position(
+            [name for name in plain if name not in used], len(labels), bool(found)
+        )
+    used = {name for match in found.values() for name in match.columns}
+    unused = [name for name in candidates if name not in used]
+    if not found or (unused and options.scores):
+        raise _misfit(table, unused or free, widths, labels)
+    if unused:
+        workspace.warnings.add(
+            f"Not taken as scores, since they do not make one for each of the {len(labels):,} "
+            f"labels or classes: {listing(unused, len(unused))}.",
+            kind="unmatched scores",
+        )
+    return found
+
+
+def _misfit(
+    table: Table, names: Sequence[str], widths: Mapping[str, int], labels: Sequence[str]
+) -> NoScoresFit:
+    wanted = f"the labels have shape ({table.rows}, {len(labels)})"
+    if matrix := next((name for name in names if widths.get(name, 1) > 1), None):
+        shape = f"({table.rows}, {widths[matrix]})"
+        return NoScoresFit(
+            f"{quoted(matrix)} of {table.name} has shape {shape}, but {wanted}: "
+            f"{listing(labels, len(labels))}. Choose with `label`, or list all the `classes`.",
+            is_about_a_matrix=True,
+        )
+    problems = (f" In {quoted(n)}, {p}." for n in names if (p := table.columns[n].problem))
+    return NoScoresFit(
+        f"The scores of {table.name} have shape ({table.rows}, {len(names)}), "
+        f"{listing(names, len(names))}, and {wanted}, {listing(labels, len(labels))}. Name each "
+        "score after its label, or say whose they are, as in `label` click=ctr_*."
+        + next(problems, "")
+    )
+
+
+def _without_label(name: str, labels: Collection[str]) -> tuple[str, str] | None:
+    """The longest label that starts or ends the name, and the rest of it."""
+    cuts = [found.start() for found in _SEPARATORS.finditer(name)]
+    splits = [(name, ""), *((name[at + 1 :], name[:at]) for at in cuts)]
+    splits += [(name[:at], name[at + 1 :]) for at in cuts]
+    if numbered := re.fullmatch(r"(.*\D)(\d+)", name):
+        splits.append((numbered[2], numbered[1]))
+    known = [(label, rest) for label, rest in splits if label in labels]
+    return max(known, key=lambda split: len(split[0]), default=None)
+
+
+def _by_name(table: Table, names: Sequence[str], labels: Sequence[str]) -> dict[str, Match]:
+    places = {label: place for place, label in enumerate(labels)}
+    folded = {label.casefold(): place for place, label in enumerate(labels)}
+    if len(folded) < len(labels):
+        folded = {}
+    families: dict[str, dict[int, str]] = defaultdict(dict)
+    for name in names:
+        if split := _without_label(name, places):
+            families[split[1]][places[split[0]]] = name
+        elif split := _without_label(name.casefold(), folded):
+            start = name.casefold().rfind(split[1]) if name.casefold().endswith(split[1]) else 0
+            families[name[start : start + len(split[1])]][folded[split[0]]] = name
+    return {
+        model: Match([own[place] for place in range(len(labels))], "name")
+        for model, own in families.items()
+        if len(own) == len(labels) and not _goes_on(own[len(labels) - 1], labels, names)
+    }
+
+
+def _goes_on(last: str, labels: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether numbered columns have one more, so that their count does not fit after all."""
+    return labels[-1].isdecimal() and any(
+        last.removesuffix(labels[-1]) + str(number) in names
+        for number in (int(labels[-1]) + 1, int(labels[0]) - 1 if labels[0].isdecimal() else -1)
+    )
+
+
+def _by_position(names: Sequence[str], count: int, has_others: bool) -> dict[str, Match]:
+    """Numbered families of that size, or else all the columns if there are that many."""
+    families: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    for name in names:
+        if numbered := re.fullmatch(r"(.*?)[\W_]?(\d+)", name):
+            families[numbered[1]].append((int(numbered[2]), name))
+    whole = {model: sorted(own) for model, own in families.items() if len(own) == count}
+    found = {model: Match([name for _, name in own], "position") for model, own in whole.items()}
+    is_one_model = len(names) == count and not found and not has_others
+    return {"": Match(names, "position")} if is_one_model else found
+
+
+def _by_mapping(table: Table, free: Sequence[str], patterns: Mapping[str, str]) -> dict[str, Match]:
+    """A model is named by what the wildcards matched."""
+    by_label: dict[str, dict[str, str]] = {}
+    for label, pattern in patterns.items():
+        if (exact := lookup(pattern, table.columns)) is not None:
+            by_label[label] = {"": exact}
+            continue
+        start, *_, end = (
+            re.split(r"\*|\?|\[[^]]*]", pattern) if re.search(r"[*?[]", pattern) else ("", "")
+        )
+        own = [name for name in free if fnmatchcase(name, pattern)]
+        by_label[label] = {name[len(start) : len(name) - len(end)]: name for name in own}
+        if not own:
+            raise NoScoresFit(
+                f"{table.name} has no column like {quoted(pattern)}, for {quoted(label)}."
+            )
+    models = list(dict.fromkeys(model for own in by_label.values() for model in own))
+    for label, columns in by_label.items():
+        if lacking := [model for model in models if model not in columns]:
+            raise NoScoresFit(
+                f"In {table.name}, {quoted(patterns[label])} matches no scores of "
+                f"{listing(lacking, len(lacking))} for {quoted(label)}. Each model needs them all."
+            )
+    return {model: Match([own[model] for own in by_label.values()], "mapping") for model in models}

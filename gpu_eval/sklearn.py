@@ -1,6 +1,6 @@
-"""scikit-learn's four ranking functions for binary labels, computed by gpu-eval.
+"""scikit-learn's four ranking functions, computed by gpu-eval.
 
-Change the import and nothing else. docs/metrics.md lists the few differences.
+Change the import and nothing else. docs/sklearn.md lists the few differences.
 """
 
 import warnings
@@ -11,10 +11,23 @@ import numpy as np
 from .core.arrays import Array
 from .core.query import Query, Sum
 from .engine.single import summarise_arrays
-from .errors import InputError, quoted
+from .engine.single_averages import Average, average_of_labels, average_of_pairs
+from .engine.single_inputs import (
+    Task,
+    read_classes,
+    read_indicators,
+    read_row_weights,
+    read_scores,
+    require_probabilities,
+    task_of,
+)
+from .errors import InputError, listing, quoted
 from .metrics.declarations import METRICS
 
 __all__ = ["average_precision_score", "precision_recall_curve", "roc_auc_score", "roc_curve"]
+
+_AVERAGES = (None, "micro", "macro", "weighted", "samples")
+_CLASS_AVERAGES = {"ovr": (None, "micro", "macro", "weighted"), "ovo": ("macro", "weighted")}
 
 
 def roc_auc_score(
@@ -26,13 +39,19 @@ def roc_auc_score(
     max_fpr: float | None = None,
     multi_class: str = "raise",
     labels: Any = None,
-) -> float:
+) -> Any:
     """The area under the ROC curve. The greater label is the positive one; ties get half credit.
+
+    A matrix of scores has a column for each label of a matrix `y_true`, or with `multi_class`, for
+    each class in sorted order. The result is a float, or for a matrix and `average=None`, an array.
 
     >>> roc_auc_score([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
+    >>> roc_auc_score([[1, 0], [0, 1], [1, 1]], [[0.9, 0.5], [0.2, 0.4], [0.6, 0.7]], average=None)
+    array([1. , 0.5])
     """
-    _refuse_multiclass(average, multi_class=(multi_class, "raise"), labels=(labels, None))
+    _require_choice("average", average, _AVERAGES)
+    _require_choice("multi_class", multi_class, ("raise", *_CLASS_AVERAGES))
     if max_fpr is not None and not 0 < max_fpr <= 1:
         raise InputError(f"`max_fpr` must be above 0 and at most 1, not {quoted(max_fpr)}.")
     metric = METRICS["roc_auc" if max_fpr is None else "partial_auc"]
@@ -40,6 +59,19 @@ def roc_auc_score(
         sums=frozenset({Sum.MISORDERED if max_fpr is None else Sum.PARTIAL_AREA}),
         max_fpr=max_fpr or 1.0,
     )
+    if (task := task_of(y_true, y_score, sample_weight)) is not Task.BINARY:
+        if task is Task.MULTI_CLASS:
+            _check_class_options(multi_class, average, sample_weight, max_fpr)
+        scores = read_scores(y_score)
+        if task is Task.MULTI_LABEL:
+            positive = read_indicators(y_true, scores)
+        else:
+            positive = read_classes(y_true, scores, labels)
+            require_probabilities(scores)
+            if multi_class == "ovo":
+                return _told(average_of_pairs(metric, query, positive, scores, average))
+        weights = read_row_weights(sample_weight, scores)
+        return _told(average_of_labels(metric, query, positive, scores, weights, average))
     summary, _ = summarise_arrays(y_true, y_score, max, sample_weight, query)
     if not summary.positives[0] or not summary.negatives[0]:
         return _undefined("Only one class is present in y_true, so ROC-AUC")
@@ -53,18 +85,31 @@ def average_precision_score(
     average: str | None = "macro",
     pos_label: Any = 1,
     sample_weight: Any = None,
-) -> float:
+) -> Any:
     """The precision at each threshold, weighted by the recall that it adds.
+
+    A matrix of scores has a column for each label of a matrix `y_true`, or for each class in
+    sorted order. The result is a float, or for a matrix and `average=None`, an array.
 
     >>> round(average_precision_score([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]), 4)
     0.8333
     """
-    _refuse_multiclass(average)
-    query = Query(sums=frozenset({Sum.PRECISION}))
+    _require_choice("average", average, _AVERAGES)
+    metric, query = METRICS["average_precision"], Query(sums=frozenset({Sum.PRECISION}))
+    if (task := task_of(y_true, y_score, sample_weight)) is not Task.BINARY:
+        if pos_label != 1:
+            raise InputError(
+                f"`pos_label` is {quoted(pos_label)}, but with {task.value} input each column of "
+                "`y_score` has its own positives. Leave `pos_label` out."
+            )
+        scores = read_scores(y_score)
+        positive = (read_indicators if task is Task.MULTI_LABEL else read_classes)(y_true, scores)
+        weights = read_row_weights(sample_weight, scores)
+        return _told(average_of_labels(metric, query, positive, scores, weights, average))
     summary, _ = summarise_arrays(y_true, y_score, pos_label, sample_weight, query)
     if not summary.positives[0]:
         return _undefined("y_true has no positives, so average precision")
-    return float(METRICS["average_precision"].of(summary)[0])
+    return float(metric.of(summary)[0])
 
 
 def roc_curve(
@@ -120,16 +165,36 @@ def _undefined(subject: str, stacklevel: int = 3) -> float:
     return float("nan")
 
 
-def _refuse_multiclass(average: object, **others: tuple[object, object]) -> None:
-    """`others` holds each argument's value and its default."""
-    if average not in (
-        None,
-        "micro",
-        "macro",
-        "samples",
-        "weighted",
-    ):  # All alike on binary labels.
-        raise InputError(f"`average` cannot be {quoted(average)}. Leave it out.")
-    for name, (value, default) in others.items():
-        if value is not default and not (isinstance(value, str) and value == default):
-            raise InputError(f"`{name}` is not supported: gpu-eval takes binary labels only.")
+def _told(average: Average) -> float | Array:
+    """The average's value, after its warning if it has one."""
+    if average.warning:
+        warnings.warn(average.warning, stacklevel=3)
+    return average.value
+
+
+def _require_choice(
+    name: str, value: object, known: tuple[str | None, ...], when: str = ""
+) -> None:
+    if not isinstance(value, str | None) or value not in known:
+        raise InputError(
+            f"`{name}` cannot be {quoted(value)}{when}. Choose from {listing(known, len(known))}."
+        )
+
+
+def _check_class_options(
+    multi_class: str, average: str | None, weights: Any, max_fpr: float | None
+) -> None:
+    if max_fpr not in (None, 1):
+        raise InputError(
+            "`max_fpr` does not apply to multi-class input. Leave it out, or pass `y_true` as a "
+            "matrix of 0 and 1 with a column for each class."
+        )
+    if multi_class == "raise":
+        raise InputError(
+            "`y_score` has a column for each of several classes. Set `multi_class` to 'ovr', for "
+            "each class against the rest, or to 'ovo', for each pair of classes."
+        )
+    when = f" with `multi_class={multi_class!r}`"
+    _require_choice("average", average, _CLASS_AVERAGES[multi_class], when)
+    if multi_class == "ovo" and weights is not None:
+        raise InputError(f"`sample_weight` cannot be used{when}. Leave it out, or use 'ovr'.")

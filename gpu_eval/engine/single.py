@@ -1,7 +1,9 @@
 """One array of scores straight to a backend, without the cost of result tables."""
 
 import re
-from contextlib import closing, suppress
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from ..core.keys import KeyCodec, codec_for
@@ -22,6 +24,11 @@ from .memory import machine
 
 THREADED_ROWS = 1 << 20
 UNLIMITED = 2**62  # The caller's arrays are in memory already.
+MISSING_SCORES = "`y_score` contains NaN or null. Correct those rows, or leave them out."
+_IF_MATRIX = {
+    "y_true": ", and if they are labels, pass one, or for an area, a `y_score` of the same shape",
+    "y_score": ", and if they are classes, pass the positive one's, as `y_score[:, 1]`",
+}
 
 
 def _greatest_label(table: Table) -> object:
@@ -38,29 +45,54 @@ def _greatest_label(table: Table) -> object:
 def summarise_arrays(
     labels: Any, scores: Any, positive: Any, weights: Any, query: Query
 ) -> tuple[Summary, KeyCodec]:
-    """`positive` may be `max`, for the greater label. Errors name scikit-learn's arguments."""
-    try:
+    """The summary of one column. `positive` may be `max`, for the greater label."""
+    with naming_arguments(positive):
         return _summarise(labels, scores, positive, weights, query)
+
+
+@contextmanager
+def naming_arguments(positive: Any = None) -> Iterator[None]:
+    """A context whose errors name scikit-learn's arguments, not a table's columns."""
+    try:
+        yield
     except InputError as error:
         message = error.fact if isinstance(error, BadValues) else str(error)
         if isinstance(error, BadValues) and error.about == "positive":
             given = "" if positive is None else f", which is {quoted(positive)}"
             message += f" Say which of them is positive with `pos_label`{given}."
+        elif "more than two labels" in message:
+            message += (
+                " Pass one class against the rest, as `y_true == label`; or for an area, a"
+                " `y_score` with a column for each class."
+            )
         raise InputError(re.sub(r"[Cc]olumn '(\w+)' of the input", r"`\1`", message)) from None
+
+
+def is_sparse(values: Any) -> bool:
+    """Whether it is a sparse matrix of SciPy or CuPy, without importing either."""
+    modules = map(sys.modules.get, ("scipy.sparse", "cupyx.scipy.sparse"))
+    return any(module.issparse(values) for module in modules if module)
+
+
+def table_of(arrays: dict[str, Any]) -> Table:
+    """A table of the arguments, each of which must be one column with some rows."""
+    table = Table.of("the input", [ArrayShard("the input", list(arrays.items()))])
+    for name in arrays:
+        several = f"it has several; if they are batches, join them first{_IF_MATRIX.get(name, '')}"
+        if problem := table.columns[name].problem if name in table.columns else several:
+            raise InputError(f"`{name}` must be one column of values, but {problem}.")
+    if not table.rows:
+        raise InputError(f"`{next(iter(arrays))}` is empty.")
+    return table
 
 
 def _summarise(
     labels: Any, scores: Any, positive: Any, weights: Any, query: Query
 ) -> tuple[Summary, KeyCodec]:
+    if is_sparse(labels) and labels.shape[1:] in ((), (1,)):
+        labels = labels.toarray()
     arrays = {"y_true": labels, "y_score": scores}
-    arrays |= {} if weights is None else {"sample_weight": weights}
-    table = Table.of("the input", [ArrayShard("the input", list(arrays.items()))])
-    for name in arrays:
-        several = "it has several; if they are batches, join them first"
-        if problem := table.columns[name].problem if name in table.columns else several:
-            raise InputError(f"`{name}` must be one column of values, but {problem}.")
-    if not table.rows:
-        raise InputError("`y_true` is empty.")
+    table = table_of(arrays | ({} if weights is None else {"sample_weight": weights}))
     threads = machine.usable_cores() if table.rows >= THREADED_ROWS else 1
     workspace = Workspace(UNLIMITED, None, threads)
     positive = _greatest_label(table) if positive is max else positive
@@ -74,4 +106,4 @@ def _summarise(
         summary = backend.start(Rows(*truth.block(0, len(truth))), ScoreBatch([column]), query)()
         if not summary.holds_nan(codec).any():
             return summary, codec
-    raise InputError("`y_score` contains NaN or null. Correct those rows, or leave them out.")
+    raise InputError(MISSING_SCORES)

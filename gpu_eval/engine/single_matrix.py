@@ -1,0 +1,91 @@
+"""Many binary problems of one length, straight to one backend."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.contract import MAX_BATCH_SCORES, HostScores
+from ..core.keys import codec_for
+from ..core.query import Query
+from ..core.rows import Rows
+from ..core.summary import Summary
+from ..core.threads import blocks
+from ..errors import InputError
+from ..metrics.declarations import Metric
+from ..sources.chunks import at_home, device_of
+from ..sources.truth import LEAST_WEIGHT
+from .backends import choose_backend
+from .memory import machine
+from .single import MISSING_SCORES, THREADED_ROWS, UNLIMITED
+from .single_inputs import Matrix
+
+SHORT_PROBLEM = 1 << 15  # Up to this many scores, a call of its own costs more than a slice.
+BATCH_SCORES = 1 << 18  # Of short problems in one call, so that arranging them stays in the cache.
+
+
+def measure_problems(
+    metric: Metric,
+    query: Query,
+    positive: Array,
+    scores: Matrix,
+    weights_of: Callable[[slice], Array | None],
+) -> tuple[Array, Array]:
+    """Each problem's metric, NaN where it is undefined, and the weight of its positives.
+
+    `positive` and `scores` have a row for each problem. `weights_of` gives weights above zero for
+    some of those rows, in any shape that broadcasts to theirs.
+    """
+    problems, length = positive.shape
+    if length > MAX_BATCH_SCORES:
+        raise InputError(
+            f"{length:,} scores are too many to rank together; the most is {MAX_BATCH_SCORES:,}. "
+            "Pass fewer, or choose another `average`."
+        )
+    threads = machine.usable_cores() if length >= THREADED_ROWS else 1
+    choice = choose_backend("auto", (), positive.size, device_of(scores.values), threads, UNLIMITED)
+    values, positives = np.empty(problems), np.empty(problems)
+    together = max(BATCH_SCORES // length, 1) if length <= SHORT_PROBLEM else 1
+    with closing(choice.create(0, threads)) as backend:
+        for batch in blocks(problems, together):
+            rows = _as_slices(positive[batch], weights_of(batch))
+            column = HostScores([_end_to_end(scores.values[batch])], scores.dtype)
+            summary = backend.start(rows, column, query)()
+            _check(summary, scores.dtype)
+            defined = summary.positives > 0
+            if metric.needs_negatives:
+                defined &= summary.negatives > 0
+            values[batch] = np.where(defined, metric.of(summary), np.nan)
+            positives[batch] = summary.positives
+    return values, positives
+
+
+def _as_slices(positive: Array, weights: Array | None) -> Rows:
+    """The problems end to end, each as a slice."""
+    problems, length = positive.shape
+    if weights is not None:
+        weights = np.broadcast_to(weights, positive.shape).flatten()
+    slices = np.arange(problems, dtype=np.int32).repeat(length) if problems > 1 else None
+    return Rows(positive.ravel(), weights, slices, problems)
+
+
+def _end_to_end(values: Any) -> Any:
+    with at_home(values) as device:
+        flat = values.ravel()
+        if device:
+            device.synchronize()  # The backend reads it on a stream of its own.
+    return flat
+
+
+def _check(summary: Summary, dtype: str) -> None:
+    if summary.holds_nan(codec_for(dtype)).any():
+        raise InputError(MISSING_SCORES)
+    totals = np.stack([summary.positives, summary.negatives])
+    present = np.where(totals > 0, totals, 1)
+    if min(present.min(), present.prod(axis=0).min()) < LEAST_WEIGHT:
+        raise InputError(
+            f"The weights of one class add up to only {present.min():g}, too little to compute "
+            "with. Scale that class's weights up, or set them to zero."
+        )

@@ -69,7 +69,9 @@ def _shape(values: Any) -> tuple[int, ...]:
 def _read_matrix(name: str, values: Any) -> Matrix:
     try:
         if isinstance(values, np.ma.MaskedArray):
-            values = np.where(values.mask, np.nan, values.data) if values.mask.any() else values.data
+            values = (
+                np.where(values.mask, np.nan, values.data) if values.mask.any() else values.data
+            )
         elif not hasattr(values, "__dlpack_device__") and not _is_list_of_matrices(values):
             values = np.asarray(values)  # Frames too, which `as_array` would take as structs.
         if isinstance(values, np.ndarray) and values.dtype.kind == "O":  # Columns of mixed types.

@@ -6,11 +6,11 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
-from bench import chart, features, rivals, scale, speed
+from bench import chart, classes, features, rivals, scale, speed
 from bench.measure import print_machine
 from bench.shapes import Shape
 
-PARTS = ("speed", "ratios", "features", "many", "ids", "scale", "paired")
+PARTS = ("speed", "ratios", "features", "many", "ids", "scale", "paired", "classes")
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("--only", action="append", choices=PARTS, help="(default: every part)")
@@ -47,3 +47,6 @@ with tempfile.TemporaryDirectory() as name:
         scale.growth(folder, 1_000_000_000 // divisor, arguments.huge)
     if "paired" in parts:
         scale.paired_tests(folder, 60_000_000 // divisor)
+    if "classes" in parts:
+        classes.many_classes(folder, models=20, rows=50_000, count=1000 // divisor)
+        classes.accumulating()

@@ -21,6 +21,9 @@ def other_values(tmp_path):
         yield {
             "label": "z",
             "positive": 0,
+            "classes": [1, 0],
+            "ignore_label": -100,
+            "average": "micro",
             "scores": "m0",
             "id": "k",
             "duplicates": "first",

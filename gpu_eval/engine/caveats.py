@@ -95,17 +95,13 @@ def _about_the_slack(
     rule: Rule, point: Mapping[str, Any], best: Mapping[str, Any]
 ) -> Iterator[Message]:
     """The threshold stops at a positive, short of the bound, which flatters precision."""
-    if (
-        "fpr" in rule.bounded_rates
-        and point["tp"] is not None
-        and point.get("precision_low") is not None
-    ):
-        if point["recall"] * best["positives"] < FEW_CAUGHT:
-            yield Message(
-                f"At {rule}, fewer than {FEW_CAUGHT} positives are caught, so the interval of "
-                "precision is a little too narrow, and its tests too eager. Recall's are sound.",
-                "slack",
-            )
+    applies = "fpr" in rule.bounded_rates and None not in (point["tp"], point.get("precision_low"))
+    if applies and point["recall"] * best["positives"] < FEW_CAUGHT:
+        yield Message(
+            f"At {rule}, fewer than {FEW_CAUGHT} positives are caught, so the interval of "
+            "precision is a little too narrow, and its tests too eager. Recall's are sound.",
+            "slack",
+        )
 
 
 def about_the_winner(ranked: BatchResults, options: Options) -> Iterator[Message]:
@@ -134,13 +130,36 @@ def about_the_winner(ranked: BatchResults, options: Options) -> Iterator[Message
 
 
 def about_the_labels(ranked: BatchResults, labels: LabelOutline) -> Iterator[Message]:
-    """Scores in another order than the labels rank them by chance, or backwards."""
+    """Scores that are matched by position may be in another order than the labels."""
+    if labels.matched_by != "position":
+        return
+    order = f"Scores are matched by position, so check their order: {listing(labels.names, len(labels.names))}."
+    if swapped := _swapped_classes(ranked, labels):
+        actual, predicted = map(quoted, swapped)
+        yield Message(
+            f"The best model mostly takes {actual} for {predicted}, and each other class for one "
+            f"of its own too. {order} Give the right one as `classes`."
+        )
+        return
     areas = floats(ranked[OF_LABELS + "metrics"]["roc_auc"]).reshape(len(ranked.names), -1)
     highs = floats(ranked[OF_LABELS + "metrics"]["roc_auc_high"]).reshape(areas.shape)
     is_backwards = (np.fmax(areas, highs) < BACKWARDS).all(axis=0)
-    if labels.matched_by == "position" and is_backwards.any():
-        names = [labels.names[number] for number in np.flatnonzero(is_backwards).tolist()]
-        yield Message(
-            f"Every model ranks {listing(names, len(names))} worse than chance. Scores are matched "
-            f"by position, so check their order: {listing(labels.names, len(labels.names))}."
-        )
+    if names := [labels.names[number] for number in np.flatnonzero(is_backwards).tolist()]:
+        yield Message(f"Every model ranks {listing(names, len(names))} worse than chance. {order}")
+
+
+def _swapped_classes(ranked: BatchResults, labels: LabelOutline) -> tuple[str, str] | None:
+    """A class and what it is mostly predicted as, if nearly all have one of their own."""
+    if not labels.are_classes:
+        return None
+    table, counts = ranked.tables["confusion"]
+    cells = table.slice(0, counts[0])
+    order = floats(cells["rows"]).argsort(kind="stable")
+    actual, predicted = (
+        np.array(cells[name].to_pylist(), object) for name in ("actual", "predicted")
+    )
+    filled = order[floats(cells["rows"])[order] > 1]
+    mostly = dict(zip(actual[filled], predicted[filled], strict=True))  # The fullest cell is last.
+    odd = [pair for pair in mostly.items() if pair[0] != pair[1]]
+    is_one_each = len(set(mostly.values())) >= 0.95 * len(labels.names)
+    return odd[0] if is_one_each and len(odd) > 0.1 * len(labels.names) else None

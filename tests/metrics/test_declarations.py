@@ -50,7 +50,7 @@ def assert_keeps_the_laws(evaluate, name):
         assert next(iter(found)) == "perfect"
 
 
-@pytest.mark.parametrize("name", list(METRICS))
+@pytest.mark.parametrize("name", [name for name in METRICS if not METRICS[name].is_of_classes])
 def test_every_metric_keeps_the_laws(evaluate, name):
     assert_keeps_the_laws(evaluate, name)
 

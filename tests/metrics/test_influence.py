@@ -342,6 +342,8 @@ def test_intervals_that_rest_on_few_rows_get_a_warning(evaluate):
     assert warned(evaluate(data, rank_by="recall@fpr<=0.001"), "fpr<=0.001 hangs on fewer")
     assert not warned(evaluate(data, rank_by="recall@fpr<=0.01"), "hangs")
     assert warned(evaluate(data, rank_by="recall@precision>=0.999"), "hangs")
+    assert warned(evaluate(data, rank_by="precision@fpr<=0.01"), "positives are caught")
+    assert not warned(evaluate(data, rank_by="precision@fpr<=0.2"), "positives are caught")
     coarse = data | {"m0": data["m0"].round(1)}
     level = np.mean(coarse["m0"][~data["y"]] >= 0.7) + 0.002
     assert warned(evaluate(coarse, rank_by=f"recall@fpr<={level}"), "large tie")

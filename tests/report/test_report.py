@@ -326,3 +326,21 @@ def test_a_full_disk_leaves_the_earlier_report(result, tmp_path, monkeypatch):
     with pytest.raises(RunError, match="No space left"):
         write_report(result, tmp_path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == earlier
+
+
+def test_labels_are_listed_and_any_can_be_shown(browser, tmp_path):
+    data = scores(["good", "poor"])
+    labels = {"cat": data["y"], NAMES[0]: data["y"][::-1]}
+    columns = {f"{model}.{label}": data[model] for model in ("good", "poor") for label in labels}
+    result = evaluate(labels | columns, label=list(labels), baseline="best")
+    with opened(browser, result, tmp_path) as page:
+        expect(page.locator("#labels tbody th")).to_have_text([NAMES[0], "cat"])
+        expect(page.locator("#leaderboard thead")).to_contain_text("Worst label")
+        expect(page.locator("#roc")).to_be_hidden()
+        page.select_option("#label-choice select", label="Label cat")
+        expect(page.locator("#answer h2")).to_contain_text("on cat: good")
+        area = result.label_metrics["roc_auc"][0].as_py()
+        expect(page.locator("#leaderboard tbody tr").first).to_contain_text(f"{area:.4f}")
+        expect(page.locator("#roc .scatterlayer")).to_be_visible()
+        page.go_back()
+        expect(page.locator("#label-choice select")).to_have_value("Average of all labels")

@@ -30,7 +30,8 @@ def test_round_trip(evaluate, tmp_path):
     loaded = gpu_eval.load(tmp_path / "new/folder")
     assert loaded.manifest == result.manifest and list(result.manifest["failures"]) == ["bad"]
     for name in TABLES:
-        assert len(getattr(result, name)) and getattr(loaded, name).equals(getattr(result, name))
+        assert getattr(loaded, name).equals(getattr(result, name))
+        assert len(getattr(result, name)) or name in ("label_metrics", "confusion")
 
 
 def test_files_that_are_not_ours_stay(tmp_path):

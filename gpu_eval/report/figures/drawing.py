@@ -13,7 +13,7 @@ from ...text import number
 from ..hints import prevalence
 from ..interpolation import Curve
 from .lettering import fit_font, literal
-from .selection import Row, chosen_row, chosen_rows, point_at, points_of, with_curves
+from .selection import Row, chosen_row, chosen_rows, of_label, point_at, points_of, with_curves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,13 +34,16 @@ def roc(
     *,
     ax: Axes | None = None,
     log_fpr: bool = False,
+    label: str | None = None,
 ) -> Axes:
     """ROC curves, with their operating points and the no-skill diagonal.
 
     Args:
         models: a name or a list of them; by default the best five.
         log_fpr: put the false positive rate on a log scale, to show the low corner.
+        label: which of several labels or classes; by default their micro average.
     """
+    result = of_label(result, label)
     rows, curves = with_curves(result, chosen_rows(result, models), both_classes=True)
     ax = _axes(ax)
     _overlay(ax, result, rows, curves, x="fpr", y="recall", metric="roc_auc")
@@ -54,7 +57,11 @@ def roc(
 
 
 def pr(
-    result: Result, models: str | Sequence[str] | None = None, *, ax: Axes | None = None
+    result: Result,
+    models: str | Sequence[str] | None = None,
+    *,
+    ax: Axes | None = None,
+    label: str | None = None,
 ) -> Axes:
     """Precision-recall curves, with their operating points and the prevalence as no-skill line.
 
@@ -63,7 +70,9 @@ def pr(
 
     Args:
         models: a name or a list of them; by default the best five.
+        label: which of several labels or classes; by default their micro average.
     """
+    result = of_label(result, label)
     rows, curves = with_curves(result, chosen_rows(result, models), both_classes=True)
     ax = _axes(ax)
     _overlay(ax, result, rows, curves, x="recall", y="precision", metric="average_precision")
@@ -73,20 +82,24 @@ def pr(
     return _with_legend(ax, "best")
 
 
-def thresholds(result: Result, model: str | None = None, *, ax: Axes | None = None) -> Axes:
+def thresholds(
+    result: Result, model: str | None = None, *, ax: Axes | None = None, label: str | None = None
+) -> Axes:
     """Precision, recall, F1 and the false positive rate against the finite thresholds.
 
     Args:
         model: its name; by default the best.
+        label: which of several labels or classes; by default their micro average.
     """
+    result = of_label(result, label)
     (row,), (curve,) = with_curves(result, [chosen_row(result, model)], both_classes=False)
     ax = _axes(ax)
     finite = np.isfinite(curve.threshold)
     rates = {"Precision": curve.precision, "Recall": curve.recall, "F1": curve.f1, "FPR": curve.fpr}
     dot = "o" if finite.sum() == 1 else ""  # A single point makes no line.
-    for index, (label, values) in enumerate(rates.items()):
+    for index, (title, values) in enumerate(rates.items()):
         # Between two scores, a threshold acts as the higher one, which comes first here.
-        style = {**_line_style(index), "drawstyle": "steps-post", "label": label}
+        style = {**_line_style(index), "drawstyle": "steps-post", "label": title}
         ax.plot(curve.threshold[finite], values[finite], marker=dot, **style)
     line = _open_marks(GREY)
     line.update(color=GREY, linewidth=0.8, markevery=[1], clip_on=False)
@@ -105,13 +118,16 @@ def confusion_matrix(
     *,
     ax: Axes | None = None,
     at: float | str | None = None,
+    label: str | None = None,
 ) -> Axes:
     """The confusion matrix at an operating point, shaded by each cell's share of its actual class.
 
     Args:
         model: its name; by default the best.
         at: a rule that was evaluated; by default "max_f1", or else the first with a threshold.
+        label: which of several labels or classes; by default their micro average.
     """
+    result = of_label(result, label)
     row = chosen_row(result, model)
     point = point_at(points_of(result, row["model"]), at)
     ax = _axes(ax)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...errors import InputError, listing, quoted
 from ...names import require
+from ...results.labels import label_names, view
 from ...results.result import Result
 from ...rules import parse_rule
 from ..interpolation import Curve, by_model, drawn_curves
@@ -14,6 +15,16 @@ MOST_POINTS = 3000
 MARKED_RULES = 5
 
 Row = dict[str, Any]
+
+
+def of_label(result: Result, label: str | None) -> Result:
+    names = label_names(result.manifest)
+    if names and label is None and result.manifest["options"]["average"] != "micro":
+        raise InputError(
+            "Only the micro average has curves and counts. Choose a `label`: "
+            f"{listing(names, len(names), 8)}."
+        )
+    return view(result, label)
 
 
 def chosen_rows(result: Result, models: str | Sequence[str] | None) -> list[Row]:

@@ -20,7 +20,7 @@ from ..ids.alignment import Alignment, reordered
 from ..labels import read_labels
 from ..roles import guess_scores, holds_fractions, sounds_like_scores, usual_labels
 from ..scores import holds_two_logits, score_dtype, score_width
-from ..table import Table
+from ..table import ONLY_ARRAY, Table
 from .model_files import ModelFiles
 from .model_inputs import named_inputs
 
@@ -85,6 +85,8 @@ class _Reader:
 
     def _scores(self, table: Table) -> list[str]:
         taken = [found for name in self.roles.names if (found := lookup(name, table.columns))]
+        if table.shards and table.shards[0].has_plain_pairs:  # The labels' array has that name too.
+            taken = [name for name in taken if name != ONLY_ARRAY]
         if namesake := self._namesake(table):
             rivals = guess_scores(table, [name for name in table.columns if name not in taken])
             if all(lookup(name, self.labels.columns) for name in rivals):  # Other labels' scores.

@@ -47,13 +47,13 @@ function leaderboardColumns() {
   const has = (key) => models.some((model) => isKnown(model[key]));
   const varies = (key) => new Set(models.map((model) => model[key]).filter(isKnown)).size > 1;
   const counts = Object.entries({ rows: "Rows", positives: "Positives" });
-  const worstSlice = {
-    key: "worst_slice_value",
-    title: "Worst slice",
+  const worst = (part) => ({
+    key: `worst_${part}_value`,
+    title: `Worst ${part}`,
     isText: true,
     cell: (model) =>
-      textCell(decimal(model.worst_slice_value), " ", element("small", {}, model.worst_slice)),
-  };
+      textCell(decimal(model[`worst_${part}_value`]), " ", element("small", {}, model[`worst_${part}`])),
+  });
   return [
     { key: "rank", title: "#", cell: (model) => cell(isKnown(model[rankBy]) ? model.rank : MISSING) },
     { key: "model", title: "Model", isText: true, cell: modelCell },
@@ -61,7 +61,7 @@ function leaderboardColumns() {
     ...counts
       .filter(([key]) => varies(key))
       .map(([key, title]) => ({ key, title, descending: true, cell: (m) => cell(count(m[key])) })),
-    ...(has("worst_slice") ? [worstSlice] : []),
+    ...["label", "slice"].filter((part) => has(`worst_${part}`)).map(worst),
   ];
 }
 

@@ -1,12 +1,13 @@
 """Many classes against scikit-learn, and what a training loop pays for each batch."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 import gpu_eval
-from bench.measure import THREADS, in_new_process, print_header, print_row, race, require, timed
+from bench.measure import THREADS, in_new_process, print_header, print_row, race, require
 
 
 def _write(folder: Path, models: int, rows: int, count: int) -> None:
@@ -28,34 +29,24 @@ def _scikit_learn(folder: Path, model: int) -> tuple[float, float]:
 
 
 def many_classes(folder: Path, models: int, rows: int, count: int) -> None:
-    """scikit-learn gets a model for each thread, and its time is scaled to all of them."""
+    """scikit-learn gets one model for each thread, and its time is scaled to all of them."""
     _write(folder, models, rows, count)
-    expected: list[tuple[float, float]] = []
-    with ThreadPoolExecutor(THREADS) as pool:
-        work = pool.map
-        peer = timed(
-            lambda: expected.extend(work(_scikit_learn, [folder] * THREADS, range(THREADS)))
-        )
-    print_header("Work", "Limit", "Time", "Peak MB", "scikit-learn", "Ratio")
-    for chosen, pattern in ((models, "model_*.npy"), (1, "model_0*.npy")):
-        options = {"models": str(folder / pattern), "memory_limit": "2GB", "backend": "cpu"}
-        options["scratch"] = str(folder)
-        call = (
-            f"gpu_eval.evaluate({str(folder / 'labels.npy')!r}, **{options!r}).metrics.to_pylist()"
-        )
+    print_header("Work", "Threads", "Time", "Peak MB", "scikit-learn", "Ratio")
+    for threads in sorted({1, THREADS}):
+        start = time.perf_counter()
+        with ThreadPoolExecutor(threads) as pool:
+            expected, *_ = pool.map(_scikit_learn, [folder] * threads, range(threads))
+        peer = (time.perf_counter() - start) * models / threads
+        options = {"models": str(folder / "model_*.npy"), "memory_limit": "2GB", "backend": "cpu"}
+        options |= {"scratch": str(folder), "threads": threads}
+        call = f"gpu_eval.evaluate({str(folder / 'labels.npy')!r}, **{options!r})"
         setup = "import warnings, gpu_eval.api; warnings.simplefilter('ignore')"
-        found, seconds, megabytes = in_new_process(setup, call)
+        found, seconds, megabytes = in_new_process(setup, f"{call}.metrics.to_pylist()")
         (row,) = (row for row in found if row["model"] == "model_0")  # type: ignore[attr-defined]
         ours = row["roc_auc"], row["average_precision"]
-        require(np.allclose(ours, expected[0], rtol=0, atol=1e-12), f"classes: {ours}")
-        theirs = peer * max(chosen / THREADS, 1)
-        cells = (
-            f"{seconds:.3g} s",
-            f"{megabytes:.0f}",
-            f"{theirs:.3g} s",
-            f"{theirs / seconds:.1f}×",
-        )
-        print_row(f"{chosen} × {rows:,} rows × {count:,} classes", "2GB", *cells)
+        require(np.allclose(ours, expected, rtol=0, atol=1e-12), f"classes: {ours}")
+        cells = f"{seconds:.3g} s", f"{megabytes:.0f}", f"{peer:.3g} s", f"{peer / seconds:.1f}×"
+        print_row(f"{models} × {rows:,} rows × {count:,} classes, in 2GB", threads, *cells)
     for path in folder.glob("*.npy"):
         path.unlink()
 
@@ -79,5 +70,5 @@ def accumulating(updates: int = 2000) -> None:
             accumulator.update(batch)
 
     print_header("An update of 1,024 rows", "Time")
-    for title, time in race({title: lambda b=b: feed(b) for title, b in batches.items()}).items():
-        print_row(title, f"{time.seconds / updates * 1e6:.0f} µs ±{time.spread:.0%}")
+    for title, timing in race({title: lambda b=b: feed(b) for title, b in batches.items()}).items():
+        print_row(title, f"{timing.seconds / updates * 1e6:.0f} µs ±{timing.spread:.0%}")

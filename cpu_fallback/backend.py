@@ -21,7 +21,7 @@ from .calibration import calibration_sums
 from .loading import load_keys
 from .probes import probe
 from .sorted_batch import SortedBatch
-from .sorted_on_host import SortedOnHost
+from .sorted_on_host import SortedOnHost, looks_rows_up
 from .sorting import sort_batch
 from .squares import squares
 from .sweep import sweep
@@ -47,12 +47,22 @@ class CpuBackend:
         return Footprint(key_bytes + extra + term_bytes, fixed, MAX_BATCH_SCORES, BATCH_SCORES)
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
-        batch = replace(self._sort(rows, scores, query), window=query.window)
+        unsorted, tools = None, self._tools
+        if looks_rows_up(rows, query, tools):
+            keys = load_keys(rows, scores, scores.pieces(), True, tools)
+            np.copyto(
+                unsorted := tools.buffer("unsorted", keys.size, keys.dtype).reshape(keys.shape),
+                keys,
+            )
+            batch = sort_batch(rows, keys, replace(query, keep_order=False), tools)
+        else:
+            batch = self._sort(rows, scores, query)
+        batch = replace(batch, window=query.window)
         summary = Summary.blank(len(batch), query)
         probe(batch, query, summary)
         codec = codec_for(scores.dtype)
         if query.keep_sorted:
-            summary.sorted = SortedOnHost(batch, rows, codec, query, self._tools)
+            summary.sorted = SortedOnHost(batch, rows, codec, query, tools, unsorted)
         if query.calibration:
             summary.calibration = calibration_sums(batch, rows, codec, query.logits)
         if query.sorted_rows:

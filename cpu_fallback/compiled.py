@@ -23,6 +23,8 @@ from .caching import ForgivingCache
 
 SERIES_LIMIT = 2.0**-10  # Below it, five terms give log1p to the last bit, and vectorise.
 PREFETCH_DISTANCE = 64
+FEW_TIES = 96
+DIGIT_BITS = 11
 WINDOW = 32  # Keys compared at once.
 STRETCH = 1024  # Positives whose counts and terms stay in the L1 cache.
 _UNWEIGHTED = np.empty(0)
@@ -226,6 +228,51 @@ def gather(values: Array, order: Array) -> Array:
         _prefetch(values, order[min(i + PREFETCH_DISTANCE, order.size - 1)])
         taken[i] = values[index(order[i])]
     return taken
+
+
+@_loop()
+def look_up(ties: Array, keys: Array, first: int, out: Array) -> None:
+    """For each key, `first` plus twice the sorted `ties` before it, plus one if it is among them.
+
+    A stretch of searches takes each step together, so that none waits for its last.
+    """
+    for start in range(0, keys.size, STRETCH):
+        own, found = keys[start : start + STRETCH], np.zeros(STRETCH, np.uint32)
+        size = ties.size
+        if size <= FEW_TIES:  # Comparing with them all vectorises, and searching does not.
+            for tie in ties[1:]:
+                for i in range(own.size):
+                    found[i] += np.uint32(tie <= own[i])
+            size = 1
+        while size > 1:
+            half = np.uint32(size // 2)
+            for i in range(own.size):
+                found[i] += half * np.uint32(ties[index(found[i] + half)] <= own[i])
+            size -= half
+        for i in range(own.size):
+            nearest = ties[index(found[i])]
+            out[start + i] = first + 2 * found[i] + (nearest <= own[i]) + (nearest < own[i])
+
+
+@_loop()
+def radix_sort(keys: Array) -> None:
+    """As `keys.sort()`, for keys that fit the L2 cache twice."""
+    digits, mask = -(-8 * keys.itemsize // DIGIT_BITS), index((1 << DIGIT_BITS) - 1)
+    starts, source, target = np.empty(1 << DIGIT_BITS, np.uint32), keys, np.empty_like(keys)
+    for digit in range(digits):
+        shift, filled = index(digit * DIGIT_BITS), np.uint32(0)
+        starts[:] = 0
+        for i in range(source.size):
+            starts[index(source[i]) >> shift & mask] += np.uint32(1)
+        for value in range(starts.size):
+            starts[value], filled = filled, np.uint32(filled + starts[value])
+        for i in range(source.size):
+            place = index(source[i]) >> shift & mask
+            target[index(starts[place])] = source[i]
+            starts[place] += np.uint32(1)
+        source, target = target, source
+    for i in range(keys.size if digits % 2 else 0):
+        keys[i] = source[i]
 
 
 @_loop()

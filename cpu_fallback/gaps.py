@@ -5,6 +5,7 @@ negatives between it and the next. Each such stretch of sorted rows is a *gap*.
 """
 
 from itertools import pairwise
+from types import ModuleType
 
 import numpy as np
 
@@ -70,6 +71,16 @@ class Gaps:
         ends = self._batch.bounds[2::2]
         stops = self._laid_out(self._first + self._sizes, self._before, self._through, ends)
         return np.repeat(np.arange(stops.size), np.diff(stops, prepend=0))
+
+    def looked_up(self, keys: Array, loops: ModuleType) -> Array:
+        """Each row's gap, from unsliced (models, rows) keys in arranged order."""
+        gaps, ties = np.empty(keys.shape, np.intp), self._batch.keys.take(self._first)
+        positives = int(self._batch.bounds[1])
+        for model, (first, last) in enumerate(pairwise(self._bounds.tolist())):
+            own, start = ties[first:last], 3 * first + model
+            gaps[model, :positives] = start + own.searchsorted(keys[model, :positives])
+            loops.look_up(own, keys[model, positives:], start + own.size, gaps[model, positives:])
+        return gaps
 
     def derivatives(self, which: Sum, max_fpr: float) -> tuple[Array, Array]:
         """For each gap; and as (segments, side), for a row that comes before the whole segment."""

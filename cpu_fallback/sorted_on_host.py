@@ -1,6 +1,6 @@
 """A sorted batch that can be asked more: above all, for the terms of its totals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,17 @@ from .sorted_batch import SortedBatch
 from .stretches import indexes_between
 from .toolkit import Toolkit
 
+MOST_LOOKED_UP = 4096  # Positives, whose keys must stay in the L1 cache.
+
+
+def looks_rows_up(rows: Rows, query: Query, tools: Toolkit) -> bool:
+    """Whether finding each row among the positives is cheaper than sorting it with its place."""
+    is_plain = rows.slices is None and rows.group_codes is None and not query.sorted_rows
+    only_for_terms = query.keep_order and not replace(query, keep_order=False).needs_order(rows)
+    return bool(
+        tools.compiled and is_plain and only_for_terms and 0 < rows.offsets[1] <= MOST_LOOKED_UP
+    )
+
 
 @dataclass(frozen=True)
 class SortedOnHost:
@@ -29,6 +40,7 @@ class SortedOnHost:
     codec: KeyCodec
     query: Query
     tools: Toolkit
+    unsorted_keys: Array | None  # Kept in place of `batch.order`, where `looks_rows_up`.
 
     def bin_sums(self, edges: Array) -> BinSums:
         return bin_sums(self.batch, self.rows, self.codec, self.query.logits, edges)
@@ -44,7 +56,11 @@ class SortedOnHost:
         if sums := [total for total in query.totals if isinstance(total, Sum)]:
             self._add_sums(sums, terms)
         if row_sums := [total for total in query.totals if isinstance(total, RowSum)]:
-            keys = self._unsorted(self.batch.keys)
+            keys = (
+                self._unsorted(self.batch.keys)
+                if self.unsorted_keys is None
+                else self.unsorted_keys
+            )
             terms.columns.update((total, self._row_sum(total, keys)) for total in row_sums)
         for total in query.totals:
             if isinstance(total, ClassWeight):
@@ -81,10 +97,13 @@ class SortedOnHost:
 
     def _add_sums(self, sums: list[Sum], terms: Terms) -> None:
         gaps = Gaps(self.batch)
-        of_rows = self._unsorted(gaps.of_sorted_rows())
+        if self.unsorted_keys is not None and self.tools.compiled:
+            of_rows = gaps.looked_up(self.unsorted_keys, self.tools.compiled)
+        else:
+            of_rows = self._unsorted(gaps.of_sorted_rows())
         for which in sums:
             derivatives, terms.earlier[which] = gaps.derivatives(which, self.query.max_fpr)
-            terms.columns[which] = self._by_unit(derivatives.take(of_rows))
+            terms.columns[which] = self._by_unit(derivatives.take(of_rows, mode="clip"))
 
     def _row_sum(self, which: RowSum, keys: Array) -> Array:
         values, sizes = np.empty(keys.shape), np.diff(self.rows.offsets)
@@ -98,6 +117,8 @@ class SortedOnHost:
     def _band(self, side: int, limits: Array) -> Array:
         """Its rows are one stretch of each segment, so the others cost nothing."""
         batch, rows, units = self.batch, self.rows, int(self.rows.unit_offsets[-1])
+        if (keys := self.unsorted_keys) is not None:
+            return ((keys >= limits[:, :1]) & (keys <= limits[:, 1:])) * rows.class_terms[side]
         assert batch.order is not None
         first, last = np.repeat(limits.astype(batch.keys.dtype), rows.slice_count, axis=0).T[
             ..., None

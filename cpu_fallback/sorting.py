@@ -1,6 +1,10 @@
 """Sorting a batch of keys, part by part."""
 
+import functools
+import timeit
 from itertools import pairwise
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +18,7 @@ from .standings import STRIDE, find_standings
 from .toolkit import Toolkit
 
 SHORT_COLUMN = 1 << 16  # Rows. Columns up to this long are searched and swept many at a time.
+RADIX_ROWS = range(1 << 12, 1 << 17)  # Enough to repay its counts, and still in the cache.
 SHARED_SORT_ROWS = 1 << 20  # Below this, threads cost more than they save.
 
 
@@ -42,7 +47,29 @@ def _sort_parts(keys: Array, parts: list[slice], tools: Toolkit) -> None:
     while any(stretch.shape[1] > share for stretch in pending):
         pieces = tools.threads.map(lambda stretch: _halve(stretch, share), pending)
         pending = [stretch for halves in pieces for stretch in halves]
-    tools.threads.map(np.ndarray.sort, sorted(pending, key=lambda stretch: -stretch.size))
+    tools.threads.map(
+        functools.partial(_sort_rows, loops=tools.compiled),
+        sorted(pending, key=lambda stretch: -stretch.size),
+    )
+
+
+@functools.cache
+def _radix_is_faster(dtype: np.dtype[Any], loops: ModuleType) -> bool:
+    """NumPy's sort is the best on most processors, but four times slower on AMD's Zen 4."""
+    keys = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, 1 << 15, dtype)
+    ours, numpys = (
+        min(timeit.repeat(lambda sort=sort: sort(keys.copy()), number=1, repeat=4))  # type: ignore[misc]
+        for sort in (loops.radix_sort, np.ndarray.sort)
+    )
+    return ours < numpys
+
+
+def _sort_rows(keys: Array, loops: ModuleType | None) -> None:
+    if loops and keys.shape[1] in RADIX_ROWS and _radix_is_faster(keys.dtype, loops):
+        for row in keys:
+            loops.radix_sort(row)
+    else:
+        keys.sort()
 
 
 def _halve(keys: Array, share: int) -> list[Array]:

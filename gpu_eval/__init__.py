@@ -1,4 +1,4 @@
-"""Exact ROC and PR evaluation of many binary classifiers at once, on CUDA or NumPy.
+"""Exact ROC and PR evaluation of many classifiers at once, on CUDA or NumPy.
 
 The public surface is what this module exports, `gpu_eval.sklearn`, `gpu_eval.plot` and the
 `gpu-eval` command. Every other module is private.

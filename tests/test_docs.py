@@ -1,11 +1,13 @@
 """The manual's examples run, and what it quotes is true."""
 
 import doctest
+import importlib.util
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -44,8 +46,20 @@ def examples_folder(tmp_path, monkeypatch):
     write(tmp_path / "long.parquet", pa.concat_tables(parts))
     gpu_eval.evaluate("scores.parquet", out="last-night")
 
+    random, kinds = np.random.default_rng(0), ids % 3
+    np.save("labels.npy", kinds)
+    heads = {"click": data["y"], "buy": pa.array(ids % 2, mask=~data["y"])}
+    for step in (1, 2):
+        Path(f"checkpoint-{step}").mkdir()
+        np.save(f"checkpoint-{step}/logits.npy", random.normal(size=(1200, 3)) + np.eye(3)[kinds])
+        heads |= {f"ctr_{step}": data[f"m{step}"], f"cvr_{step}": random.random(1200) + ids % 2}
+    write(tmp_path / "heads.parquet", heads)
+    write(tmp_path / "posts.parquet", {"kind": np.array(["ok", "spam", "hate"])[kinds]})
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "bash")], ids=lambda p: p.stem)
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "(?:bash|python)")], ids=lambda p: p.stem
+)
 def test_examples_run(page, examples_folder):
     for block in blocks(page, "toml"):
         Path("gate.toml").write_text(block)
@@ -56,6 +70,8 @@ def test_examples_run(page, examples_folder):
         )
         assert done.returncode == 0, done.stdout + done.stderr
     for block in blocks(page, "python"):
+        if "import torch" in block and not importlib.util.find_spec("torch"):
+            continue
         exec(block, {})
 
 
@@ -91,3 +107,17 @@ def test_documented_columns_exist():
     assert len(rows) == 5
     for name, columns in rows:
         assert columns.split() == [c for c in getattr(result, name).column_names if c != "notes"]
+
+
+def test_the_trainers_examples_return_their_metrics():
+    page, random = ROOT / "docs/training.md", np.random.default_rng(0)
+    labels = random.integers(0, 3, (6, 10))
+    logits = random.normal(size=(6, 10, 3)) + 3 * np.eye(3)[labels]
+    whole, batched = {}, {}
+    for names, block in zip((whole, batched), blocks(page, "python")[1:], strict=True):
+        exec(block, names)
+    flat = SimpleNamespace(predictions=logits.reshape(-1, 3), label_ids=labels.ravel())
+    for part in (slice(3), slice(3, None)):
+        batch = SimpleNamespace(predictions=logits[part], label_ids=labels[part])
+        found = batched["compute_metrics"](batch, compute_result=part.stop is None)
+    assert found["roc_auc"] == whole["compute_metrics"](flat)["roc_auc"] > 0.9

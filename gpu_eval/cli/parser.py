@@ -108,7 +108,7 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="gpu-eval",
-        description="Exact ROC and PR evaluation of many binary classifiers at once.",
+        description="Exact ROC and PR evaluation of many classifiers at once.",
         epilog=_STATUSES,
     )
     parser.add_argument("--version", action="version", version=f"gpu-eval {__version__}")

@@ -133,7 +133,8 @@ def about_the_labels(ranked: BatchResults, labels: LabelOutline) -> Iterator[Mes
     """Scores that are matched by position may be in another order than the labels."""
     if labels.matched_by != "position":
         return
-    order = f"Scores are matched by position, so check their order: {listing(labels.names, len(labels.names))}."
+    listed = listing(labels.names, len(labels.names))
+    order = f"Scores are matched by position, so check their order: {listed}."
     if swapped := _swapped_classes(ranked, labels):
         actual, predicted = map(quoted, swapped)
         yield Message(

@@ -24,10 +24,10 @@ class MemoryBudget:
         self._shared_scratch: SharedScratch | None = None
         self._lock = threading.RLock()  # Reentrant: the collector may run a release at any time.
 
-    def reserve(self, owner: object, size: int) -> bool:
-        """Count `size` bytes against the allowance while `owner` lives, if they fit."""
+    def reserve(self, owner: object, size: int, share: float = 1) -> bool:
+        """Count `size` bytes against the allowance while `owner` lives, if they fit that share."""
         with self._lock:
-            if self.reserved + size > RESIDENT_SHARE * self.limit:
+            if self.reserved + size > share * RESIDENT_SHARE * self.limit:
                 return False
             self.reserved += size
         weakref.finalize(owner, self._release, size)
@@ -52,10 +52,11 @@ class MemoryBudget:
 class RowValues:
     """A value for each row. Threads may write different stretches at once."""
 
-    def __init__(self, memory: MemoryBudget, length: int, dtype: Any) -> None:
+    def __init__(self, memory: MemoryBudget, length: int, dtype: Any, share: float = 1) -> None:
+        """`share` is as for `MemoryBudget.reserve`."""
         self.length, self.dtype = length, np.dtype(dtype)
         self._store: Array | ScratchFile
-        if memory.reserve(self, size := length * self.dtype.itemsize):
+        if memory.reserve(self, size := length * self.dtype.itemsize, share):
             self._store = np.empty(length, dtype)
         else:
             self._store, self._offset = memory.lend_scratch(self, size)

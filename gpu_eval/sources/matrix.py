@@ -14,7 +14,8 @@ from .chunks import CHUNK_ROWS, Chunk
 from .scores import as_floats, as_matrix, as_scores, is_list, score_dtype, width
 from .table import Column, Shard, Table, is_spark_vector
 
-MOST_TILE_BYTES = 64 << 20
+# Below 32 MiB, freeing a tile also teaches glibc to keep the labels' temporaries mapped.
+MOST_TILE_BYTES = 30 << 20
 CACHED_VALUES = 1 << 17  # Rows are converted and transposed in blocks of about this many values.
 
 
@@ -63,7 +64,8 @@ class Matrix:
         self.rows, self.columns, self.dtype = rows, columns, np.dtype(dtype)
         tile_bytes = min(MOST_TILE_BYTES, memory.limit // 32)
         self._tile_rows = max(tile_bytes // (columns * self.dtype.itemsize), 1)
-        self._values = RowValues(memory, rows * columns, dtype)
+        # It is read only once, so it leaves room for the sums that every label adds to.
+        self._values = RowValues(memory, rows * columns, dtype, share=0.5)
 
     def fill(self, blocks_of_rows: Iterable[Array]) -> None:
         start, filled = 0, 0

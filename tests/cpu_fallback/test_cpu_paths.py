@@ -1,9 +1,11 @@
 """Threads, Numba and the shortcuts all give the plain NumPy answer."""
 
+import warnings
+
 import numpy as np
 import pytest
 from sklearn import metrics as sk
-from support import EVERY_RULE, assert_same, only, write
+from support import EVERY_RULE, assert_same, only, sample, write
 
 import gpu_eval
 from cpu_fallback import backend
@@ -104,3 +106,24 @@ def test_a_tally_spans_chunks_and_may_give_up_late(monkeypatch, tmp_path, thread
     scores = np.round(NOISE, 1) + late * NOISE * (np.arange(ROWS) > 7000)
     path = write(tmp_path / "a.parquet", {"y": NOISE[::-1] > 0, "s": scores}, row_group_size=5000)
     both_ways(monkeypatch, path, threads=threads, curve_points="all")
+
+
+@pytest.mark.parametrize("dtype", ["u2", "u4", "u8"])
+def test_the_radix_sort_sorts(dtype):
+    from cpu_fallback.compiled import radix_sort
+
+    keys = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, 5000, dtype, endpoint=True)
+    keys[:50] = keys[50:100]
+    radix_sort(found := keys.copy())
+    assert np.array_equal(found, np.sort(keys))
+
+
+@pytest.mark.parametrize("share", [0.003, 0.02, 0.4])
+def test_looking_rows_up_gives_the_influence_of_sorting_them(monkeypatch, share):
+    data, results = sample(6000, 3, share=share, digits=3), []
+    for numba in "01":
+        monkeypatch.setenv("GPU_EVAL_NUMBA", numba)
+        with warnings.catch_warnings(action="ignore"):
+            results.append(gpu_eval.evaluate(data, metrics="all", intervals=True, backend="cpu"))
+    assert_same(*results)
+    assert results[1].manifest["numba"] and results[1].metrics["pr_auc_se"].null_count == 0

@@ -248,7 +248,7 @@ def look_up(ties: Array, keys: Array, first: int, out: Array) -> None:
             half = np.uint32(size // 2)
             for i in range(own.size):
                 found[i] += half * np.uint32(ties[index(found[i] + half)] <= own[i])
-            size -= half
+            size -= size // 2
         for i in range(own.size):
             nearest = ties[index(found[i])]
             out[start + i] = first + 2 * found[i] + (nearest <= own[i]) + (nearest < own[i])

@@ -53,6 +53,10 @@ class Accumulator:
         """Add another's rows after these. It is left as it was."""
         if not isinstance(other, Accumulator):
             raise InputError(f"Only an Accumulator can be merged, not a {type(other).__name__}.")
+        if other is self:
+            raise InputError(
+                "An Accumulator cannot be merged with itself: its rows would count twice."
+            )
         ours, theirs = self._options.described(), other._options.described()
         for name in (name for name in ours if ours[name] != theirs[name]):
             raise InputError(f"Cannot merge Accumulators that differ in `{name}`.")

@@ -48,6 +48,8 @@ def test_it_copies_merges_pickles_and_resets(tmp_path):
     first.merge(pickle.loads(pickle.dumps(second)))
     assert_same(first.compute(), EXPECTED)
     assert "100 rows" in repr(second)
+    with pytest.raises(gpu_eval.InputError, match="itself"):
+        first.merge(first)
     first.reset()
     with pytest.raises(gpu_eval.InputError, match="no rows"):
         first.compute()

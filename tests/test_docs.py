@@ -57,9 +57,11 @@ def examples_folder(tmp_path, monkeypatch):
     write(tmp_path / "posts.parquet", {"kind": np.array(["ok", "spam", "hate"])[kinds]})
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "(?:bash|python)")], ids=lambda p: p.stem
-)
+# The architecture's example is a piece of the source, and test_declarations.py adds that metric.
+EXAMPLES = [p for p in PAGES if blocks(p, "(?:bash|python)") and p.stem != "architecture"]
+
+
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.stem)
 def test_examples_run(page, examples_folder):
     for block in blocks(page, "toml"):
         Path("gate.toml").write_text(block)

@@ -74,7 +74,7 @@ def _evaluate_any_labels(options: Options, flags: Namespace) -> Result:
         return _evaluate(flags.data, options, flags)
     except NotSeveralLabels:
         if (
-            len(flags.label or ()) < 2
+            not isinstance(flags.label, list)
             or options.classes
             or any("=" in each for each in flags.label)
         ):

@@ -53,6 +53,15 @@ class _AllOf(argparse.Action):
         setattr(parsed, self.dest, value if earlier is None else f"({earlier}) and ({value})")
 
 
+class _OneOrMore(argparse.Action):
+    """A flag whose value is itself if given once, and a list if repeated."""
+
+    def __call__(self, parser: Any, parsed: Any, value: Any, flag: str | None = None) -> None:
+        if (earlier := getattr(parsed, self.dest)) is not None:
+            value = [*earlier, value] if isinstance(earlier, list) else [earlier, value]
+        setattr(parsed, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
     """A parser whose flags are `_Single` unless they say otherwise."""
 
@@ -98,7 +107,7 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
         settings: dict[str, Any] = {"action": "store_true"}
         if kind.placeholder:
             usual = "append" if kind.is_list else _Single
-            action = {"where": _AllOf, "devices": "extend"}.get(name, usual)
+            action = {"where": _AllOf, "devices": "extend", "label": _OneOrMore}.get(name, usual)
             settings = {"action": action, "metavar": kind.placeholder, "type": kind.parse}
         section.add_argument(f"--{name.replace('_', '-')}", default=default, help=help, **settings)
     # So that `--at -1e-3` and `--at -inf` are values, not unknown flags.

@@ -138,8 +138,8 @@ def about_the_labels(ranked: BatchResults, labels: LabelOutline) -> Iterator[Mes
     if swapped := _swapped_classes(ranked, labels):
         actual, predicted = map(quoted, swapped)
         yield Message(
-            f"The best model mostly takes {actual} for {predicted}, and each other class for one "
-            f"of its own too. {order} Give the right one as `classes`."
+            f"The best model mostly takes {actual} for {predicted}, as if classes were "
+            f"swapped. {order} Give the right one as `classes`."
         )
         return
     areas = floats(ranked[OF_LABELS + "metrics"]["roc_auc"]).reshape(len(ranked.names), -1)

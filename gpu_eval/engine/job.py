@@ -7,7 +7,6 @@ from typing import Any
 
 from ..errors import InputError
 from ..metrics.declarations import class_metrics
-from ..metrics.rates import RATES
 from ..options import Options
 from ..sizes import too_little_memory
 from ..sources.dataset import Dataset
@@ -48,8 +47,10 @@ class Job:
             if not (labels and labels.are_classes)
             else ()
         ):
-            remedy = " For one label, say where it is taken, as in accuracy@0.5." * (name in RATES)
-            raise InputError(f"The metric {name} needs more than two `classes`.{remedy}")
+            raise InputError(
+                f"The metric {name} needs more than two `classes`. With two, ask for a rate at a "
+                f"threshold, as in accuracy@{0 if options.logits else 0.5}."
+            )
         if labels:
             options = options.of_average(len(labels.names), labels.are_classes)
         return cls(options, given_thresholds, workspace, dataset)

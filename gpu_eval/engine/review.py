@@ -6,6 +6,7 @@ from typing import Any
 from ..errors import listing
 from ..messages import Message
 from ..results.batch import BatchResults
+from ..results.labels import OF_LABELS
 from ..sources import doubts
 from ..sources.columns import Origin
 from . import caveats
@@ -43,4 +44,6 @@ def review(job: Job, results: BatchResults, manifest: Mapping[str, Any]) -> Iter
     yield from caveats.about_the_intervals(results, job.options)
     yield from caveats.about_the_winner(results, job.options)
     if job.given_thresholds:
-        yield from job.given_thresholds.doubts(manifest, results["operating_points"])
+        has_average = job.options.average == "micro" or not job.dataset.labels
+        points = "operating_points" if has_average else OF_LABELS + "operating_points"
+        yield from job.given_thresholds.doubts(manifest, results[points])

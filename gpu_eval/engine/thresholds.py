@@ -10,7 +10,7 @@ from ..errors import InputError, listing, quoted
 from ..messages import Message
 from ..metrics.operating_points import broken_bound
 from ..metrics.questions import exact_threshold
-from ..results.labels import label_names
+from ..results.labels import NUMBER, label_names
 from ..results.measures import differences
 from ..results.result import as_result
 from ..sources.dataset import LabelOutline
@@ -68,10 +68,14 @@ class GivenThresholds:
 
     def doubts(self, manifest: Mapping[str, Any], points: pa.Table) -> Iterator[Message]:
         """On a finished run that used these thresholds."""
-        names = "label", "positive", "scores", "logits", "average"
+        names: tuple[str, ...] = "label", "positive", "scores", "logits", "average"
+        if label_names(manifest):  # Their names were matched, in whatever order they come.
+            names = tuple(name for name in names if name not in ("label", "scores"))
         for difference in differences(manifest, self.manifest, names):
             yield Message(f"The thresholds of `thresholds_from` were chosen with {difference}.")
         for point in points.to_pylist():
             if broken := broken_bound(point):
                 subject = f"At the carried threshold of {quoted(point['model'])}"
+                if number := point.get(NUMBER, -1) + 1:
+                    subject += f" for {quoted(label_names(manifest)[number - 1])}"
                 yield Message(f"{subject}, {broken}.", "broken bounds")

@@ -121,7 +121,7 @@ class AverageTabulation:
         sheet.add(**{name: self._stacked(kind, name).sum(axis=0) for name in summed})
         sheet.add(constant=self._stacked(kind, "constant").all(axis=0))
         if options.ignore_label:
-            sheet.add(ignored=self._stacked(kind, "ignored", True).sum(axis=0))
+            sheet.add(ignored=self._stacked(kind, "ignored", True).max(axis=0))
         if found.spread.groups:
             sheet.add(groups=found.spread.groups.present)
         if options.per_group:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # It imports this.
     from .result import Result
 
 OF_LABELS = "labels' "  # Before the kind of a batch's table that has each label's rows.
-_NUMBER = "label number"  # Its last column.
+NUMBER = "label number"  # Its last column.
 
 
 def by_model_and_label(tables: Sequence[ModelRows]) -> ModelRows:
@@ -29,7 +29,7 @@ def by_model_and_label(tables: Sequence[ModelRows]) -> ModelRows:
     numbers = np.repeat(
         np.arange(len(tables), dtype=np.int16), [len(each.table) for each in tables]
     )
-    table = table.combine_chunks().append_column(_NUMBER, from_numpy(numbers))
+    table = table.combine_chunks().append_column(NUMBER, from_numpy(numbers))
     by_label = counts.reshape(len(tables), -1)
     models = np.repeat(np.tile(np.arange(by_label.shape[1]), len(tables)), counts)
     return ModelRows(table.take(from_numpy(models.argsort(kind="stable"))), by_label.sum(axis=0))
@@ -41,22 +41,22 @@ def results_of_label(results: BatchResults, number: int, kinds: Sequence[str]) -
     for kind in (kind for kind in kinds if OF_LABELS + kind in results.tables):
         table = results[OF_LABELS + kind]
         each = (
-            results.tables[OF_LABELS + kind].counts[0] // (table[_NUMBER][-1].as_py() + 1)
+            results.tables[OF_LABELS + kind].counts[0] // (table[NUMBER][-1].as_py() + 1)
             if len(table)
             else 0
         )
         rows = results.tables[OF_LABELS + kind].starts[:, None] + number * each + np.arange(each)
-        own = table.take(from_numpy(rows.ravel())).drop_columns(_NUMBER)
+        own = table.take(from_numpy(rows.ravel())).drop_columns(NUMBER)
         tables[kind] = ModelRows.evenly(own, len(results.names))
     return BatchResults(results.names, tables, results.errors)
 
 
 def numbered(table: pa.Table, number: int) -> pa.Table:
-    return table.append_column(_NUMBER, from_numpy(np.full(len(table), number, np.int16)))
+    return table.append_column(NUMBER, from_numpy(np.full(len(table), number, np.int16)))
 
 
 def label_numbers(table: pa.Table) -> Array:
-    return floats(table[_NUMBER]).astype(np.intp)
+    return floats(table[NUMBER]).astype(np.intp)
 
 
 def with_labels(
@@ -77,7 +77,7 @@ def named(table: pa.Table, names: Sequence[str], place: int) -> pa.Table:
     """With a column `label` at that place, instead of the labels' numbers."""
     codes = label_numbers(table)
     column = texts([*names, None]).take(from_numpy(np.where(codes < 0, len(names), codes)))
-    return table.drop_columns(_NUMBER).add_column(place, "label", column)
+    return table.drop_columns(NUMBER).add_column(place, "label", column)
 
 
 def label_names(manifest: Mapping[str, Any]) -> list[str]:

@@ -75,7 +75,8 @@ def read_classes(
                 raise BadValues(
                     f"Column {quoted(names[0])} of {shard.name}, row {row:,}: the label is "
                     f"{shown}, not one of the classes {listing(classes, len(classes))}.",
-                    "Add it to `classes`, or leave such rows out with `ignore_label`.",
+                    "`classes` lists the label's own values: add it, or leave such rows out "
+                    "with `ignore_label`.",
                 )
         return found.take(codes)
 

@@ -245,6 +245,13 @@ def about_the_ranking(
             f"{quoted(perfect[0])} separates {quoted(label)} perfectly, so that may be its "
             "predicted class. Name the true labels with `label`."
         )
+    for first in (name for name in roc_aucs if name.endswith(".0") and f"{name[:-1]}2" in roc_aucs):
+        if roc_aucs[first] < 0.45 and max(roc_aucs.get(f"{first[:-1]}{n}", 0) for n in "12") > 0.55:
+            yield Message(
+                f"The columns of {quoted(first[:-2])} are ranked as models, but look like one "
+                "model's classes, of which the label has only two. If they are, give `classes`.",
+                "pairs",
+            )
     if options.baseline == "best" and "best" in roc_aucs:
         yield Message("`baseline` best means the highest ranked, not the model named 'best'.")
     columns = [model for model in dataset.models if model.name in roc_aucs and model.column]

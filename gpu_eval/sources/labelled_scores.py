@@ -78,6 +78,7 @@ class _Decoder:
         self._logits, self._sources, self._actual = logits, sources, labels.class_of_row
         self._memory, self._start = labels.workspace.memory, 0
         self.has_missing = np.zeros(len(labels.names), bool)
+        self.seems_normalised = False  # Logits whose first rows are distributions.
         self.odd_sum: float | None = None  # Of the first row that is no distribution.
         self._found = Predictions(
             *(RowValues(self._memory, rows * bool(self._actual), t) for t in "hd")
@@ -107,6 +108,9 @@ class _Decoder:
         own = scores[rows, actual].astype(np.float64)
         if self._logits:
             losses = np.logaddexp(0, -own)
+            if not self._start:
+                is_one = np.abs(block.sum(axis=1, dtype=np.float64) - 1) <= PAIR_TOLERANCE
+                self.seems_normalised = bool(is_one.all() and block.min() >= 0)
         else:
             are_probabilities = (highest <= 1) & (block.min(axis=1) >= 0)
             losses = np.where(are_probabilities, -np.log(np.maximum(own, LEAST_LIKELIHOOD)), np.nan)
@@ -142,6 +146,9 @@ def decode(
             "each class is ranked by its own score alone. If those are logits, give `logits`."
         )
         doubts.append(Message(doubt, "no distributions"))
+    if decoder.seems_normalised:
+        doubt = f"The rows of {quoted(name)} in {table.name} add up to 1, like probabilities."
+        doubts.append(Message(f"{doubt} If they are, leave `logits` out.", "distributions"))
     # Only models that keep the same rows can share a batch.
     truth = replace(labels.densest) if decoder.has_missing.any() else labels.densest
     return LabelledScores(

@@ -76,20 +76,25 @@ def find_matches(
 def _misfit(
     table: Table, names: Sequence[str], widths: Mapping[str, int], labels: Sequence[str]
 ) -> NoScoresFit:
-    wanted = f"the labels have shape ({table.rows}, {len(labels)})"
+    listed = listing(labels, len(labels))
+    wanted = f"the labels or classes, {listed}, need shape"
     if matrix := next((name for name in names if widths.get(name, 1) > 1), None):
-        shape = f"({table.rows}, {widths[matrix]})"
+        remedy = "Give a score for each, and list every class in `classes`."
+        if table.rows == len(labels):
+            remedy = "Transpose it, so that its rows are on its first axis."
+        rows = "rows" if table.rows == len(labels) else table.rows
         return NoScoresFit(
-            f"{quoted(matrix)} of {table.name} has shape {shape}, but {wanted}: "
-            f"{listing(labels, len(labels))}. Choose with `label`, or list all the `classes`.",
+            f"{quoted(matrix)} of {table.name} has shape ({table.rows}, {widths[matrix]}), but "
+            f"{wanted} ({rows}, {len(labels)}). {remedy}",
             is_about_a_matrix=True,
         )
-    problems = (f" In {quoted(n)}, {p}." for n in names if (p := table.columns[n].problem))
+    for name in (name for name in names if table.columns[name].problem):
+        fault = f"Column {quoted(name)} of {table.name}: {table.columns[name].problem}."
+        return NoScoresFit(fault, is_about_a_matrix=True)
     return NoScoresFit(
-        f"The scores of {table.name} have shape ({table.rows}, {len(names)}), "
-        f"{listing(names, len(names))}, and {wanted}, {listing(labels, len(labels))}. Name each "
-        "score after its label, or say whose they are, as in `label` click=ctr_*."
-        + next(problems, "")
+        f"The scores of {table.name}, {listing(names, len(names))}, have shape ({table.rows}, "
+        f"{len(names)}), and {wanted} ({table.rows}, {len(labels)}). Name each score after its "
+        "label, or say whose they are, as in `label` click=ctr_*."
     )
 
 

@@ -211,7 +211,8 @@ def _check_pairs(pairs: Array) -> None:
     if odd.any() and (np.abs(sums) > 0).any():
         raise InputError(
             f"it holds the pair {pairs[odd][0].tolist()}, which does not add up to 1; store "
-            "probabilities, or for a pair of logits give `logits` and `classes`"
+            "probabilities; for a pair of logits, give `logits` and `classes`, or store the "
+            "second minus the first"
         )
 
 

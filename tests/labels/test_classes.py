@@ -121,6 +121,8 @@ def test_what_is_not_clearly_classes_stays_an_error(evaluate):
     absent = evaluate({"y": Y % 3, **CHANCES}, classes=range(4))
     assert "1 of the 4 labels" in absent.metrics["notes"][0].as_py()
     assert warned(evaluate({"y": Y, **LOGITS}), "not 1", "give `logits`")
+    assert warned(evaluate({"y": Y, **CHANCES}, logits=True), "leave `logits` out")
+    assert warned(evaluate({"y": np.minimum(Y, 1), "b": CHANCES["b"]}), "look like one model's")
 
 
 def test_saturated_logits_make_no_ties(evaluate):
@@ -167,6 +169,9 @@ def test_a_trainers_output_with_masked_rows(evaluate):
     expected = only(
         evaluate({"y": Y[~is_masked], "a": LOGITS["a"][~is_masked]}, logits=True).metrics
     )
+    assert found["ignored"] == is_masked.sum()
+    with pytest.raises(gpu_eval.InputError, match="give it as `ignore_label`"):
+        evaluate(output, logits=True)
     for name in ("rows", "roc_auc", "roc_auc_se", "accuracy", "macro_f1"):
         assert found[name] == pytest.approx(expected[name])
 

@@ -181,7 +181,7 @@ def test_every_layout_gives_the_same(evaluate, tmp_path):
 
 def test_a_count_that_does_not_fit_is_an_error_with_both_shapes(evaluate):
     with pytest.raises(
-        gpu_eval.InputError, match=r"\(90, 2\), but the labels have shape \(90, 3\)"
+        gpu_eval.InputError, match=r"\(90, 2\), but the labels.* need shape \(90, 3\)"
     ):
         evaluate({"y": Y, "a": SCORES["a"][:, :2]})
     unnamed = {name: COLUMNS[name] for name in NAMES} | dict(zip("pqr", SCORES["a"].T, strict=True))
@@ -265,6 +265,9 @@ def test_thresholds_are_carried_label_by_label_and_results_resume(evaluate, tmp_
     carried = evaluate(path, thresholds_from=tmp_path / "out", **options)
     columns = ["model", "label", "threshold", "tp", "f1"]
     assert carried.operating_points.select(columns) == chosen.operating_points.select(columns)
+    bounded, raised = evaluate(ARRAYS, at="fpr<=0.1"), ARRAYS | {"b": SCORES["b"] + [0, 1, 0]}
+    assert warned(evaluate(raised, thresholds_from=bounded), "of 'b' for '1'", "breaks fpr<=0.1")
+    assert not warned(evaluate(path, thresholds_from=chosen, label=NAMES[::-1]), "chosen with")
     with pytest.raises(gpu_eval.InputError, match="but this run has one label"):
         evaluate(path, label="cat", thresholds_from=chosen)
 

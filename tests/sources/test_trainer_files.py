@@ -174,6 +174,8 @@ def test_json_types_come_from_the_whole_file(evaluate, tmp_path, monkeypatch):
     (path := tmp_path / "a.jsonl").write_text("\r\n\n".join(map(json.dumps, rows)), "utf-16")
     expected = evaluate({"y": [row["y"] for row in rows], "out.p": scores, "day": days}, by="day")
     assert_same(evaluate(path, by="day"), expected)
+    json_lines(path, y=[0, 0, 1, 1], p=[-np.inf, 0.5, np.inf, np.nan])
+    assert roc_aucs(evaluate(path, missing="drop")) == {"p": 1}
     for line, message in [
         ('{"y": 1, "p": 0.', "line 2: .* not one whole"),
         ('{"y": "1"}', "line 2: 'y' is text"),

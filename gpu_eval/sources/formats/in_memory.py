@@ -61,6 +61,11 @@ def named_columns(data: Any) -> NamedColumns | None:
         return NamedColumns(list(zip(data.column_names, data.columns, strict=True)))
     if hasattr(data, "predictions") and hasattr(data, "label_ids") and not hasattr(data, "columns"):
         # What a Hugging Face Trainer predicts.
+        if isinstance(data.predictions, tuple):
+            raise InputError(
+                "The predictions are a tuple of outputs. Pass the logits among them, as in "
+                '{"label": output.label_ids, "model": output.predictions[0]}.'
+            )
         return NamedColumns([("label_ids", data.label_ids), ("predictions", data.predictions)])
     # Frames go column by column, so that one which Arrow cannot hold does not spoil the rest.
     if _is_a(data, "pandas", "DataFrame"):

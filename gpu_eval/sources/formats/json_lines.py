@@ -60,10 +60,14 @@ def _parsed(text: str, line: int, name: str) -> pa.Table:
             table = pa.json.read_json(pa.BufferReader(data), reading, parsing).select(
                 table.column_names
             )
-    except pa.ArrowException as error:
-        raise InputError(
-            f"{name}, {_first_fault(text, line) or f'from line {line:,} on: {error}'}."
-        ) from None
+    except pa.ArrowException:
+        if fault := _first_fault(text, line):
+            raise InputError(f"{name}, {fault}.") from None
+        try:  # Python's json module writes NaN and Infinity, which are not JSON.
+            records = [json.loads(each) for each in text.split("\n") if each.strip()]
+            return pa.Table.from_struct_array(pa.array(records))
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            raise InputError(f"{name}, from line {line:,} on: {error}.") from None
     return table
 
 

@@ -91,6 +91,8 @@ def _more_than_two(given: RunInput, classes: Sequence[Any], misfit: NoScoresFit)
         if misfit.is_about_a_matrix
         else " If they are classes, list them in `classes`."
     )
+    if -100 in classes:
+        remedy = "If -100 marks rows to leave out, give it as `ignore_label`."
     shown = listing(classes[:5], min(len(classes), 5)) + ", ..." * (len(classes) > 5)
     subject = f"Column {quoted(given.roles.label)} of {given.table.name}"
     return BadValues(f"{subject} holds more than two labels: {shown}.", remedy)

@@ -95,7 +95,8 @@ class _Reader:
         if len(names) > 1 and not self.options.scores:  # A guess could rename every model later.
             raise InputError(
                 f"{table.name} has several columns that could be scores: "
-                f"{listing(names, len(names))}. Choose with `scores`."
+                f"{listing(names, len(names))}. Choose with `scores`, or if they are one "
+                "model's classes, give `classes`."
             )
         return names
 

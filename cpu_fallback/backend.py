@@ -15,22 +15,26 @@ from gpu_eval.core.rows import Rows
 from gpu_eval.core.summary import Replicates, Summary, as_points
 from gpu_eval.core.terms import Blend
 
-from . import pairing, rare
+from . import looking_up, pairing, rare
 from .bootstrap import replicate_sums
-from .calibration import calibration_sums
 from .loading import load_keys
 from .probes import probe
 from .sorted_batch import SortedBatch
-from .sorted_on_host import SortedOnHost, looks_rows_up
+from .sorted_on_host import SortedOnHost, sorts_a_copy
 from .sorting import sort_batch
 from .squares import squares
 from .sweep import sweep
 from .tally import tallied
 from .toolkit import Toolkit
+from .unsorted_rows import UnsortedRows
 
 BATCH_SCORES = 1 << 21  # Short columns share one reader and one set of result tables.
 SHORTCUT_ROWS = BATCH_SCORES // 2 + 1  # Columns this long are always alone in their batch.
 THREAD_BYTES = 12 << 20  # Decoded pages and block temporaries.
+
+
+def _gaps(held: SortedOnHost | UnsortedRows) -> Array | None:
+    return held.gaps if isinstance(held, UnsortedRows) else None
 
 
 class CpuBackend:
@@ -43,28 +47,20 @@ class CpuBackend:
     def footprint(self, key_bytes: int, ordered: bool, term_bytes: float = 0) -> Footprint:
         # Ordered: packed words and running weights; wide keys add three arrays to finish the sort.
         extra = (16 + 24 * (key_bytes == 8)) * ordered
+        if self._tools.compiled:  # The radix sort's copy; and to look rows up, at the worst.
+            extra += key_bytes + 32 * ordered
         fixed = THREAD_BYTES * self._tools.threads.size
         return Footprint(key_bytes + extra + term_bytes, fixed, MAX_BATCH_SCORES, BATCH_SCORES)
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
-        unsorted, tools = None, self._tools
-        if looks_rows_up(rows, query, tools):
-            keys = load_keys(rows, scores, scores.pieces(), True, tools)
-            np.copyto(
-                unsorted := tools.buffer("unsorted", keys.size, keys.dtype).reshape(keys.shape),
-                keys,
-            )
-            batch = sort_batch(rows, keys, replace(query, keep_order=False), tools)
-        else:
-            batch = self._sort(rows, scores, query)
-        batch = replace(batch, window=query.window)
+        held = self._held(rows, scores, query)
+        batch = replace(held.batch, window=query.window)
         summary = Summary.blank(len(batch), query)
         probe(batch, query, summary)
-        codec = codec_for(scores.dtype)
         if query.keep_sorted:
-            summary.sorted = SortedOnHost(batch, rows, codec, query, tools, unsorted)
+            summary.sorted = replace(held, batch=batch)
         if query.calibration:
-            summary.calibration = calibration_sums(batch, rows, codec, query.logits)
+            summary.calibration = held.calibration()
         if query.sorted_rows:
             summary.sorted_keys = batch.keys
             if rows.arranged_weights is not None and batch.order is not None:
@@ -79,18 +75,46 @@ class CpuBackend:
             found = [replicate_sums(s, rows, query, self._tools) for s in batch.segments()]
             summary.replicates = Replicates(*map(np.array, zip(*found, strict=True)))
         if baseline := query.baseline:
-            pairing.compare(batch, rows, baseline, summary, self._tools)
+            pairing.compare(batch, _gaps(held), rows, baseline, summary, self._tools)
         return lambda: summary
 
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:
-        batch = self._sort(rows, scores, Query(sorted_rows=True, paired=paired))
-        return pairing.baseline_of(batch, rows, paired, self._tools)
+        if looking_up.applies(rows, query := Query(paired=paired), self._tools):
+            batch, gaps = looking_up.look_rows_up(
+                rows, self._keys(rows, scores), query, self._tools
+            )
+        else:
+            batch, gaps = self._sort(rows, scores, replace(query, sorted_rows=True)), None
+        return pairing.baseline_of(batch, gaps, rows, paired, self._tools)
 
     def squares(self, offsets: Array, own: Blend, less: Blend | None = None) -> Array:
         return squares(offsets, own, less, self._tools)
 
     def close(self) -> None:
         self._tools.close()
+
+    def _keys(self, rows: Rows, scores: Scores) -> Array:
+        return load_keys(rows, scores, scores.pieces(), True, self._tools)
+
+    def _held(self, rows: Rows, scores: Scores, query: Query) -> SortedOnHost | UnsortedRows:
+        """Sorted as far as the query needs, and with what leads back to the rows."""
+        tools, codec = self._tools, codec_for(scores.dtype)
+        if sorts_a_copy(rows, query, tools):
+            keys = self._keys(rows, scores)
+            unsorted = tools.buffer("unsorted", keys.size, keys.dtype).reshape(keys.shape)
+            np.copyto(unsorted, keys)
+            batch = sort_batch(rows, keys, replace(query, keep_order=False), tools)
+            return SortedOnHost(batch, rows, codec, query, tools, unsorted)
+        if looking_up.applies(rows, query, tools):
+            keys = self._keys(rows, scores)
+            batch, gaps = looking_up.look_rows_up(rows, keys, query, tools)
+            return UnsortedRows(batch, rows, codec, query, tools, keys, gaps)
+        batch = self._sort(rows, scores, query)
+        needs_sums = (query.calibration or query.keep_sorted) and batch.order is None
+        if needs_sums and looking_up.has_long_parts(rows, tools):
+            keys = batch.keys.reshape(scores.models, -1)
+            return UnsortedRows(batch, rows, codec, query, tools, keys, None)
+        return SortedOnHost(batch, rows, codec, query, tools, None)
 
     def _sort(self, rows: Rows, scores: Scores, query: Query) -> SortedBatch:
         """By the cheapest exact way. The answer is valid until the next call reuses its buffers."""

@@ -29,7 +29,7 @@ class _Resampler:
         numbers = np.arange(replicates.start, replicates.stop, dtype=np.uint64)
         table = draws.poisson_table()
         if self._compiled:
-            return self._compiled.resample(self._streams, self._weights, numbers, table)
+            return self._compiled.sorting.resample(self._streams, self._weights, numbers, table)
         cumulative = np.zeros((numbers.size, self._streams.size + 1))
         for block in blocks(self._streams.size):
             quantiles = draws.quantile(self._streams[block], numbers[:, None])

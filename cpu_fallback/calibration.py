@@ -31,7 +31,7 @@ def calibration_sums(batch: SortedBatch, rows: Rows, codec: KeyCodec, logits: bo
     return Calibration.of_parts(sums)
 
 
-def row_values(which: RowSum, scores: Array, negative: Array, logits: bool) -> Array:
+def row_values(which: RowSum, scores: Array, negative: Array | np.bool_, logits: bool) -> Array:
     """What each row adds to that sum, for each unit of its weight."""
     if which is not RowSum.LOG_LOSS:
         probability = 1 / (1 + np.exp(-scores)) if logits else scores

@@ -5,7 +5,6 @@ negatives between it and the next. Each such stretch of sorted rows is a *gap*.
 """
 
 from itertools import pairwise
-from types import ModuleType
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from gpu_eval.core.threads import blocks
 from .locating import locate
 from .sorted_batch import FEW_SEGMENTS, SortedBatch, bisect
 from .stretches import indexes_between
+from .toolkit import Toolkit
 
 
 class Gaps:
@@ -26,8 +26,8 @@ class Gaps:
     and those tied with it; and last, the negatives below every positive.
     """
 
-    def __init__(self, batch: SortedBatch) -> None:
-        self._batch, every = batch, batch.column[:, 0]
+    def __init__(self, batch: SortedBatch, tools: Toolkit) -> None:
+        self._batch, self._loops, every = batch, tools.compiled, batch.column[:, 0]
         starts, stops = batch.span(0, every)
         positives = indexes_between(starts, stops)
         keys, is_first = batch.keys.take(positives), np.ones(positives.size, bool)
@@ -46,12 +46,13 @@ class Gaps:
             found = (bisect(batch.keys, start, stop - start, keys, tied) for tied in (False, True))
             return next(found), next(found)
         before, through = np.empty((2, keys.size), np.intp)
+        among = self._loops.sweeping.locate if self._loops else locate
         for segment, (first, last) in enumerate(pairwise(self._bounds.tolist())):
             start, stop = batch.bounds[2 * segment + 1 : 2 * segment + 3]
             for block in blocks(last - first):
                 here = slice(first + block.start, first + block.stop)
                 before[here], through[here] = np.add(
-                    locate(batch.keys[start:stop], keys[here]), start
+                    among(batch.keys[start:stop], keys[here]), start
                 )
         return before, through
 
@@ -59,6 +60,11 @@ class Gaps:
         """A value for each gap, from one for each tie group or, for `last`, each segment."""
         bounds, segments = self._bounds, self._segments
         values = np.empty(3 * segments.size + bounds.size - 1, positives.dtype)
+        if bounds.size == 2:  # One segment, which slices fill faster.
+            size = segments.size
+            values[:size], values[size:-1:2], values[size + 1 :: 2] = positives, above, tied
+            values[-1:] = last
+            return values
         numbers = np.arange(segments.size)
         values[numbers + segments + 2 * bounds.take(segments)] = positives
         places = 2 * numbers + segments + bounds.take(segments + 1)
@@ -66,21 +72,38 @@ class Gaps:
         values[3 * bounds[1:] + np.arange(bounds.size - 1)] = last
         return values
 
+    @property
+    def part_offsets(self) -> Array:
+        """Where each part's gaps start, then where the last one's end."""
+        ties = np.diff(self._bounds)
+        return np.append(0, np.stack([ties, 2 * ties + 1], axis=1).cumsum())
+
     def of_sorted_rows(self) -> Array:
         """Each row's gap."""
         ends = self._batch.bounds[2::2]
         stops = self._laid_out(self._first + self._sizes, self._before, self._through, ends)
         return np.repeat(np.arange(stops.size), np.diff(stops, prepend=0))
 
-    def looked_up(self, keys: Array, loops: ModuleType) -> Array:
-        """Each row's gap, from unsliced (models, rows) keys in arranged order."""
+    def looked_up(self, keys: Array) -> Array:
+        """Each row's gap, from unsliced (models, rows) keys in arranged order. Takes Numba."""
+        assert self._loops
+        loops, found = self._loops.gaps, np.empty(keys.shape[1], np.uint32)
         gaps, ties = np.empty(keys.shape, np.intp), self._batch.keys.take(self._first)
         positives = int(self._batch.bounds[1])
         for model, (first, last) in enumerate(pairwise(self._bounds.tolist())):
             own, start = ties[first:last], 3 * first + model
-            gaps[model, :positives] = start + own.searchsorted(keys[model, :positives])
-            loops.look_up(own, keys[model, positives:], start + own.size, gaps[model, positives:])
+            loops.look_up(loops.index_ties(own), keys[model], found)
+            np.add(found, start + own.size, out=gaps[model], dtype=np.intp)
+            gaps[model, :positives] = found[:positives] // 2 + start
         return gaps
+
+    def by_looked_up_gap(self, values: Array, segment: int, side: int) -> Array:
+        """One part's share of a value for each gap, in the numbering of `TieFinder.gaps`."""
+        first, last = self._bounds[segment : segment + 2]
+        middle = 2 * first + last + segment
+        if side:
+            return values[middle : middle + 2 * (last - first) + 1]
+        return np.repeat(values[middle - (last - first) : middle], 2)
 
     def derivatives(self, which: Sum, max_fpr: float) -> tuple[Array, Array]:
         """For each gap; and as (segments, side), for a row that comes before the whole segment."""

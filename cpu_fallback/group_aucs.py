@@ -5,8 +5,34 @@ import numpy as np
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.rows import Rows
 
+from .looking_up import TieFinder
 from .sorted_batch import SortedBatch, bisect
 from .stretches import indexes_between
+from .toolkit import Toolkit
+
+MOST_PAIRS = 1 << 19  # In a group whose rows are compared pair by pair.
+
+
+def group_aucs_of_unsorted(keys: Array, rows: Rows, tools: Toolkit) -> Array:
+    """As `Sorted.group_aucs`, from (models, rows) keys in arranged order. Takes Numba."""
+    assert tools.compiled and rows.groups
+    used, offsets, order, shares = rows.mixed_groups
+    misordered = np.zeros((len(keys), len(rows.groups)))
+    for own, found in zip(keys, misordered, strict=True):
+        laid_out = tools.compiled.sorting.gather(own, order)
+        weights = np.empty(0) if shares is None else shares
+        pairs = tools.compiled.rowwise.misordered_pairs(laid_out, offsets, weights, MOST_PAIRS)
+        for large in np.flatnonzero(np.isnan(pairs)).tolist():
+            start, middle, stop = offsets[2 * large : 2 * large + 3]
+            finder = TieFinder.of(np.sort(laid_out[start:middle]), tools)
+            positives, negatives = (
+                finder.weigh(finder.gaps(laid_out[side]), None if shares is None else shares[side])
+                for side in (slice(start, middle), slice(middle, stop))
+            )
+            fp = finder.loops.running_totals(negatives)
+            pairs[large] = np.sum(positives[1::2] * (fp[1:-1:2] + fp[2::2]))
+        found[used] = pairs
+    return rows.group_aucs(misordered)
 
 
 def group_aucs(batch: SortedBatch, rows: Rows) -> Array:

@@ -18,7 +18,10 @@ from .toolkit import Toolkit
 
 
 def _rises(batch: SortedBatch, rows: Rows, models: slice, tools: Toolkit) -> Rises:
-    keys = batch.keys.reshape(len(batch), -1)[models, : rows.offsets[1]]
+    if models.stop - models.start == 1:  # Looked-up segments differ in length.
+        keys = batch.segment(models.start).positives.keys[None]
+    else:
+        keys = batch.keys.reshape(len(batch), -1)[models, : rows.offsets[1]]
     if len(keys) == 1 and not batch.standings:
         groups = ties_of_long(batch.segment(models.start), slice(0, keys.size), tools)
     else:
@@ -49,9 +52,30 @@ def _orders(batch: SortedBatch, rows: Rows, models: slice) -> list[Array]:
     return np.split(batch.order.reshape(len(batch), -1)[models], rows.offsets[1:2], axis=1)
 
 
-def baseline_of(batch: SortedBatch, rows: Rows, paired: bool, tools: Toolkit) -> Baseline:
+def _placements_by_gap(rises: Rises) -> tuple[Array, Array]:
+    """For a positive and for a negative in each gap that `look_rows_up` numbers. Unweighted."""
+    tp0, fp0, tp, fp = (counts[0].astype(np.uint32) for counts in rises)
+    is_last = tp == np.arange(1, tp.size + 1, dtype=np.uint32)  # Of its tie group.
+    of_positives, of_negatives = np.zeros((2, 2 * np.count_nonzero(is_last) + 1), np.uint32)
+    of_positives[1::2] = (fp0 + fp)[is_last]
+    of_negatives[1::2], of_negatives[2::2] = (tp0 + tp)[is_last], 2 * tp[is_last]
+    return of_positives, of_negatives
+
+
+def _sides(rows: Rows) -> list[slice]:
+    return [slice(0, rows.offsets[1]), slice(rows.offsets[1], None)]
+
+
+def baseline_of(
+    batch: SortedBatch, gaps: Array | None, rows: Rows, paired: bool, tools: Toolkit
+) -> Baseline:
+    """`gaps` are those of `look_rows_up`, if it made the batch."""
     rises, placed = _rises(batch, rows, slice(0, 1), tools), None
-    if paired:
+    if paired and gaps is not None and tools.compiled:
+        sides = zip(_placements_by_gap(rises), _sides(rows), strict=True)
+        gather = tools.compiled.sorting.gather
+        placed = np.concatenate([gather(table, gaps[0, side]) for table, side in sides])
+    elif paired:
         placed = np.empty(len(rows), np.uint32)  # In arranged order.
         for order, own in zip(
             _orders(batch, rows, slice(0, 1)), _placements(rises, rows), strict=True
@@ -63,7 +87,7 @@ def baseline_of(batch: SortedBatch, rows: Rows, paired: bool, tools: Toolkit) ->
 def _squared_differences(own: Array, order: Array, baseline: Array, tools: Toolkit) -> Array:
     def add_up(block: slice) -> Array:
         if tools.compiled and len(own) == 1:
-            theirs = tools.compiled.gather(baseline, order[0, block])
+            theirs = tools.compiled.sorting.gather(baseline, order[0, block])
         else:
             theirs = baseline.take(order[:, block], mode="clip")
         difference = np.subtract(own[:, block], theirs, dtype=np.float64)
@@ -73,14 +97,28 @@ def _squared_differences(own: Array, order: Array, baseline: Array, tools: Toolk
 
 
 def compare(
-    batch: SortedBatch, rows: Rows, baseline: Baseline, summary: Summary, tools: Toolkit
+    batch: SortedBatch,
+    gaps: Array | None,
+    rows: Rows,
+    baseline: Baseline,
+    summary: Summary,
+    tools: Toolkit,
 ) -> None:
     """Fill in the summary's dominance, and its paired squares if they were asked for."""
     found, summary.paired_squares = [], np.zeros((len(batch), 2))
-    for models in blocks(len(batch), max(min(BLOCK // rows.offsets[1], 8 * BLOCK // len(rows)), 1)):
+    together = max(min(BLOCK // rows.offsets[1], 8 * BLOCK // len(rows)), 1)
+    for models in blocks(len(batch), together if gaps is None else 1):
         rises = _rises(batch, rows, models, tools)
         found.append(dominance(rises, baseline.rises, baseline.negatives, rows.weights is not None))
-        if summary.query.paired:
+        if summary.query.paired and gaps is not None and tools.compiled:
+            tables = _placements_by_gap(rises)
+            summary.paired_squares[models] = [
+                tools.compiled.rowwise.squared_differences(
+                    table, gaps[models.start, side], baseline.placements[side]
+                )
+                for table, side in zip(tables, _sides(rows), strict=True)
+            ]
+        elif summary.query.paired:
             sides = zip(_placements(rises, rows), _orders(batch, rows, models), strict=True)
             squares = [_squared_differences(*side, baseline.placements, tools) for side in sides]
             summary.paired_squares[models] = np.transpose(squares)

@@ -41,12 +41,12 @@ def _sorted_near(
     """
     low_bits = 8 * keys.itemsize - CELL_BITS
     cells, first_keys = _cut_into_buckets(keys, low_bits)
-    counts = loops.count_buckets(keys, cells, low_bits, first_keys.size)
+    counts = loops.counting.count_buckets(keys, cells, low_bits, first_keys.size)
     running = np.cumsum(counts, dtype=np.float64)
     wanted = np.zeros(first_keys.size, bool)
-    wanted[loops.buckets_of(landmarks, cells, low_bits)] = True
+    wanted[loops.counting.buckets_of(landmarks, cells, low_bits)] = True
     wanted[running.searchsorted([1, *levels, keys.size])] = True
-    kept = keys[: loops.keep_buckets(keys, cells, low_bits, wanted)]
+    kept = keys[: loops.counting.keep_buckets(keys, cells, low_bits, wanted)]
     kept.sort()
 
     stretches = np.flatnonzero(np.diff(wanted, prepend=True) & ~wanted)
@@ -66,7 +66,7 @@ def _sorted_near(
 def _cut_into_buckets(keys: Array, low_bits: int) -> tuple[Array, Array]:
     """Cut the key space into cells by top bits, and each cell by how crowded a sample finds it.
 
-    Returns the table that `compiled._bucket` reads, and each bucket's first key.
+    Returns the table that `compiled.counting.bucket_of` reads, and each bucket's first key.
     """
     sample = keys[:: keys.size // BUCKETS * 4 + 1] >> low_bits
     share = np.bincount(sample.astype(np.intp), minlength=1 << CELL_BITS) / sample.size

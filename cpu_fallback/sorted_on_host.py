@@ -8,11 +8,11 @@ from gpu_eval.core.arrays import Array
 from gpu_eval.core.keys import KeyCodec
 from gpu_eval.core.query import Query, Sum
 from gpu_eval.core.rows import Rows
-from gpu_eval.core.summary import BinSums
+from gpu_eval.core.summary import BinSums, Calibration
 from gpu_eval.core.terms import Band, ClassWeight, RowSum, TermQuery, Terms
 from gpu_eval.core.threads import blocks
 
-from .calibration import bin_sums, row_values
+from .calibration import bin_sums, calibration_sums, row_values
 from .gaps import Gaps
 from .group_aucs import group_aucs
 from .sorted_batch import SortedBatch
@@ -22,8 +22,11 @@ from .toolkit import Toolkit
 MOST_LOOKED_UP = 4096  # Positives, whose keys must stay in the L1 cache.
 
 
-def looks_rows_up(rows: Rows, query: Query, tools: Toolkit) -> bool:
-    """Whether finding each row among the positives is cheaper than sorting it with its place."""
+def sorts_a_copy(rows: Rows, query: Query, tools: Toolkit) -> bool:
+    """Whether to sort the keys alone, and then find each row among the positives.
+
+    Among so few positives, `looking_up.py` would have to sort nearly every gap all the same.
+    """
     is_plain = rows.slices is None and rows.group_codes is None and not query.sorted_rows
     only_for_terms = query.keep_order and not replace(query, keep_order=False).needs_order(rows)
     return bool(
@@ -40,7 +43,10 @@ class SortedOnHost:
     codec: KeyCodec
     query: Query
     tools: Toolkit
-    unsorted_keys: Array | None  # Kept in place of `batch.order`, where `looks_rows_up`.
+    unsorted_keys: Array | None  # Kept in place of `batch.order`, where `sorts_a_copy`.
+
+    def calibration(self) -> Calibration:
+        return calibration_sums(self.batch, self.rows, self.codec, self.query.logits)
 
     def bin_sums(self, edges: Array) -> BinSums:
         return bin_sums(self.batch, self.rows, self.codec, self.query.logits, edges)
@@ -96,9 +102,9 @@ class SortedOnHost:
         return np.stack([np.bincount(groups, of_model) for of_model in derivatives])
 
     def _add_sums(self, sums: list[Sum], terms: Terms) -> None:
-        gaps = Gaps(self.batch)
-        if self.unsorted_keys is not None and self.tools.compiled:
-            of_rows = gaps.looked_up(self.unsorted_keys, self.tools.compiled)
+        gaps = Gaps(self.batch, self.tools)
+        if self.unsorted_keys is not None:
+            of_rows = gaps.looked_up(self.unsorted_keys)
         else:
             of_rows = self._unsorted(gaps.of_sorted_rows())
         for which in sums:

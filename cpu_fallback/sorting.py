@@ -18,7 +18,8 @@ from .standings import STRIDE, find_standings
 from .toolkit import Toolkit
 
 SHORT_COLUMN = 1 << 16  # Rows. Columns up to this long are searched and swept many at a time.
-RADIX_ROWS = range(1 << 12, 1 << 17)  # Enough to repay its counts, and still in the cache.
+LEAST_RADIX_ROWS = 1 << 12  # Enough to repay its counts.
+MOST_WIDE_RADIX_ROWS = 1 << 17  # Its six passes over wide keys must stay in the cache.
 SHARED_SORT_ROWS = 1 << 20  # Below this, threads cost more than they save.
 
 
@@ -41,6 +42,11 @@ def sort_batch(rows: Rows, keys: Array, query: Query, tools: Toolkit) -> SortedB
     return SortedBatch(keys.ravel(), bounds, cumulative, order, standings=standings)
 
 
+def sort_keys(keys: Array, tools: Toolkit) -> None:
+    """In place."""
+    _sort_parts(keys[None], [slice(0, keys.size)], tools)
+
+
 def _sort_parts(keys: Array, parts: list[slice], tools: Toolkit) -> None:
     pending = [keys[:, part] for part in parts if part.stop - part.start > 1]
     share = max(keys.shape[1] // tools.threads.size + 1, SHARED_SORT_ROWS)
@@ -55,19 +61,20 @@ def _sort_parts(keys: Array, parts: list[slice], tools: Toolkit) -> None:
 
 @functools.cache
 def _radix_is_faster(dtype: np.dtype[Any], loops: ModuleType) -> bool:
-    """NumPy's sort is the best on most processors, but four times slower on AMD's Zen 4."""
+    """NumPy's sort is the best on most processors, but several times slower on AMD's Zen 4."""
     keys = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, 1 << 15, dtype)
     ours, numpys = (
         min(timeit.repeat(lambda sort=sort: sort(keys.copy()), number=1, repeat=4))  # type: ignore[misc]
-        for sort in (loops.radix_sort, np.ndarray.sort)
+        for sort in (loops.sorting.radix_sort, np.ndarray.sort)
     )
-    return ours < numpys
+    return 1.5 * ours < numpys  # Its lead shrinks beyond the cache.
 
 
 def _sort_rows(keys: Array, loops: ModuleType | None) -> None:
-    if loops and keys.shape[1] in RADIX_ROWS and _radix_is_faster(keys.dtype, loops):
+    most = MOST_WIDE_RADIX_ROWS if keys.itemsize == 8 else 2**32 - 1
+    if loops and LEAST_RADIX_ROWS <= keys.shape[1] <= most and _radix_is_faster(keys.dtype, loops):
         for row in keys:
-            loops.radix_sort(row)
+            loops.sorting.radix_sort(row)
     else:
         keys.sort()
 
@@ -92,7 +99,7 @@ def _sort_with_order(keys: Array, parts: list[slice], tools: Toolkit) -> Array:
 
     def pack(block: slice) -> None:
         if loops:
-            return loops.pack(keys[0, block], block.start, words[0, block])
+            return loops.sorting.pack(keys[0, block], block.start, words[0, block])
         if wide:
             np.bitwise_and(keys[:, block], ~position_mask, out=words[:, block])
         else:
@@ -101,7 +108,7 @@ def _sort_with_order(keys: Array, parts: list[slice], tools: Toolkit) -> Array:
 
     def unpack(block: slice) -> None:
         if loops:
-            return loops.unpack(words[0, block], keys[0, block])
+            return loops.sorting.unpack(words[0, block], keys[0, block])
         if not wide:
             np.right_shift(words[:, block], np.uint64(32), out=keys[:, block], casting="unsafe")
         words[:, block] &= position_mask
@@ -140,7 +147,7 @@ def _accumulate(weights: Array, order: Array, parts: list[slice], tools: Toolkit
             # Summing within the block first keeps rounding from growing with the column.
             running = own[:, 1:][:, block]
             if tools.compiled:
-                tools.compiled.running_sums(weights, order[:, part][:, block], running)
+                tools.compiled.sorting.running_sums(weights, order[:, part][:, block], running)
             else:
                 np.cumsum(weights.take(order[:, part][:, block]), axis=1, out=running)
             running += own[:, block.start, None]

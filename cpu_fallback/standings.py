@@ -18,7 +18,7 @@ def find_standings(keys: Array, positives: int, tools: Toolkit) -> tuple[Array, 
     """`SortedBatch.standings`, of (models, rows) keys with `STRIDE` negatives or more."""
     before, through = np.empty((2, len(keys), positives), np.int32)
     if tools.compiled:
-        tools.compiled.locate_rows(keys, before, through)
+        tools.compiled.sweeping.locate_rows(keys, before, through)
         return before, through
     for models in blocks(len(keys), max(2 * BLOCK // (positives + keys.shape[1] // STRIDE), 1)):
         own, flat = keys[models, :positives].copy(), keys[models].ravel()

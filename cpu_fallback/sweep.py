@@ -84,7 +84,7 @@ def _sweep_span(span: _Span, query: Query, tools: Toolkit) -> tuple[Array, dict[
     segment, rows, loops = span.segment, span.rows, tools.compiled
     sums = np.zeros((1, query.sum_count))
     if loops:
-        sums[0, : Sum.TRAPEZOID] = loops.sums(segment, rows.start, rows.stop)
+        sums[0, : Sum.TRAPEZOID] = loops.sweeping.sums(segment, rows.start, rows.stop)
         if query.sum_count == Sum.TRAPEZOID and not any(span.objectives):
             return sums, {}
     groups = ties_of_long(segment, rows, tools)

@@ -35,7 +35,7 @@ class _Table:
         _, start, values = chunk
         bits = np.ascontiguousarray(on_host(values)).view(self.slots.dtype)
         positive = rows.positive[start : start + bits.size]
-        self.room = loops.tally(
+        self.room = loops.counting.tally(
             bits, positive, self.slots, self.counts.ravel(), SLOT_BITS, self.room
         )
         if self.room < 0:

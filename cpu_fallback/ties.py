@@ -31,7 +31,7 @@ class Ties(NamedTuple):
 def ties_of_long(segment: Segment, rows: slice, tools: Toolkit) -> Ties:
     """Those whose last positive is among these rows of one segment's positives."""
     if tools.compiled:
-        keys, counts = tools.compiled.tie_groups(segment, rows.start, rows.stop)
+        keys, counts = tools.compiled.sweeping.tie_groups(segment, rows.start, rows.stop)
     else:
         indexes = tie_groups(segment, rows.start, rows.stop)
         keys = segment.positives.keys.take(indexes[0])

@@ -95,3 +95,22 @@ def command(*arguments):
 
 def run_command(*arguments, **options):
     return subprocess.run(command(*arguments), capture_output=True, text=True, **options)
+
+
+def as_if_long(monkeypatch):
+    """With Numba, even a few rows then take the ways of long columns."""
+    monkeypatch.setattr("cpu_fallback.looking_up.LEAST_SEGMENT", 0)
+    monkeypatch.setattr("cpu_fallback.sorted_on_host.MOST_LOOKED_UP", 0)
+    monkeypatch.setattr("cpu_fallback.squares.UNIT_BLOCK", 8)
+    monkeypatch.setattr("cpu_fallback.group_aucs.MOST_PAIRS", 12)
+    monkeypatch.setattr("gpu_eval.core.groups.LONG_SLICE", 3)
+
+
+def match_on_disk(monkeypatch, room=4000):
+    """Ids are then matched in many buckets, and scores are moved range by range."""
+    from gpu_eval.sources.budget import RowValues
+    from gpu_eval.sources.ids.alignment import Aligner
+
+    monkeypatch.setattr(Aligner, "_fits", lambda self, rows: False)
+    monkeypatch.setattr(Aligner, "_room", room)
+    monkeypatch.setattr(RowValues, "is_resident", False)

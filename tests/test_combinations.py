@@ -20,7 +20,7 @@ import reference_influence as slow
 from combinations import Dimension, assert_row, build, covering_seeds, draw, rows_by
 from scipy import stats
 from scipy.special import expit
-from support import EVERY_RULE, assert_same
+from support import EVERY_RULE, as_if_long, assert_same, match_on_disk
 
 import gpu_eval
 
@@ -43,7 +43,7 @@ def check(function):
 
 
 def force_spilling(monkeypatch):
-    """The only use of the product's internals. Returns a list that grows with each spill."""
+    """Returns a list that grows with each spill."""
     from gpu_eval.engine.memory.spilling import Spill
     from gpu_eval.engine.summarising import Summariser
 
@@ -252,9 +252,17 @@ def threads(case, value):
     case.options["threads"] = value
 
 
-@dimension("0", "1")
+@dimension("no", "yes", "as for long columns")
 def numba(case, value):
-    case.monkeypatch.setenv("GPU_EVAL_NUMBA", value)
+    case.monkeypatch.setenv("GPU_EVAL_NUMBA", "0" if value == "no" else "1")
+    if value == "as for long columns":
+        as_if_long(case.monkeypatch)
+
+
+@dimension(False, True)
+def ids_on_disk(case, value):
+    if value:
+        match_on_disk(case.monkeypatch)
 
 
 @dimension("no out", "no out", "a new out", "after the same", "after fewer", "after other options")

@@ -1,16 +1,32 @@
 """What this machine offers, with the remedy for whatever is missing."""
 
+import os
 import platform
 from collections.abc import Iterator
 from importlib import metadata
 
 from .._version import __version__
+from ..core.jit import warmth
 from ..cuda import availability
 from ..engine.memory import machine
 from ..errors import counted
 from ..sizes import format_size
+from .status import tell
 
 _EXTRAS = {"numba": "fast", "matplotlib": "plot", "distributed": "dask"}
+
+
+def _compile() -> str:
+    from .warming import warm_the_cache
+
+    if not warmth.is_warm(warmth.EVERYTHING):
+        tell("Compiling Numba's loops, once. This takes about a minute.")
+        if not warm_the_cache():
+            return "no: Numba cannot be imported, so runs use NumPy alone"
+        warmth.mark_warm(warmth.EVERYTHING)
+    if warmth.is_warm(warmth.EVERYTHING):
+        return "every loop is in Numba's cache"
+    return "the cache cannot be written; set NUMBA_CACHE_DIR to a folder that can"
 
 
 def examine() -> Iterator[tuple[str, str, bool]]:
@@ -22,6 +38,8 @@ def examine() -> Iterator[tuple[str, str, bool]]:
     for package, extra in _EXTRAS.items():
         try:
             yield package, metadata.version(package), True
+            if package == "numba" and os.environ.get("GPU_EVAL_NUMBA") != "0":
+                yield "compiled", _compile(), True
         except metadata.PackageNotFoundError:
             yield package, f"not installed; it comes with gpu-eval[{extra}]", True
     try:

@@ -165,5 +165,5 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--out", metavar="FOLDER", help="also save the results and their report here")
     _add_output_flags(demo)
 
-    command("doctor", "check the driver, CuPy and each GPU, and say how to mend what is missing")
+    command("doctor", "check each GPU, say how to mend what is missing, and fill Numba's cache")
     return parser

@@ -13,3 +13,10 @@ def is_on_device(values: Any) -> bool:
 
 def on_host(values: Any) -> Any:
     return values.get() if is_on_device(values) else values
+
+
+def read_only(values: Array) -> Array:
+    """Numba would compile a loop again for an array that differs only in that."""
+    view = values.view()
+    view.flags.writeable = False
+    return view

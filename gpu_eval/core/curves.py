@@ -12,14 +12,14 @@ from .summary import Dominance
 LISTED_CROSSINGS = 20  # Near-identical curves cross thousands of times; list an even sample.
 
 
-def _distinct(keys: Array) -> Array:
+def distinct(keys: Array) -> Array:
     """The distinct values of a sorted array."""
     return np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
 
 
 def whole_curve(segment: Segment) -> tuple[Array, Array, Array]:
     """Every distinct key, with its tp and fp."""
-    keys = _distinct(np.sort(np.concatenate([part.keys for part in segment])))
+    keys = distinct(np.sort(np.concatenate([part.keys for part in segment])))
     return keys, segment.positives.count_through(keys), segment.negatives.count_through(keys)
 
 

@@ -2,17 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Array
 
 DENSE_SPAN = 4  # Codes that span at most this many values a row are numbered without a sort.
+BITMAP_SPAN = 64  # The same with Numba, where a value takes two bits.
+LONG_SLICE = 1000  # Groups, on average, that repay some calls for each slice.
 
 
-def _numbered(codes: Array) -> tuple[Array, Array]:
+def _numbered(codes: Array, compiled: bool) -> tuple[Array, Array]:
     """The distinct codes in ascending order, and each row's place among them."""
     span = int(codes.max()) + 1
+    if compiled and span <= BITMAP_SPAN * codes.size:
+        from .jit.arranging import numbered
+
+        return numbered(codes, span)
     if span > DENSE_SPAN * codes.size:
         return np.unique(codes, return_inverse=True)
     is_present = np.zeros(span, bool)
@@ -20,14 +28,59 @@ def _numbered(codes: Array) -> tuple[Array, Array]:
     return np.flatnonzero(is_present), (is_present.cumsum() - 1).take(codes)
 
 
+def by_class(
+    of_row: Array, groups: int, positive: Array, weights: Array | None, compiled: bool
+) -> Array:
+    """The rows or the weight of each class in each group, as (side, groups)."""
+    if compiled:
+        from .jit import arranging
+
+        return arranging.by_class(
+            of_row, positive, np.empty(0) if weights is None else weights, groups
+        )
+    sums = np.bincount(2 * of_row + ~positive, weights, 2 * groups)
+    return sums.reshape(-1, 2).T.astype(float, "C")
+
+
+def by_slice(values: Array, offsets: Array) -> Array:
+    """Adds up (models, groups) to (models, slices)."""
+    starts, sums = offsets[:-1:2], np.zeros((len(values), offsets.size // 2))
+    is_filled = offsets[1::2] > starts
+    sums[:, is_filled] = np.add.reduceat(values, starts[is_filled], axis=1, dtype=float)
+    return sums
+
+
+class Census(NamedTuple):
+    """For each slice, how many groups it has, and their weight."""
+
+    present: Array
+    with_positives: Array
+    with_negatives: Array
+    with_both: Array
+    weight: Array
+    squared_weight: Array
+
+    @classmethod
+    def of(cls, offsets: Array, class_weights: Array) -> "Census":
+        def terms(weights: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+            (some, other), own = weights > 0, weights[0] + weights[1]
+            return (some | other, some, other, some & other), (own, own * own)
+
+        if offsets[-1] < LONG_SLICE * (offsets.size // 2):
+            flags, weights = terms(class_weights)
+            return cls(*by_slice(np.stack([*flags, *weights]), offsets))
+        slices = (terms(class_weights[:, a:b]) for a, b in pairwise(offsets[::2].tolist()))
+        sums = [[*map(np.count_nonzero, flags), *map(np.sum, weights)] for flags, weights in slices]
+        return cls(*np.array(sums, float).T)
+
+
 @dataclass(frozen=True, eq=False)
 class Groups:
     """The groups of some rows, numbered slice by slice. One that spans slices counts in each."""
 
     of_row: Array
-    slices: Array  # Each group's, ascending.
+    offsets: Array  # As `Rows.offsets`, with all of a slice's groups in the first of its two parts.
     class_weights: Array  # (side, groups)
-    slice_count: int
 
     @classmethod
     def of(
@@ -37,18 +90,20 @@ class Groups:
         weights: Array | None,
         slices: Array | None,
         slice_count: int,
+        compiled: bool,
     ) -> "Groups":
         """Rows with equal `codes`, which are not negative, belong together."""
-        distinct, of_row = _numbered(codes)
-        of_group = np.zeros(distinct.size, np.intp)
+        distinct, of_row = _numbered(codes, compiled)
+        bounds = np.array([0, distinct.size])
         if slices is not None:
-            crossed, of_row = _numbered(slices * np.int64(distinct.size) + of_row)
-            of_group = crossed // distinct.size
-        by_class = np.bincount(2 * of_row + ~positive, weights, 2 * of_group.size)
-        return cls(of_row, of_group, by_class.reshape(-1, 2).T.astype(float, "C"), slice_count)
+            of_row += slices * np.int64(distinct.size)
+            crossed, of_row = _numbered(of_row, compiled)
+            bounds = crossed.searchsorted(np.arange(slice_count + 1) * distinct.size)
+        class_weights = by_class(of_row, int(bounds[-1]), positive, weights, compiled)
+        return cls(of_row, np.repeat(bounds, 2)[1:], class_weights)
 
     def __len__(self) -> int:
-        return self.slices.size
+        return int(self.offsets[-1])
 
     def of_groups(self, values: Array) -> Array:
         """From values that are equal for all rows of a group."""
@@ -57,6 +112,5 @@ class Groups:
         return each
 
     @cached_property
-    def offsets(self) -> Array:
-        """As `Rows.offsets`, with all of a slice's groups in the first of its two parts."""
-        return np.repeat(self.slices.searchsorted(np.arange(self.slice_count + 1)), 2)[1:]
+    def census(self) -> Census:
+        return Census.of(self.offsets, self.class_weights)

@@ -28,7 +28,7 @@ class KeyCodec:
     def encode(self, scores: Array, out: Array, loops: ModuleType | None = None) -> Array:
         bits = self._bits(scores)
         if loops and self.kind == "f":
-            loops.encode_floats(bits, self._flip, out.view(self._signed))
+            loops.sorting.encode_floats(bits, self._flip, out.view(self._signed))
             return out
         keys = np.bitwise_xor(bits, self._flip, out=out.view(self._signed))
         if self.kind == "f" and bits.min(initial=0) < 0:
@@ -42,12 +42,15 @@ class KeyCodec:
         narrow = scores.itemsize < self._signed.itemsize
         return scores.astype(self._signed) if narrow else scores.view(self._signed)
 
-    def decode(self, keys: Array) -> Array:
+    def decode(self, keys: Array, loops: ModuleType | None = None) -> Array:
         """Return the scores exactly: floats as float64, integers as wide as their keys."""
         signed = keys.astype(self.key, copy=False).view(self._signed)
         if self.kind != "f":
             return (signed ^ self._flip).view(f"{self.kind}{self.key.itemsize}")
-        bits = np.where(signed < 0, signed + 1, signed ^ self._flip)
+        if loops:
+            loops.sorting.decode_floats(signed, self._flip, bits := np.empty_like(signed))
+        else:
+            bits = np.where(signed < 0, signed + 1, signed ^ self._flip)
         with np.errstate(invalid="ignore"):  # Signalling NaNs.
             if self.is_bfloat16:
                 return (bits.astype(np.int32) << 16).view(np.float32).astype(np.float64)

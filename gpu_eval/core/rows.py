@@ -3,12 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .groups import Groups
+from .groups import Groups, by_class
+from .threads import BLOCK, blocks
+
+
+class MixedGroups(NamedTuple):
+    """The groups that have both classes, laid out part by part."""
+
+    numbers: NDArray[np.intp]
+    offsets: NDArray[np.int64]  # As `Rows.offsets`.
+    order: NDArray[np.uint32]  # The arranged row at each place.
+    shares: NDArray[np.float64] | None  # Each place's weight, over that of its part.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +34,7 @@ class Rows:
     slice_count: int = 1
     numbers: NDArray[np.int64] | None = None  # For the bootstrap's hash; by default 0, 1, 2...
     group_codes: NDArray[Any] | None = None  # Equal for rows that belong together.
+    compiled: bool = False  # Whether Numba may arrange them.
 
     def __len__(self) -> int:
         return self.positive.size
@@ -33,7 +44,9 @@ class Rows:
         if self.group_codes is None:
             return None
         codes = self.group_codes
-        return Groups.of(codes, self.positive, self.weights, self.slices, self.slice_count)
+        return Groups.of(
+            codes, self.positive, self.weights, self.slices, self.slice_count, self.compiled
+        )
 
     @property
     def unit_offsets(self) -> NDArray[np.int64]:
@@ -49,6 +62,25 @@ class Rows:
             weights = weights / self.groups.class_weights[(~self.positive).view(np.uint8), of_row]
         return Rows(self.positive, weights, of_row.astype(np.int32), len(self.groups))
 
+    @cached_property
+    def mixed_groups(self) -> MixedGroups:
+        """Takes Numba."""
+        from .jit.arranging import rows_in_order
+
+        assert self.groups
+        counts = self.groups.class_weights
+        if self.weights is not None:
+            counts = by_class(self.groups.of_row, len(self.groups), self.positive, None, True)
+        numbers = np.flatnonzero(counts.all(axis=0))
+        sizes = counts.T[numbers].ravel().astype(np.int64)
+        offsets, starts = np.append(0, sizes.cumsum()), np.full(len(self.groups), -1)
+        starts[numbers] = offsets[:-1:2]  # Arranged rows have each group's positives first.
+        order, shares = rows_in_order(self.arranged_groups, starts, offsets[-1]), None
+        if self.arranged_weights is not None:
+            totals = np.repeat(self.groups.class_weights.T[numbers].ravel(), sizes)
+            shares = self.arranged_weights.take(order) / totals
+        return MixedGroups(numbers, offsets, order, shares)
+
     def group_aucs(self, misordered: NDArray[Any]) -> NDArray[Any]:
         """From `Sum.MISORDERED` on `by_group`, as (models, groups). NaN without both classes."""
         assert self.groups
@@ -57,6 +89,7 @@ class Rows:
         with np.errstate(invalid="ignore"):
             return ((pairs - misordered) / pairs).clip(0, 1)
 
+    @cached_property
     def _parts(self) -> NDArray[Any]:
         if self.slices is None:
             return (~self.positive).view(np.uint8)
@@ -68,19 +101,26 @@ class Rows:
         """Where each part starts, then where the last one ends."""
         if self.slices is None:
             return np.array([0, np.count_nonzero(self.positive), len(self)])
-        sizes = np.bincount(self._parts(), minlength=2 * self.slice_count)
+        count = 2 * self.slice_count  # By blocks, since `bincount` widens what it is given.
+        own = (self._parts[block] for block in blocks(len(self), max(BLOCK, 8 * count)))
+        sizes = sum((np.bincount(parts, minlength=count) for parts in own), np.zeros(count, int))
         return np.concatenate([[0], np.cumsum(sizes)])
 
     @cached_property
     def positions(self) -> NDArray[np.int64]:
         """Each row's place once the rows are arranged, keeping their order within a part."""
-        positions, parts, free = np.empty(len(self), np.int64), self._parts(), self.offsets[:-1]
+        parts, free = self._parts, self.offsets[:-1]
+        if self.compiled:
+            from .jit.arranging import places
+
+            return places(parts, free)
+        positions = np.empty(len(self), np.int64)
         step = max(1 << 16, 8 * free.size)  # A counting sort, by blocks that fit the cache.
         for start in range(0, len(self), step):
             block = parts[start : start + step]
             sizes = np.bincount(block, minlength=free.size)
-            places = np.repeat(free - (sizes.cumsum() - sizes), sizes) + np.arange(block.size)
-            positions[start:][block.argsort(kind="stable")] = places
+            own = np.repeat(free - (sizes.cumsum() - sizes), sizes) + np.arange(block.size)
+            positions[start:][block.argsort(kind="stable")] = own
             free = free + sizes
         return positions
 

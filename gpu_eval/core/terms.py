@@ -60,6 +60,7 @@ class TermQuery:
     totals: Sequence[Total]  # Any but a `GroupSum`.
     bands: Array | None = None  # (models, bands, 2) uint64: each one's first and last key.
     to_host: bool = False
+    may_merge: bool = False  # Only their own squares are wanted, so see `Terms.offsets`.
 
 
 class Terms(NamedTuple):
@@ -72,6 +73,9 @@ class Terms(NamedTuple):
     columns: dict[Total, Column]
     # For each `Sum`, as (segments, side): its derivative by a row that comes before all of these.
     earlier: dict[Sum, Array]
+    # In place of `Rows.unit_offsets`, if rows with equal derivatives were merged. Such a unit's
+    # weight is the root of their squared weights, so that every sum of squares stays as it was.
+    offsets: Array | None = None
 
 
 class Gradient(NamedTuple):

@@ -1,7 +1,6 @@
 """Choosing a backend, and saying why."""
 
-import importlib.util
-import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from cpu_fallback.backend import CpuBackend
@@ -11,9 +10,6 @@ from ..errors import InputError
 
 # Starting CUDA takes about a second, in which a core evaluates roughly this many scores.
 GPU_SCORES_PER_CORE = 100_000_000
-# Numba takes half a second and 100 MB to load, and some seconds to compile on its first use.
-NUMBA_SCORES = 100_000_000
-NUMBA_MEMORY = 512_000_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class BackendChoice:
     def footprint(self, key_bytes: int, ordered: bool, term_bytes: float = 0) -> Footprint:
         """With one thread, on the device that has least room."""
         if self.name == "cpu":
-            return CpuBackend().footprint(key_bytes, ordered, term_bytes)
+            return CpuBackend(1, self.compiled).footprint(key_bytes, ordered, term_bytes)
         from ..cuda.backend import footprint
 
         found = [footprint(device, 1, key_bytes, ordered, term_bytes) for device in self.devices]
@@ -60,7 +56,7 @@ def choose_backend(
     work: int,
     holder: int | None,
     threads: int,
-    memory_limit: int,
+    uses_numba: Callable[[], bool],
     own_device: int | None = None,
 ) -> BackendChoice:
     """The backend for `work` scores, counted once more for each replicate.
@@ -70,7 +66,7 @@ def choose_backend(
     """
 
     def cpu(reason: str) -> BackendChoice:
-        return BackendChoice("cpu", reason, compiled=_use_numba(work, memory_limit))
+        return BackendChoice("cpu", reason, compiled=uses_numba())
 
     if asked == "cpu":
         return cpu("as asked")
@@ -109,17 +105,3 @@ def _working_devices(chosen: tuple[int, ...]) -> tuple[tuple[int, ...], list[str
     if problems and (chosen or not working):
         raise Unavailable(problems[0])
     return tuple(working), problems
-
-
-def _use_numba(work: int, memory_limit: int) -> bool:
-    setting = os.environ.get("GPU_EVAL_NUMBA", "")
-    wanted = setting == "1" or (
-        setting != "0" and work >= NUMBA_SCORES and memory_limit >= NUMBA_MEMORY
-    )
-    if not wanted or importlib.util.find_spec("numba") is None:
-        return False
-    try:
-        importlib.import_module("cpu_fallback.compiled")
-    except ImportError:  # Numba often lags behind a new NumPy.
-        return False
-    return True

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.contract import Sorted
+from ..core.groups import Census
 from ..core.rows import Rows
 from ..core.summary import BinSums
 from ..core.terms import Column, GroupSum, TermQuery, Total
@@ -26,19 +27,19 @@ class GroupBlock(NamedTuple):
     """Some whole groups, in the order of their `TermBlock`."""
 
     offsets: Array
-    class_weights: Array  # (side, groups)
-    aucs: Array | None  # (models, groups)
+    terms: dict[GroupSum, Array]  # As (models, groups); none unless the AUCs were asked for.
+    census: Census
 
-    def terms(self) -> dict[GroupSum, Array]:
-        assert self.aucs is not None
-        is_used = self.class_weights.all(axis=0, keepdims=True)
-        weight, aucs = self.class_weights.sum(axis=0) * is_used, np.where(is_used, self.aucs, 0)
-        return {
-            GroupSum.WEIGHTED_AUC: weight * aucs,
-            GroupSum.WEIGHT: weight,
-            GroupSum.AUC: aucs,
-            GroupSum.COUNT: is_used.astype(float),
-        }
+
+def group_terms(class_weights: Array, aucs: Array) -> dict[GroupSum, Array]:
+    is_used = (class_weights[:1] > 0) & (class_weights[1:] > 0)
+    weight, aucs = (class_weights[0] + class_weights[1]) * is_used, np.where(is_used, aucs, 0)
+    return {
+        GroupSum.WEIGHTED_AUC: weight * aucs,
+        GroupSum.WEIGHT: weight,
+        GroupSum.AUC: aucs,
+        GroupSum.COUNT: is_used.astype(float),
+    }
 
 
 class Held(Protocol):
@@ -64,19 +65,22 @@ class HeldInMemory:
         return self.sorted.bin_sums(edges)
 
     @cached_property
-    def _aucs(self) -> Array:
-        return self.sorted.group_aucs()
+    def _group_terms(self) -> dict[GroupSum, Array]:
+        assert self.rows.groups
+        return group_terms(self.rows.groups.class_weights, self.sorted.group_aucs())
 
     def groups(self, with_aucs: bool) -> Iterable[GroupBlock]:
         groups = self.rows.groups
         assert groups
-        return [GroupBlock(groups.offsets, groups.class_weights, self._aucs if with_aucs else None)]
+        return [GroupBlock(groups.offsets, self._group_terms if with_aucs else {}, groups.census)]
 
     def terms(self, query: TermQuery) -> Callable[[], Iterable[TermBlock]]:
         own = [total for total in query.totals if not isinstance(total, GroupSum)]
-        columns = self.sorted.terms(replace(query, totals=own)).columns
+        columns, _, merged = self.sorted.terms(replace(query, totals=own))
+        if merged is not None:
+            return [TermBlock(merged, columns)].copy
         if len(own) < len(query.totals):
-            columns.update(next(iter(self.groups(True))).terms().items())
+            columns.update(self._group_terms.items())
         in_order = self.rows.groups.of_groups if self.rows.groups else self.sorted.arranged
         ids = None if self.ids is None else in_order(self.ids)
         return [TermBlock(self.rows.unit_offsets, columns, ids)].copy

@@ -10,37 +10,27 @@ import numpy as np
 from ..core.arrays import Array, on_host
 from ..core.contract import Backend
 from ..core.formulas import NUDGE
+from ..core.groups import by_slice
 from ..core.summary import GroupCounts, Summary
 from ..core.terms import Blend, ClassWeight, Gradient, GroupSum, TermQuery, Total
 from ..metrics.quantities import Quantity
 from ..metrics.spread import Recipe, Spread, Subject
+from ..options import Level
 from .held import Held
-
-
-def _by_slice(values: Array, offsets: Array) -> Array:
-    """Adds up (models, groups) to (models, slices)."""
-    starts, sums = offsets[:-1:2], np.zeros((len(values), offsets.size // 2))
-    is_filled = offsets[1::2] > starts
-    sums[:, is_filled] = np.add.reduceat(values, starts[is_filled], axis=1, dtype=float)
-    return sums
 
 
 def add_groups(summary: Summary, held: Held, with_aucs: bool) -> None:
     """Fill in the summary's counts of groups, and the sums of their AUCs if those are wanted."""
-    counts, weight, squared_weight = np.zeros((3, 1, 1))
+    counted = np.zeros(1)
     sums: dict[GroupSum, Array] = {}
     for block in held.groups(with_aucs):
-        has_class = block.class_weights > 0
-        flags = np.stack([has_class.any(axis=0), *has_class, has_class.all(axis=0)])
-        counts = counts + _by_slice(flags, block.offsets)
-        own = block.class_weights.sum(axis=0, keepdims=True)
-        weight = weight + _by_slice(own, block.offsets)
-        squared_weight = squared_weight + _by_slice(own * own, block.offsets)
-        for total, terms in block.terms().items() if with_aucs else ():
-            sums[total] = sums.get(total, 0) + _by_slice(terms, block.offsets)
-    shape = len(summary.ends) // counts.shape[1], counts.shape[1]
-    by_slice = *counts.astype(np.int64), (weight**2 / (squared_weight + NUDGE))[0]
-    summary.group_counts = GroupCounts(*(np.tile(each, shape[0]) for each in by_slice))
+        counted = counted + block.census
+        for total, terms in block.terms.items():
+            sums[total] = sums.get(total, 0) + by_slice(terms, block.offsets)
+    *counts, weight, squared_weight = counted
+    shape = len(summary.ends) // weight.size, weight.size
+    of_slices = *np.array(counts, np.int64), weight**2 / (squared_weight + NUDGE)
+    summary.group_counts = GroupCounts(*(np.tile(each, shape[0]) for each in of_slices))
     summary.group_sums = {t: np.broadcast_to(values, shape).ravel() for t, values in sums.items()}
 
 
@@ -86,7 +76,9 @@ class Influence:
         if recipe.gradients and held:
             is_weighed = recipe.options.average == "weighted"  # By the label's positives.
             totals = list(dict.fromkeys(recipe.totals + [ClassWeight.POSITIVES] * is_weighed))
-            self._blocks = held.terms(TermQuery(totals=totals, bands=recipe.bands))
+            is_alone = recipe.options.baseline is None and recipe.options.level is Level.BINARY
+            query = TermQuery(totals=totals, bands=recipe.bands, may_merge=is_alone)
+            self._blocks = held.terms(query)
 
     def spreads(
         self,

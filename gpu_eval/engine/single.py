@@ -1,5 +1,6 @@
 """One array of scores straight to a backend, without the cost of result tables."""
 
+import functools
 import re
 import sys
 from collections.abc import Iterator
@@ -15,11 +16,12 @@ from ..sources.chunks import as_arrow, at_home, device_of
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
 from ..sources.formats.in_memory import ArrayShard
 from ..sources.labels import read_labels, read_weights
-from ..sources.scores import score_dtype
+from ..sources.scores import score_dtype, score_width
 from ..sources.table import Table
 from ..sources.truth import Truth
 from ..sources.workspace import Workspace
 from .backends import choose_backend
+from .compiling import call_uses_numba
 from .memory import machine
 
 THREADED_ROWS = 1 << 20
@@ -101,7 +103,8 @@ def _summarise(
         truth = truth.weighted(read_weights(table, "sample_weight", workspace), workspace)
     column = ScoreColumn(truth, truth.restrict(table), "y_score", score_dtype(table, "y_score"))
     codec, device = codec_for(column.dtype), device_of(next(table.scan(["y_score"]))[0])
-    choice = choose_backend("auto", (), table.rows, device, threads, UNLIMITED)
+    uses_numba = functools.partial(call_uses_numba, table.rows, score_width(column.dtype), threads)
+    choice = choose_backend("auto", (), table.rows, device, threads, uses_numba)
     with closing(choice.create(0, threads)) as backend, suppress(MissingScores):
         summary = backend.start(Rows(*truth.block(0, len(truth))), ScoreBatch([column]), query)()
         if not summary.holds_nan(codec).any():

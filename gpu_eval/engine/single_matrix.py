@@ -1,5 +1,6 @@
 """Many binary problems of one length, straight to one backend."""
 
+import functools
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -18,8 +19,9 @@ from ..metrics.declarations import Metric
 from ..sources.chunks import at_home, device_of
 from ..sources.truth import LEAST_WEIGHT
 from .backends import choose_backend
+from .compiling import call_uses_numba
 from .memory import machine
-from .single import MISSING_SCORES, THREADED_ROWS, UNLIMITED
+from .single import MISSING_SCORES, THREADED_ROWS
 from .single_inputs import Matrix
 
 SHORT_PROBLEM = 1 << 15  # Up to this many scores, a call of its own costs more than a slice.
@@ -45,7 +47,9 @@ def measure_problems(
             "Pass fewer, or choose another `average`."
         )
     threads = machine.usable_cores() if length >= THREADED_ROWS else 1
-    choice = choose_backend("auto", (), positive.size, device_of(scores.values), threads, UNLIMITED)
+    size, device = positive.size, device_of(scores.values)
+    uses_numba = functools.partial(call_uses_numba, size, scores.values.dtype.itemsize, threads)
+    choice = choose_backend("auto", (), size, device, threads, uses_numba)
     values, positives = np.empty(problems), np.empty(problems)
     together = max(BATCH_SCORES // length, 1) if length <= SHORT_PROBLEM else 1
     with closing(choice.create(0, threads)) as backend:

@@ -38,8 +38,8 @@ class Summarised(NamedTuple):
 class SharedRows:
     """One copy of each truth's rows, in memory or in blocks, for all workers."""
 
-    def __init__(self, numbered: bool, memory: MemoryBudget) -> None:
-        self._numbered, self.memory = numbered, memory
+    def __init__(self, numbered: bool, memory: MemoryBudget, compiled: bool) -> None:
+        self._numbered, self.memory, self._compiled = numbered, memory, compiled
         self._blocks: WeakKeyDictionary[Truth, dict[int, RowBlocks]] = WeakKeyDictionary()
         self._rows: WeakKeyDictionary[Truth, dict[bool, Rows]] = WeakKeyDictionary()
         self._lock = threading.Lock()
@@ -49,7 +49,8 @@ class SharedRows:
             known = self._rows.setdefault(truth, {})
             if sliced not in known:
                 numbers = truth.row_numbers() if self._numbered else None
-                known[sliced] = truth.rows(slice(0, len(truth)), sliced, numbers)
+                rows = truth.rows(slice(0, len(truth)), sliced, numbers)
+                known[sliced] = replace(rows, compiled=self._compiled)
                 known[sliced].groups  # noqa: B018  (Numbered once, while other workers wait.)
             return known[sliced]
 

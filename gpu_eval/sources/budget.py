@@ -69,6 +69,11 @@ class RowValues:
             start += chunk.size
         return stored
 
+    @property
+    def is_resident(self) -> bool:
+        """Whether they are in memory, so that `read` gives a view of them."""
+        return not isinstance(self._store, ScratchFile)
+
     def write(self, start: int, values: Array) -> None:
         if isinstance(self._store, ScratchFile):
             place = self._offset + start * self.dtype.itemsize

@@ -71,6 +71,7 @@ class Dataset:
     labels: LabelOutline | None = None
     shares_truth: bool = True
     opening_bytes: int = 0  # What each open model may hold, besides its truth.
+    matching_bytes: int = 0  # What matching ids on disk takes, for all workers together.
     model_inputs: Mapping[str, Any] = field(default_factory=dict)  # `models`, by name.
 
     @property

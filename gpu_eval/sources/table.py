@@ -235,6 +235,10 @@ class Table:
         starts = accumulate((piece.rows for piece in self.pieces), initial=0)
         return list(zip(starts, self.pieces, strict=False))
 
+    def of_piece(self, piece: Piece) -> "Table":
+        """Some of its rows, with the types of the whole."""
+        return _PartOfTable(self.name, self.columns, [piece], self.types, self)
+
     def find(self, wanted: str) -> str:
         return require(wanted, self.columns, f"{self.name} has no column")
 
@@ -305,6 +309,17 @@ class Table:
                 masks = piece.masks if kept == piece.rows else (*piece.masks, (keep, start))
                 pieces.append(replace(piece, rows=kept, masks=masks))
         return replace(self, pieces=pieces)
+
+
+@dataclass(frozen=True, eq=False)
+class _PartOfTable(Table):
+    """As `Table.of_piece` makes."""
+
+    whole: Table | None = None
+
+    def common_type(self, name: str) -> pa.DataType:
+        assert self.whole
+        return self.whole.common_type(name)
 
 
 def conformed(chunk: Chunk, type: pa.DataType) -> pa.Array:

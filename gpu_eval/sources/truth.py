@@ -151,9 +151,12 @@ class Truth:
             return np.array([[positives, len(self) - positives]])
         parts = 2 * self.slice_count
         totals = np.zeros(parts, float if weighted else np.int64)
-        for rows in blocks(len(self), 4 * CHUNK_ROWS):
+        for rows in blocks(len(self), max(CHUNK_ROWS // 4, 4 * parts)):
             positive, weights, slices = self.block(rows.start, rows.stop)
-            part = ~positive if slices is None else 2 * slices + ~positive
+            if slices is None:
+                totals += [(weights * flags).sum() for flags in (positive, ~positive)]
+                continue
+            part = 2 * slices + ~positive
             totals += np.bincount(part, weights if weighted else None, parts)
         return totals.reshape(-1, 2)
 

@@ -1,9 +1,10 @@
 """What the readers of one run share."""
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
+from ..core.jit import warmth
 from ..core.threads import ThreadPool
 from ..messages import Messages
 from .budget import MemoryBudget
@@ -38,3 +39,10 @@ class Workspace:
         self.memory = MemoryBudget(memory_limit, scratch)
         self.threads, self.open_files = ThreadPool(threads), OpenFiles(threads)
         self.notices, self.warnings = Messages(), Messages()
+
+    def uses_numba(self, kinds: Mapping[str, float], seconds_saved: float) -> bool:
+        """As `warmth.decide`, with a notice if only an empty cache speaks against it."""
+        verdict = warmth.decide(kinds, seconds_saved, self.memory.limit)
+        if verdict.only_if_warm:
+            self.notices.add("Run `gpu-eval doctor` once, and jobs like this one will be faster.")
+        return verdict.use

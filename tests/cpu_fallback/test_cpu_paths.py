@@ -110,7 +110,7 @@ def test_a_tally_spans_chunks_and_may_give_up_late(monkeypatch, tmp_path, thread
 
 @pytest.mark.parametrize("dtype", ["u2", "u4", "u8"])
 def test_the_radix_sort_sorts(dtype):
-    from cpu_fallback.compiled import radix_sort
+    from cpu_fallback.compiled.sorting import radix_sort
 
     keys = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, 5000, dtype, endpoint=True)
     keys[:50] = keys[50:100]

@@ -67,6 +67,7 @@ def test_a_device_that_fails_the_self_check_is_not_used(wrong_kernels, monkeypat
     assert result.backend == "cpu" and "wrong answer" in result.manifest["backend_reason"]
     with pytest.raises(gpu_eval.InputError, match="wrong answer"):
         gpu_eval.evaluate(sample(), backend="cuda")
+    monkeypatch.setenv("GPU_EVAL_NUMBA", "0")  # Spares the compiling.
     assert main(["doctor"]) == 4 and "failed" in capsys.readouterr().out
 
 
@@ -81,6 +82,7 @@ def test_cuda_never_falls_back(cupy, tmp_path):
 
 
 def test_doctor(cupy, capsys, monkeypatch):
+    monkeypatch.setenv("GPU_EVAL_NUMBA", "0")  # Spares the compiling.
     assert main(["doctor"]) == 0 and "self-check  passed" in capsys.readouterr().out
     monkeypatch.setattr(cupy, "__version__", "13.6.0")
     assert main(["doctor"]) == 0 and "gpu-eval[cuda12]" in capsys.readouterr().out

@@ -127,16 +127,14 @@ def test_large_results_and_record_batches_are_refused_first(tmp_path):
         gpu_eval.evaluate(tmp_path / "a.arrow", memory_limit="20MB")
 
 
-def test_shuffled_ids_beyond_the_limit_fail_their_model(evaluate):
+def test_shuffled_ids_beyond_the_limit_are_matched_on_disk(evaluate):
     ids = np.arange(100_000)
-    models = {"ordered": {"k": ids, "p": ids / 1e5}, "reversed": {"k": ids[::-1], "p": ids / 1e5}}
+    scores = np.sin(ids) + ids % 2
+    models = {"ordered": {"k": ids, "p": scores}, "reversed": {"k": ids[::-1], "p": scores[::-1]}}
     found = by_model(
         evaluate({"k": ids, "y": ids % 2}, models=models, id="k", memory_limit="4MB").metrics
     )
-    assert (
-        found["ordered"]["error"] is None
-        and "`memory_limit` of at least" in found["reversed"]["error"]
-    )
+    assert found["ordered"]["roc_auc"] == found["reversed"]["roc_auc"] > 0.7
 
 
 def test_a_full_scratch_disk_is_a_clear_error(tmp_path):

@@ -29,12 +29,12 @@ def compile_anew(tmp_path, monkeypatch):
     """Compiles a loop as a new process would, and says whether the cache had it."""
     import numba
 
-    from cpu_fallback import compiled
+    from gpu_eval.core.jit import compiling
 
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
     def was_cached(value=3):
-        loop = compiled._loop()(lambda x: x + x)
+        loop = compiling.loop()(lambda x: x + x)
         assert loop(value) == 2 * value
         return bool(loop.stats.cache_hits)
 

@@ -1,5 +1,6 @@
 """Workers in this process: a thread for each core or GPU, drawing tasks from one queue."""
 
+import functools
 import queue
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 from ...results.batch import BatchResults
 from ..backends import choose_backend
+from ..compiling import job_uses_numba
 from ..evaluator import Evaluator
 from ..job import Job, Task
 from ..memory import plan
@@ -37,14 +39,15 @@ class LocalExecutor:
         dataset, options = job.dataset, job.options
         limit, threads = job.workspace.memory.limit, job.workspace.threads.size
         # By the whole job, so that a resumed run uses the same arithmetic as the first.
+        uses_numba = functools.partial(job_uses_numba, job)
         work = dataset.scores * len(dataset.models) * (1 + options.bootstrap)
         choice = choose_backend(
-            options.backend, options.devices, work, dataset.device, threads, limit, own_device
+            options.backend, options.devices, work, dataset.device, threads, uses_numba, own_device
         )
         share = plan.make_plan(job, models, choice)
         self._described = choice.describe() | {"threads": threads, "memory_limit": limit}
         self.batch_models = share.batch_models
-        rows = SharedRows(options.bootstrap > 0, job.workspace.memory)
+        rows = SharedRows(options.bootstrap > 0, job.workspace.memory, choice.compiled)
         backends = (choice.create(worker, share.threads) for worker in range(share.workers))
         summarisers = (Summariser(each, options, share, rows, progress) for each in backends)
         self._evaluators = [_evaluator(job, summariser) for summariser in summarisers]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.contract import HostScores, PlacedChunk, Sorted
+from ...core.groups import Census
 from ...core.query import Query, Sum
 from ...core.rows import Rows
 from ...core.summary import BinSums
@@ -16,7 +17,7 @@ from ...core.threads import blocks
 from ...metrics.declarations import METRICS
 from ...sources.budget import RowValues
 from ...sources.chunks import CHUNK_ROWS
-from ..held import GroupBlock, TermBlock
+from ..held import GroupBlock, TermBlock, group_terms
 from .row_blocks import RowBlocks
 from .spilling import Spill
 
@@ -75,7 +76,8 @@ class HeldOnDisk:
         for block in self._layout.blocks:
             offsets, columns, _ = self._block_terms(block, TermQuery(totals=list(ClassWeight)))
             weights = np.concatenate([columns[side] for side in ClassWeight])
-            yield GroupBlock(offsets, weights, self._block_aucs(block) if with_aucs else None)
+            terms = group_terms(weights, self._block_aucs(block)) if with_aucs else {}
+            yield GroupBlock(offsets, terms, Census.of(offsets, weights))
 
     def _block_aucs(self, block: slice) -> Array:
         if block.start not in self._aucs:
@@ -104,7 +106,7 @@ class HeldOnDisk:
         return METRICS["roc_auc"].of(summary)[summary.positives + summary.negatives > 0]
 
     def terms(self, query: TermQuery) -> Callable[[], Iterable[TermBlock]]:
-        return functools.partial(self._blocks, replace(query, to_host=True))
+        return functools.partial(self._blocks, replace(query, to_host=True, may_merge=False))
 
     def _blocks(self, query: TermQuery) -> Iterator[TermBlock]:
         own = [total for total in query.totals if not isinstance(total, GroupSum)]
@@ -114,9 +116,7 @@ class HeldOnDisk:
             offsets, columns, ids = self._block_terms(block, query)
             if per_group:
                 weights = np.concatenate([columns[side] for side in ClassWeight])
-                columns.update(
-                    GroupBlock(offsets, weights, self._block_aucs(block)).terms().items()
-                )
+                columns.update(group_terms(weights, self._block_aucs(block)).items())
             yield TermBlock(offsets, columns, ids)
 
     def _block_terms(self, block: slice, query: TermQuery) -> TermBlock:

@@ -135,6 +135,7 @@ def make_plan(job: Job, models: int, choice: BackendChoice) -> Plan:
     footprint = choice.footprint(width, ordered, term_bytes(options, shape, spilled=False))
     threads, limit = job.workspace.threads.size, job.workspace.memory.limit
     fixed: float = max(footprint.host_fixed * threads - START_UP_SLACK, 0)
+    fixed += dataset.matching_bytes
     results = len(dataset.models) * result_bytes(options, dataset)
     fixed += max(results - START_UP_SLACK, 0)
     # What one model's summary takes while it is tabulated, whether or not its scores spill.

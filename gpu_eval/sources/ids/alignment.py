@@ -1,27 +1,32 @@
 """Lining a model's rows up with the labels' by their ids."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ...arrow import from_numpy, is_null, python_values, to_numpy
-from ...core.arrays import Array, on_host
-from ...errors import InputError, counted, listing, quoted
+from ...arrow import from_numpy, is_null, to_numpy
+from ...core.arrays import Array
+from ...core.threads import blocks
+from ...errors import InputError, counted, quoted
 from ...options import Options
-from ..budget import RowValues
-from ..columns import ScoreColumn
-from ..formats.in_memory import ArrayShard
+from ..budget import RESIDENT_SHARE, RowValues, keep_batch
+from ..chunks import CHUNK_ROWS
 from ..formats.record_batches import BatchShard
-from ..table import Column, Table, conformed
+from ..table import Column, Piece, Table, conformed
 from ..workspace import Workspace
-from .index import IdIndex
+from .faults import UNKNOWN, FaultyRows, check_targets, note_on_duplicates, refuse_duplicates
+from .index import INDEX_BYTES, wants_numba
+from .matchers import InMemory, Matcher, OnDisk
+from .reordering import Reordering
+from .values import Ids, comparable
 
-INDEX_BYTES = 48  # For each row and id column, besides the ids: tables, lookups and the scores.
-Ids = list[pa.ChunkedArray]
+ON_DISK_SHARE = 0.2  # Of the memory limit, for matching ids whose index does not fit.
+HELD_BYTES = 24  # For each row and id column of an index, besides the ids.
 
 
 def id_types(table: Table, names: Sequence[str]) -> list[pa.DataType]:
@@ -32,32 +37,27 @@ def id_types(table: Table, names: Sequence[str]) -> list[pa.DataType]:
     return [pa.int64() if pa.types.is_integer(t) and t != pa.uint64() else t for t in types]
 
 
-def _examples(ids: Ids, rows: Array) -> str:
-    shown = [tuple(python_values(c[row : row + 1])[0] for c in ids) for row in rows[:3].tolist()]
-    return listing((key if len(key) > 1 else key[0] for key in shown), len(shown))
-
-
-def first_of_each(table: Table, ids: Ids, index: IdIndex, keep_first: bool) -> Array:
-    """Whether each row is the first with its id. Others are refused, unless `keep_first`."""
-    is_first = index.first_rows == np.arange(table.rows)
-    if not (keep_first or is_first.all()):
-        rows = np.flatnonzero(~is_first)
-        raise InputError(
-            f"{table.name} has {counted(rows.size, 'duplicate id')}, such as "
-            f"{_examples(ids, rows)}. To keep each id's first row, set `duplicates` to first."
-        )
-    return is_first
-
-
-def note_on_duplicates(dropped: int) -> str | None:
-    return f"dropped {counted(dropped, 'row')} with a duplicate id" if dropped else None
-
-
 class Alignment(NamedTuple):
     """How a model's rows line up with the labels'."""
 
-    sources: Array | None = None  # The model's row for each label; None if they are in order.
+    reordering: Reordering | None = None  # None if they are in order.
     note: str | None = None  # On what was dropped.
+
+
+class _Order(NamedTuple):
+    """Ids in an order that has been matched, as `comparable` values."""
+
+    ids: Table
+    alignment: Alignment
+
+
+class _Stored(NamedTuple):
+    """One chunk of the labels' ids, kept."""
+
+    load: Callable[[], pa.RecordBatch]
+    rows: int
+    size: int
+    ends: tuple[int, int] | None  # The first and the last, if they are integers that ascend.
 
 
 class Aligner:
@@ -71,88 +71,139 @@ class Aligner:
         labels: Table,
         options: Options,
         workspace: Workspace,
+        models: int = 0,
         unfiltered: Callable[[], Table] | None = None,
     ) -> None:
         """`unfiltered` opens the labels without `where`, whose other ids a model may also have."""
         self.labels, self._wanted, self._workspace = labels, options.id, workspace
         self._keep_first, self._unfiltered = options.duplicates == "first", unfiltered
-        self._types = id_types(labels, [labels.find(name) for name in options.id])
-        self._lock = threading.RLock()
-        self._indexed: tuple[Ids, IdIndex] | None = None
-        self._all_ids: IdIndex | None = None
+        self._types, self._models = id_types(labels, self._names(labels)), models
+        self._lock, self._remembering = threading.RLock(), threading.Lock()
+        self._matchers: dict[str, Matcher] = {}
         if not self._store_ids():
             self._drop_duplicates()
 
-    def _drop_duplicates(self) -> None:
-        labels, workspace = self.labels, self._workspace
-        is_first = first_of_each(labels, *self._index(), self._keep_first)
-        if not is_first.all():
-            keep = RowValues.of(workspace.memory, labels.rows, bool, [is_first])
-            self.labels, self._indexed = labels.select(keep), None
-            self._store_ids()
-            repeats = counted(labels.rows - self.labels.rows, "row")
-            workspace.notices.add(f"Dropped {repeats} of {labels.name} whose id had come before.")
+    def _names(self, table: Table) -> list[str]:
+        return [table.find(name) for name in self._wanted]
 
     def _scan(self, table: Table) -> Iterator[list[pa.Array]]:
-        names = [table.find(name) for name in self._wanted]
-        for chunks in table.scan(names):
+        for chunks in table.scan(self._names(table)):
             try:
                 yield [conformed(*pair) for pair in zip(chunks, self._types, strict=True)]
             except InputError as error:
                 unlike = f"The ids of {table.name} are not like the labels'."
                 raise InputError(f"{unlike} {error}") from None
 
-    def _store_ids(self) -> bool:
-        """Keep the decoded ids, and say whether they strictly ascend."""
-        columns = {n: Column((n,), type) for n, type in zip(self._wanted, self._types, strict=True)}
-        shard = BatchShard(self.labels.name, columns)
-        ascending, last, self._id_bytes = pa.types.is_integer(self._types[0]), None, 0
-        for ids in self._scan(self.labels):
+    def _comparable(self, table: Table) -> Iterator[Ids]:
+        return ([*map(comparable, ids)] for ids in self._scan(table))
+
+    def _keep(self, ids: Ids) -> Callable[[], pa.RecordBatch]:
+        return keep_batch(pa.record_batch(list(ids), list(self._wanted)), self._workspace.memory)
+
+    def _as_table(self, chunks: Iterable[tuple[Callable[[], pa.RecordBatch], int]]) -> Table:
+        shard = BatchShard("ids", {name: Column((name,), pa.null()) for name in self._wanted})
+        for load, rows in chunks:
+            shard.add_loader(load, rows)
+        return Table.of(shard.name, [shard])
+
+    def _store_piece(self, placed: tuple[int, Piece]) -> list[_Stored]:
+        (start, piece), stored = placed, []
+        for ids in self._scan(self.labels.of_piece(piece)):
             for name, array in zip(self._wanted, ids, strict=True):
                 if array.null_count:
-                    row = sum(shard.group_rows) + int(is_null(array).argmax())
                     raise InputError(
                         f"Column {quoted(name)} of {self.labels.name} has a null id in row "
-                        f"{row:,}. Fill it in, or leave such rows out with `where`."
+                        f"{start + int(is_null(array).argmax()):,}. Fill it in, or leave such rows "
+                        "out with `where`."
                     )
-            if ascending:
+            ends, rows, start = None, len(ids[0]), start + len(ids[0])
+            if pa.types.is_integer(self._types[0]):
                 values = to_numpy(ids[0])
-                ascending = (last is None or last < values[0]) and (values[1:] > values[:-1]).all()
-                last = values[-1]
-            batch = pa.record_batch(ids, list(self._wanted))
-            shard.add(batch, self._workspace.memory)
-            self._id_bytes += batch.nbytes
-        self._ids = Table.of(self.labels.name, [shard])
-        return bool(ascending)
+                ends = (values[0], values[-1]) if (values[1:] > values[:-1]).all() else None
+            ids = [*map(comparable, ids)]
+            stored.append(_Stored(self._keep(ids), rows, sum(c.nbytes for c in ids), ends))
+        return stored
+
+    def _store_ids(self) -> bool:
+        """Keep the decoded ids, and say whether they strictly ascend."""
+        pieces = self._workspace.threads.map(self._store_piece, self.labels.placed_pieces())
+        chunks = [chunk for piece in pieces for chunk in piece]
+        self._id_bytes = sum(chunk.size for chunk in chunks)
+        self._orders = [_Order(self._as_table((c.load, c.rows) for c in chunks), Alignment())]
+        self._matchers.clear()
+        ends = [chunk.ends for chunk in chunks if chunk.ends]
+        return len(ends) == len(chunks) and all(a[1] < b[0] for a, b in pairwise(ends))
+
+    def _drop_duplicates(self) -> None:
+        labels, workspace = self.labels, self._workspace
+
+        def are_first() -> Iterator[Array]:
+            start = 0
+            for rows in self._matcher().first_rows():
+                for block in blocks(rows.size, CHUNK_ROWS):
+                    yield rows[block] == np.arange(start + block.start, start + block.stop)
+                start += rows.size
+
+        keep = RowValues.of(workspace.memory, labels.rows, bool, are_first())
+        repeats = FaultyRows.of(~flags for flags in keep.chunks())
+        if not self._keep_first:
+            refuse_duplicates(labels, self._names(labels), repeats)
+        if repeats.count:
+            self.labels = labels.select(keep)
+            self._store_ids()
+            dropped = counted(repeats.count, "row")
+            workspace.notices.add(f"Dropped {dropped} of {labels.name} whose id had come before.")
 
     @property
     def text_ids(self) -> list[str]:
         return [n for n, type in zip(self._wanted, self._types, strict=True) if type == pa.string()]
 
+    def _bytes_held(self, rows: int) -> float:
+        """By an index of so many ids, and about as much again by each model being aligned."""
+        return rows * (self._id_bytes / self.labels.rows + HELD_BYTES * len(self._wanted))
+
+    def _fits(self, rows: int) -> bool:
+        return 3 * self._bytes_held(rows) <= (1 - RESIDENT_SHARE) * self._workspace.memory.limit / 2
+
     @property
-    def bytes_out_of_order(self) -> int:
-        """The memory that the index takes, and about as much again for each model being aligned."""
-        return self._id_bytes + INDEX_BYTES * len(self._wanted) * self.labels.rows // 2
+    def bytes_for_each_model(self) -> int:
+        return int(2 * self._bytes_held(self.labels.rows)) * self._fits(self.labels.rows)
 
-    def _whole(self, table: Table) -> Ids:
-        chunks = list(self._scan(table))
-        return [pa.chunked_array([c[i] for c in chunks], t) for i, t in enumerate(self._types)]
+    @property
+    def bytes_for_all_models(self) -> int:
+        return int(ON_DISK_SHARE * self._workspace.memory.limit) * (
+            not self._fits(self.labels.rows)
+        )
 
-    def _index(self) -> tuple[Ids, IdIndex]:
+    @property
+    def _room(self) -> float:
+        on_disk = ON_DISK_SHARE * self._workspace.memory.limit / self._workspace.threads.size
+        return self.bytes_for_each_model / 2 or on_disk
+
+    @cached_property
+    def _compiled(self) -> bool:
+        lookups = self.labels.rows * len(self._types) * (1 + self._models)
+        return wants_numba(lookups, self._types, self._workspace)
+
+    def _new_matcher(self, chunks: Iterable[Ids], rows: int) -> Matcher:
+        if self._fits(rows):
+            return InMemory(chunks, self._compiled)
+        size = rows * (3 * self._id_bytes / self.labels.rows + INDEX_BYTES * len(self._wanted))
+        return OnDisk(chunks, size, self._room, self._workspace, self._compiled)
+
+    def _matcher(self) -> Matcher:
         with self._lock:
-            if self._indexed is None:
-                purpose = "Matching ids that are not integers ascending in every file"
-                self._workspace.memory.require(3 * self.bytes_out_of_order, purpose)
-                ids = self._whole(self._ids)
-                self._indexed = ids, IdIndex(ids)
-            return self._indexed
+            if "labels" not in self._matchers:
+                chunks = self._orders[0].ids.scan(self._wanted)
+                self._matchers["labels"] = self._new_matcher(chunks, self.labels.rows)
+            return self._matchers["labels"]
 
-    def _in_order(self, table: Table) -> bool:
-        if table.rows != self.labels.rows:
+    def _has_the_order(self, table: Table, order: _Order) -> bool:
+        if table.rows != order.ids.rows:
             return False
-        ours = self._scan(self._ids)
-        expected: list[pa.Array] = []
-        for found in self._scan(table):
+        ours = order.ids.scan(self._wanted)
+        expected: Ids = []
+        for found in self._comparable(table):
             while len(found[0]):
                 expected = expected if expected and len(expected[0]) else next(ours)
                 size = min(len(found[0]), len(expected[0]))
@@ -162,53 +213,61 @@ class Aligner:
         return True
 
     def align(self, table: Table) -> Alignment:
-        if self._in_order(table):
-            return Alignment()
-        label_ids, index = self._index()
-        ids = self._whole(table)
-        targets = index.rows(ids)
-        # Which of the model's rows each label takes. Written backwards, so the first one stays;
-        # the spare last entry takes the ids that have no label.
-        dtype = targets.dtype if table.rows < 2**31 else np.int64
-        sources = np.full(self.labels.rows + 1, -1, dtype)
-        sources[targets[::-1]] = np.arange(table.rows - 1, -1, -1, dtype=dtype)
-        sources = sources[:-1]
-        missing, unknown = np.flatnonzero(sources < 0), np.flatnonzero(targets < 0)
-        repeats = table.rows - unknown.size - (sources.size - missing.size)
-        faults = [("missing id", label_ids, missing), ("extra id", ids, self._extra(ids, unknown))]
+        for order in self._orders:
+            if self._has_the_order(table, order):
+                return order.alignment
+        # Checkpoints from one data loader often share an order, so the first one's is kept.
+        if self._models < 3 or not self._remembering.acquire(blocking=False):
+            return self._match(table, self._comparable(table))
+        kept = []
+
+        def keeping() -> Iterator[Ids]:
+            for ids in self._comparable(table):
+                kept.append((self._keep(ids), len(ids[0])))
+                yield ids
+
+        alignment = self._match(table, keeping())
+        self._orders = [*self._orders, _Order(self._as_table(kept), alignment)]
+        return alignment
+
+    def _match(self, table: Table, chunks: Iterable[Ids]) -> Alignment:
+        memory, labels = self._workspace.memory, self.labels
+        dtype = np.int32 if labels.rows < 2**31 else np.int64
+        targets = RowValues.of(memory, table.rows, dtype, self._matcher().rows(chunks))
+        missing, repeats = check_targets(targets, labels.rows, self._room, self._compiled)
+        faults = [("missing id", labels, missing), ("extra id", *self._extra(table, targets))]
         remedy = "Score exactly the labelled rows"
-        if repeats and not self._keep_first:
-            later = (targets >= 0) & (sources[targets] != np.arange(table.rows))
-            faults.append(("duplicate id", ids, np.flatnonzero(later)))
+        if repeats.count and not self._keep_first:
+            faults.append(("duplicate id", table, repeats))
             remedy += ", or to keep each id's first row, set `duplicates` to first"
         told = ", ".join(
-            f"{counted(rows.size, kind)} (such as {_examples(among, rows)})"
+            f"{counted(rows.count, kind)} (such as {rows.examples(among, self._names(among))})"
             for kind, among, rows in faults
-            if rows.size
+            if rows.count
         )
         if told:
-            raise InputError(f"Against {self.labels.name}, {table.name} has {told}. {remedy}.")
-        return Alignment(sources, note_on_duplicates(repeats))
+            raise InputError(f"Against {labels.name}, {table.name} has {told}. {remedy}.")
+        reordering = Reordering(targets, labels.rows, memory, self._room, self._compiled)
+        return Alignment(reordering, note_on_duplicates(repeats.count))
 
-    def _extra(self, ids: Ids, unknown: Array) -> Array:
-        """Those of the rows `unknown` whose ids the labels lack even without `where`."""
-        if not unknown.size or self._unfiltered is None:
-            return unknown
+    def _extra(self, table: Table, targets: RowValues) -> tuple[Table, FaultyRows]:
+        """The rows, of some of the table's, whose ids the labels lack even without `where`."""
+        unknown = FaultyRows.of(chunk == UNKNOWN for chunk in targets.chunks())
+        if not unknown.count or self._unfiltered is None:
+            return table, unknown
         with self._lock:
-            if self._all_ids is None:
-                names = list(self._wanted)
-                every = pa.table(self._whole(self._unfiltered()), names).drop_null()
-                self._all_ids = IdIndex(every.columns)
-        return unknown[self._all_ids.rows([c.take(from_numpy(unknown)) for c in ids]) < 0]
+            if "unfiltered" not in self._matchers:
+                every = self._unfiltered()
+                chunks = filter(
+                    lambda ids: len(ids[0]), map(_without_nulls, self._comparable(every))
+                )
+                self._matchers["unfiltered"] = self._new_matcher(chunks, every.rows)
+        flags = (chunk == UNKNOWN for chunk in targets.chunks())
+        table = table.select(RowValues.of(self._workspace.memory, table.rows, bool, flags))
+        found = self._matchers["unfiltered"].rows(self._comparable(table))
+        return table, FaultyRows.of(rows < 0 for rows in found)
 
 
-def reordered(column: ScoreColumn, sources: Array) -> ScoreColumn:
-    """With the scores at rows `sources`, in memory."""
-    table, name = column.table, column.name
-    parts = [column.scores(on_host(chunk)) for (chunk,) in table.scan([name])]
-    scores = np.concatenate([values for values, _ in parts]).take(sources)
-    if any(nulls is not None for _, nulls in parts):
-        nulls = [np.zeros(v.size, bool) if nulls is None else nulls for v, nulls in parts]
-        scores = from_numpy(scores, ~np.concatenate(nulls).take(sources))
-    table = Table.of(table.name, [ArrayShard(table.name, [(name, scores)])])
-    return replace(column, table=table, two_logits=False)
+def _without_nulls(ids: Ids) -> Ids:
+    is_whole = from_numpy(~np.any([*map(is_null, ids)], axis=0))
+    return [column.filter(is_whole) for column in ids]

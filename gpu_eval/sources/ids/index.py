@@ -1,23 +1,31 @@
 """Finding each id's row among the labels' ids."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ...arrow import from_numpy, is_null, to_numpy
+from ...arrow import from_numpy, is_null
 from ...core.arrays import Array
 from ...core.threads import blocks
 from ..chunks import CHUNK_ROWS
+from ..workspace import Workspace
+from .values import Ids, as_integers
 
 DENSE_SPAN = 4  # Integer ids spanning at most this many values a row get a direct table.
+INDEX_BYTES = 64  # For each row and column, besides three copies of the values.
+MOST_HASHED = 2**31 - 1  # Rows of a compiled table, whose slots are numbered in 32 bits.
+# What Numba saves on each lookup, and what it takes to compile them.
+INTEGER_SECONDS_SAVED, TEXT_SECONDS_SAVED, COMPILE_SECONDS = 40e-9, 300e-9, 1.5
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _flat(column: pa.ChunkedArray) -> Array:
-    chunks = [to_numpy(chunk).astype(np.int64, copy=False) for chunk in column.chunks]
-    return np.concatenate([np.empty(0, np.int64), *chunks])
+    return np.concatenate([np.empty(0, np.int64), *map(as_integers, column.chunks)])
+
+
+def _is_dense(ids: Array) -> bool:
+    return int(ids.max()) - int(ids.min()) < DENSE_SPAN * ids.size
 
 
 class _IntegerIndex:
@@ -29,10 +37,15 @@ class _IntegerIndex:
     def __init__(self, ids: Array) -> None:
         self._ids, self._least = ids, ids.min()
         span = int(ids.max()) - int(self._least) + 1
-        self._dense = span <= DENSE_SPAN * ids.size
+        self._dense = _is_dense(ids)
         self._bits = (2 * ids.size).bit_length()
         dtype = np.int32 if ids.size < 2**31 else np.int64
         self._slots: Array = np.full(span + 1 if self._dense else 1 << self._bits, -1, dtype)
+        if self._dense:  # Written backwards, so an id's first row stays.
+            for block in reversed(blocks(ids.size, CHUNK_ROWS)):
+                rows = np.arange(block.stop - 1, block.start - 1, -1, dtype=dtype)
+                self._slots[self._home(ids[block][::-1])] = rows
+            return
         for block in blocks(ids.size, CHUNK_ROWS):
             self._insert(np.arange(block.start, block.stop, dtype=dtype))
 
@@ -75,37 +88,77 @@ class _IntegerIndex:
 class _ColumnIndex:
     """A lookup from the values of one column to the first row that has each."""
 
-    def __init__(self, ids: pa.ChunkedArray) -> None:
-        self._ids = ids
-        self._integers = _IntegerIndex(_flat(ids)) if pa.types.is_integer(ids.type) else None
+    def __init__(self, ids: pa.ChunkedArray, compiled: bool) -> None:
+        self._find: Callable[[pa.ChunkedArray], Array]
+        is_integer, self.hashes_anew = pa.types.is_integer(ids.type), False
+        integers = _flat(ids) if is_integer else None
+        if compiled and len(ids) < MOST_HASHED and (integers is None or not _is_dense(integers)):
+            from .hash_table import HashTable
+
+            table = HashTable(ids, integers)
+            self._find, self.first_rows = table.rows, table.first_rows
+            return
+        if integers is not None:
+            index = _IntegerIndex(integers)
+            self._find, self.first_rows = (
+                lambda other: index.rows(_flat(other)),
+                index.rows(integers),
+            )
+            return
+        import pyarrow.compute as pc
+
+        self._find, self.hashes_anew = (
+            lambda other: _flat(pc.index_in(other, ids).fill_null(-1)),
+            True,
+        )
+        self.first_rows = self._find(ids)
 
     def rows(self, ids: pa.ChunkedArray) -> Array:
-        if self._integers is None:
-            return _flat(pc.index_in(ids, self._ids).fill_null(-1))
-        found = self._integers.rows(_flat(ids))
+        found = self._find(ids)
         if ids.null_count:
             found[np.concatenate([is_null(chunk) for chunk in ids.chunks])] = -1
         return found
 
 
 class IdIndex:
-    """A lookup from ids to rows. The ids span one or more columns, and none of them is null."""
+    """A lookup from `comparable` ids to rows. They span one or more columns, and none is null."""
 
-    def __init__(self, columns: Sequence[pa.ChunkedArray]) -> None:
+    def __init__(self, columns: Sequence[pa.ChunkedArray], compiled: bool = False) -> None:
         self._size = len(columns[0])
-        self._columns = [_ColumnIndex(column) for column in columns]
+        self._columns = [_ColumnIndex(column, compiled) for column in columns]
         self._pairs: list[_ColumnIndex] = []
-        self.first_rows = self.rows(columns)  # Differs from the row itself where an id repeats.
+        self.first_rows = self._columns[0].first_rows  # Not the row itself where an id repeats.
+        for index in self._columns[1:]:
+            self._pairs.append(
+                _ColumnIndex(self._paired(self.first_rows, index.first_rows), compiled)
+            )
+            self.first_rows = self._pairs[-1].first_rows
+        for index in (*self._columns, *self._pairs):
+            del index.first_rows
+
+    @property
+    def rows_worth_a_call(self) -> int:
+        return self._size if any(index.hashes_anew for index in self._columns) else 1
+
+    def _paired(self, found: Array, more: Array) -> pa.ChunkedArray:
+        numbers = found.astype(np.int64) * self._size + more
+        return pa.chunked_array([from_numpy(numbers, (found >= 0) & (more >= 0))])
 
     def rows(self, columns: Sequence[pa.ChunkedArray]) -> Array:
         """The first row that has each id, or -1."""
         found = self._columns[0].rows(columns[0])
-        for depth, (index, column) in enumerate(zip(self._columns[1:], columns[1:], strict=True)):
-            more = index.rows(column)
-            known = (found >= 0) & (more >= 0)
-            numbers = found.astype(np.int64) * self._size + more
-            pairs = pa.chunked_array([from_numpy(numbers, known)])
-            if depth == len(self._pairs):  # The first call, on our own ids.
-                self._pairs.append(_ColumnIndex(pairs))
-            found = self._pairs[depth].rows(pairs)
+        for index, pairs, column in zip(self._columns[1:], self._pairs, columns[1:], strict=True):
+            found = pairs.rows(self._paired(found, index.rows(column)))
         return found
+
+
+def index_bytes(ids: Ids) -> float:
+    """What indexing them takes at the most."""
+    return sum(3 * array.nbytes + INDEX_BYTES * len(array) for array in ids)
+
+
+def wants_numba(lookups: int, types: Sequence[pa.DataType], workspace: Workspace) -> bool:
+    is_text = not all(map(pa.types.is_primitive, types))
+    saved = lookups * (TEXT_SECONDS_SAVED if is_text else INTEGER_SECONDS_SAVED)
+    kinds = {"text-ids" if is_text else "integer-ids": COMPILE_SECONDS}
+    return workspace.uses_numba(kinds, saved / workspace.threads.size)

@@ -20,8 +20,10 @@ from ..columns import ScoreColumn
 from ..dataset import Dataset, Model, RunInput
 from ..formats.record_batches import BatchShard
 from ..grouping import read_groups
-from ..ids.alignment import first_of_each, id_types, note_on_duplicates
+from ..ids.alignment import id_types
+from ..ids.faults import FaultyRows, note_on_duplicates, refuse_duplicates
 from ..ids.index import IdIndex
+from ..ids.values import comparable
 from ..labels import read_labels, read_weights
 from ..roles import Roles
 from ..scores import holds_two_logits, score_dtype, score_width, stored_dtype
@@ -196,7 +198,10 @@ def _in_id_order(
     ids = [whole[name] for name in names]
     if any(column.null_count for column in ids):
         raise InputError(f"{part.name} has null ids. Fill them in, or leave them out with `where`.")
-    is_first = first_of_each(part, ids, IdIndex(ids), options.duplicates == "first")
+    index = IdIndex([pa.chunked_array([*map(comparable, column.chunks)]) for column in ids])
+    is_first = index.first_rows == np.arange(part.rows)
+    if options.duplicates != "first":
+        refuse_duplicates(part, names, FaultyRows.of([~is_first]))
     whole = whole.filter(from_numpy(is_first))
     whole = whole.take(ascending_order([whole[name] for name in names]))
     digest = hashlib.sha256()

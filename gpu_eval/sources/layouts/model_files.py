@@ -20,7 +20,7 @@ from ..table import Table
 class ModelFiles:
     """What all models' files are opened with, and paired with."""
 
-    def __init__(self, given: RunInput) -> None:
+    def __init__(self, given: RunInput, models: int) -> None:
         self._source, self._workspace, self._where = (
             given.source,
             given.workspace,
@@ -31,7 +31,7 @@ class ModelFiles:
         self.labels, self.aligner = given.table, None
         if options.id:
             unfiltered = self._unfiltered if self._where else None
-            self.aligner = Aligner(self.labels, options, self._workspace, unfiltered)
+            self.aligner = Aligner(self.labels, options, self._workspace, models, unfiltered)
             self.labels = self.aligner.labels
         else:
             self._workspace.warnings.add(
@@ -71,6 +71,7 @@ class ModelFiles:
     def describe(self, dataset: Dataset, places: Mapping[str, Any]) -> Dataset:
         return replace(
             dataset,
-            opening_bytes=2 * self.aligner.bytes_out_of_order if self.aligner else 0,
+            opening_bytes=self.aligner.bytes_for_each_model if self.aligner else 0,
+            matching_bytes=self.aligner.bytes_for_all_models if self.aligner else 0,
             model_inputs={n: p.uri if isinstance(p, Location) else p for n, p in places.items()},
         )

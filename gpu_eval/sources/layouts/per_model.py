@@ -1,6 +1,8 @@
 """One file or folder for each model, with the labels in a table of their own."""
 
 import functools
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +18,7 @@ from ..budget import RowValues
 from ..columns import Origin, ScoreColumn
 from ..dataset import Dataset, Model, RunInput
 from ..files.finding import Finder, Source
-from ..ids.alignment import Alignment, reordered
+from ..ids.alignment import Alignment
 from ..labels import read_labels
 from ..roles import guess_scores, holds_fractions, sounds_like_scores, usual_labels
 from ..scores import holds_two_logits, score_dtype, score_width
@@ -24,10 +26,12 @@ from ..table import ONLY_ARRAY, Table
 from .model_files import ModelFiles
 from .model_inputs import named_inputs
 
+KEPT_SHARE = 0.25  # Of the scratch folder's free space, for scores that have been put in order.
+
 
 def open_per_model(given: RunInput, finder: Finder) -> Dataset:
     inputs = named_inputs(given.options.models, given.source, finder)
-    reader, notices = _Reader(given), given.workspace.notices
+    reader, notices = _Reader(given, len(inputs)), given.workspace.notices
     sources = {
         name: functools.cache(functools.partial(finder.source, inputs[name].data, name))
         for name in sorted(inputs, key=natural_key)
@@ -64,8 +68,9 @@ class _Survey(NamedTuple):
 class _Reader:
     """The reader of a run's models: it opens their tables, and lines them up with the labels."""
 
-    def __init__(self, given: RunInput) -> None:
-        self.given, self.roles, self.files = given, given.roles, ModelFiles(given)
+    def __init__(self, given: RunInput, models: int) -> None:
+        self.given, self.roles, self.files = given, given.roles, ModelFiles(given, models)
+        self._kept: dict[tuple[int, str | None], ScoreColumn] = {}
         self.options, self.workspace = given.options, given.workspace
         self.labels, self.aligner = self.files.labels, self.files.aligner
         self.truth = given.read_truth(self.labels)
@@ -131,6 +136,8 @@ class _Reader:
         return any(map(sounds_like_scores, guess_scores(self.labels, free)))
 
     def open(self, source: Source, column: str | None, survey: _Survey) -> ScoreColumn:
+        if kept := self._kept.get(key := (id(source), column)):
+            return kept
         table = self.files.open(source)
         name, *more = self._scores(table) if column is None else [table.find(column)]
         if more:
@@ -148,9 +155,20 @@ class _Reader:
             holds_two_logits(table, name, self.options.logits),
         )
         scores = ScoreColumn(self.truth, table, name, dtype, alignment.note, origin, two_logits)
-        if alignment.sources is not None:
-            scores = reordered(scores, alignment.sources)
-        return replace(scores, table=self.truth.restrict(scores.table))
+        if alignment.reordering:
+            scores = alignment.reordering.of_scores(scores)
+        scores = replace(scores, table=self.truth.restrict(scores.table))
+        if alignment.reordering and self._has_room_to_keep(scores):
+            self._kept[key] = scores
+        return scores
+
+    def _has_room_to_keep(self, scores: ScoreColumn) -> bool:
+        """The best is known only after all are evaluated, and ids are slow to match again."""
+        if self.options.baseline != "best":
+            return False
+        size = (len(self._kept) + 1) * self.labels.rows * score_width(scores.dtype)
+        free = shutil.disk_usage(self.options.scratch or tempfile.gettempdir()).free
+        return size <= KEPT_SHARE * free
 
     def _doubts_on_the_column(self, table: Table, name: str, survey: _Survey) -> Iterator[Message]:
         taken = f"The scores of {table.name} are taken from {quoted(name)}"
@@ -178,11 +196,9 @@ class _Reader:
         with suppress(InputError):  # Then it is no copy, and a column that the run does not use.
             theirs = self._is_positive(table, copies[0])
             ours = self._all_labels() if self.truth.masks else self.truth.positive
-            if order.sources is None:
-                pairs = zip(theirs.chunks(), ours.chunks(), strict=True)
-            else:
-                whole = theirs.read(0, theirs.length).take(order.sources)
-                pairs = zip([whole], [ours.read(0, ours.length)], strict=True)
+            if order.reordering:
+                theirs = order.reordering.apply(theirs.chunks(), bool)
+            pairs = zip(theirs.chunks(), ours.chunks(), strict=True)
             if differing := sum(np.count_nonzero(a != b) for a, b in pairs):
                 yield Message(
                     f"Column {quoted(copies[0])} of {table.name} contradicts column "

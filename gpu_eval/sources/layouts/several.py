@@ -136,7 +136,8 @@ def _open_wide(reading: _Reading) -> Dataset:
 
 def _open_per_model(reading: _Reading, finder: Finder) -> Dataset:
     given = reading.given
-    inputs, files = named_inputs(given.options.models, given.source, finder), ModelFiles(given)
+    inputs = named_inputs(given.options.models, given.source, finder)
+    files = ModelFiles(given, len(inputs))
     sources = {
         name: functools.cache(functools.partial(finder.source, inputs[name].data, name))
         for name in sorted(inputs, key=natural_key)
@@ -179,7 +180,8 @@ def _open_per_model(reading: _Reading, finder: Finder) -> Dataset:
             )
         table, alignment = files.line_up(table)
         match = next(iter(present.values())) if own is None else present[own]
-        scores = reading.open(table, match, labels, alignment.sources)
+        rows = alignment.reordering.sources() if alignment.reordering else None
+        scores = reading.open(table, match, labels, rows)
         doubts = [
             *(scores.origin.doubts if scores.origin else ()),
             *files.doubts_on_the_order(source),

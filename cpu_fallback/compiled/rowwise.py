@@ -1,0 +1,179 @@
+"""Passes over rows in any order. Where `weights` is empty, each row weighs 1."""
+
+import math
+
+import numpy as np
+
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.formulas import LEAST_LIKELIHOOD
+from gpu_eval.core.jit.compiling import AHEAD, index, loop, prefetch
+from gpu_eval.core.summary import CALIBRATION_BINS
+
+STRETCH = 1024
+LANES = 4  # Copies of each sum, so that neighbours in one bin do not wait for each other.
+_ROOT_OF_A_HALF = int(np.array(math.sqrt(0.5)).view(np.int64))
+
+
+@loop(fastmath={"contract"})
+def log_losses(probabilities: Array, negative: bool) -> Array:
+    """As `row_values`, within two ulps. Unlike the C library's logarithm, this one vectorises."""
+    losses = np.empty(probabilities.size)
+    bits, halvings = losses.view(np.int64), np.empty(probabilities.size, np.int32)
+    for i in range(losses.size):
+        losses[i] = max(1 - probabilities[i] if negative else probabilities[i], LEAST_LIKELIHOOD)
+    for i in range(losses.size):  # To between the square roots of a half and of two.
+        halvings[i] = exponent = bits[i] - _ROOT_OF_A_HALF >> 52
+        bits[i] -= exponent << 52
+    for i in range(losses.size):
+        ratio = (losses[i] - 1) / (losses[i] + 1)  # The logarithm is twice its inverse tanh.
+        x = ratio * ratio
+        tail = 1 / 13 + x * (1 / 15 + x * (1 / 17 + x * (1 / 19 + x * (1 / 21))))
+        series = x * (1 / 3 + x * (1 / 5 + x * (1 / 7 + x * (1 / 9 + x * (1 / 11 + x * tail)))))
+        losses[i] = 0 - (2 * (ratio + ratio * series) + halvings[i] * math.log(2))
+    return losses
+
+
+@loop(fastmath={"reassoc"})
+def losses(probabilities: Array, loss: Array, weights: Array, truth: float) -> tuple[float, float]:
+    """The weighted sums of `loss` and of the squared error."""
+    total = squares = 0.0
+    for i in range(loss.size):
+        weight, error = weights[i] if weights.size else 1.0, probabilities[i] - truth
+        total += weight * loss[i]
+        squares += weight * (error * error)
+    return total, squares
+
+
+@loop()
+def even_bins(probabilities: Array) -> Array:
+    bins = np.empty(probabilities.size, np.uint32)
+    for i in range(bins.size):
+        scaled = probabilities[i] * CALIBRATION_BINS
+        bins[i] = np.int32(min(scaled, CALIBRATION_BINS - 1) if scaled > 0 else 0)
+    return bins
+
+
+@loop()
+def edges_before(edges: Array, keys: Array) -> Array:
+    """For each key, how many of a few ascending edges lie before it."""
+    bins = np.zeros(keys.size, np.uint32)
+    for start in range(0, keys.size, STRETCH):
+        own, found = keys[start : start + STRETCH], bins[start : start + STRETCH]
+        least = most = own[0]
+        for i in range(own.size):
+            least, most = min(least, own[i]), max(most, own[i])
+        first, last = np.searchsorted(edges, least), np.searchsorted(edges, most)
+        for i in range(own.size):
+            found[i] = first
+        for edge in edges[first:last]:  # Sorted keys seldom have any among them.
+            for i in range(own.size):
+                found[i] += np.uint32(edge < own[i])
+    return bins
+
+
+@loop(fastmath={"reassoc"})
+def sums_by_bin(bins: Array, values: Array, weights: Array, size: int) -> Array:
+    """As (bins, 4): rows, weight, squared weight and the weighted values."""
+    sums, varying = np.zeros((LANES, size, 4)), np.uint32(0)
+    for i in range(bins.size):
+        varying |= bins[i] ^ bins[0]
+    if not varying:  # As most blocks of sorted rows are.
+        weight = squares = total = 0.0
+        for i in range(bins.size):
+            own = weights[i] if weights.size else 1.0
+            weight, squares, total = weight + own, squares + own * own, total + own * values[i]
+        sums[0, bins[0], 0], sums[0, bins[0], 1] = bins.size, weight
+        sums[0, bins[0], 2], sums[0, bins[0], 3] = squares, total
+        return sums[0]
+    for i in range(bins.size):
+        lane, bin, own = index(i % LANES), index(bins[i]), weights[i] if weights.size else 1.0
+        sums[lane, bin, 0] += 1
+        sums[lane, bin, 1] += own
+        sums[lane, bin, 2] += own * own
+        sums[lane, bin, 3] += own * values[i]
+    for lane in range(1, LANES):
+        for bin in range(size):
+            for column in range(4):
+                sums[0, bin, column] += sums[lane, bin, column]
+    return sums[0]
+
+
+@loop()
+def spread(table: Array, gaps: Array, weights: Array, groups: Array, out: Array) -> None:
+    """Each row's weight times its gap's entry: written to `out`, or added to its group's there."""
+    for i in range(gaps.size):
+        later = index(min(i + AHEAD, gaps.size - 1))
+        prefetch(table, index(gaps[later]))
+        term = table[index(gaps[i])] * weights[i] if weights.size else table[index(gaps[i])]
+        if groups.size:
+            prefetch(out, index(groups[later]))
+            out[index(groups[i])] += term
+        else:
+            out[i] = term
+
+
+@loop()
+def add_to_groups(
+    cells: Array, places: Array, groups: Array, weights: Array, out: Array, width: int
+) -> None:
+    """Add each row's weight at its group, in the row of `out` that is its cell's place, if any."""
+    at, kept = np.empty(cells.size + AHEAD, np.uint64), index(0)
+    taken = np.empty(cells.size + 1)
+    for i in range(cells.size):
+        place = places[index(cells[i])]
+        at[kept], taken[kept] = place * width + groups[i], weights[i] if weights.size else 1.0
+        kept += index(place >= 0)
+    at[kept : kept + index(AHEAD)] = 0
+    for i in range(np.int64(kept)):
+        prefetch(out, at[i + AHEAD])
+        out[at[i]] += taken[i]
+
+
+@loop(fastmath={"reassoc"})
+def squared_differences(table: Array, gaps: Array, others: Array) -> float:
+    """Between each row's entry in the table and its value in `others`."""
+    total = 0.0
+    for i in range(gaps.size):
+        prefetch(table, index(gaps[min(i + AHEAD, gaps.size - 1)]))
+        difference = np.float64(table[index(gaps[i])]) - np.float64(others[i])
+        total += difference * difference
+    return total
+
+
+@loop(fastmath={"reassoc"})
+def misordered_pairs(keys: Array, offsets: Array, weights: Array, most_pairs: int) -> Array:
+    """`Sum.MISORDERED` of each group, pair by pair; NaN if there are too many."""
+    out = np.empty(offsets.size // 2)
+    for group in range(out.size):
+        start, middle = index(offsets[2 * group]), index(offsets[2 * group + 1])
+        stop, total = index(offsets[2 * group + 2]), 0.0
+        if (middle - start) * (stop - middle) > most_pairs:
+            out[group] = np.nan
+            continue
+        for positive in range(start, middle):
+            key, pairs = keys[positive], 0.0
+            for negative in range(middle, stop):
+                twice = np.float64(np.int32(keys[negative] < key) + np.int32(keys[negative] <= key))
+                pairs += twice * weights[negative] if weights.size else twice
+            total += pairs * weights[positive] if weights.size else pairs
+        out[group] = total
+    return out
+
+
+@loop(fastmath={"reassoc"})
+def squares(columns: tuple[Array, ...], slopes: Array, offsets: Array) -> Array:
+    """For each part, the squares of its units' blends. `slopes` are (slices, first columns)."""
+    sums, blends = np.zeros(offsets.size - 1), np.empty(STRETCH)
+    for part in range(sums.size):
+        for start in range(offsets[part], offsets[part + 1], STRETCH):
+            size, total = min(STRETCH, offsets[part + 1] - start), 0.0
+            for i in range(size):
+                blends[i] = 0
+            for number in range(slopes.shape[1]):
+                terms, slope = columns[number][start : start + size], slopes[part // 2, number]
+                for i in range(size):
+                    blends[i] += slope * terms[i]
+            for i in range(size):
+                total += blends[i] * blends[i]
+            sums[part] += total
+    return sums

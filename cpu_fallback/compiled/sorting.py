@@ -1,0 +1,95 @@
+"""Making keys, sorting them, and following their order."""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from gpu_eval.core import draws
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.jit.compiling import AHEAD, index, loop, prefetch
+
+DIGIT_BITS = 11
+
+for _hash in (draws.mix, draws.quantile):
+    register_jitable(_hash)
+
+
+@loop()
+def encode_floats(bits: Array, flip: Any, out: Array) -> None:
+    """As `KeyCodec.encode` on floats' signed bits, in one pass whatever their signs."""
+    for i in range(bits.size):
+        out[i] = bits[i] - 1 if bits[i] < 0 else bits[i] ^ flip
+
+
+@loop()
+def decode_floats(keys: Array, flip: Any, out: Array) -> None:
+    """The reverse of `encode_floats`."""
+    for i in range(keys.size):
+        out[i] = keys[i] + 1 if keys[i] < 0 else keys[i] ^ flip
+
+
+@loop()
+def radix_sort(keys: Array) -> None:
+    """As `keys.sort()`, through a copy."""
+    digits, mask = -(-8 * keys.itemsize // DIGIT_BITS), index((1 << DIGIT_BITS) - 1)
+    starts, source, target = np.empty(1 << DIGIT_BITS, np.uint32), keys, np.empty_like(keys)
+    for digit in range(digits):
+        shift, filled = index(digit * DIGIT_BITS), np.uint32(0)
+        starts[:] = 0
+        for i in range(source.size):
+            starts[index(source[i]) >> shift & mask] += np.uint32(1)
+        for value in range(starts.size):
+            starts[value], filled = filled, np.uint32(filled + starts[value])
+        for i in range(source.size):
+            place = index(source[i]) >> shift & mask
+            target[index(starts[place])] = source[i]
+            starts[place] += np.uint32(1)
+        source, target = target, source
+    for i in range(keys.size if digits % 2 else 0):
+        keys[i] = source[i]
+
+
+@loop()
+def pack(keys: Array, first: int, words: Array) -> None:
+    """Each narrow key above its position."""
+    for i in range(keys.size):
+        words[i] = index(keys[i]) << index(32) | index(first + i)
+
+
+@loop()
+def unpack(words: Array, keys: Array) -> None:
+    for i in range(keys.size):
+        keys[i], words[i] = words[i] >> index(32), words[i] & index(0xFFFFFFFF)
+
+
+@loop()
+def gather(values: Array, order: Array) -> Array:
+    """As `values.take(order)`, for an order that misses the cache."""
+    taken = np.empty(order.size, values.dtype)
+    for i in range(order.size):
+        prefetch(values, order[min(i + AHEAD, order.size - 1)])
+        taken[i] = values[index(order[i])]
+    return taken
+
+
+@loop()
+def running_sums(weights: Array, order: Array, out: Array) -> None:
+    """As `cumsum(weights.take(order))` along each row."""
+    for row in range(order.shape[0]):
+        running, taken = 0.0, gather(weights, order[row])
+        for i in range(taken.size):
+            running += taken[i]
+            out[row, i] = running
+
+
+@loop()
+def resample(streams: Array, weights: Array, replicates: Array, table: Array) -> Array:
+    cumulative = np.zeros((replicates.size, streams.size + 1))
+    for row, replicate in enumerate(replicates):
+        running = 0.0
+        for i in range(streams.size):
+            count = float(table[draws.quantile(streams[i], replicate)])
+            running += count * weights[i] if weights.size else count
+            cumulative[row, i + 1] = running
+    return cumulative

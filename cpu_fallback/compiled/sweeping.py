@@ -1,0 +1,157 @@
+"""Finding sorted positives among sorted negatives, and adding up the terms of `formulas`."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from gpu_eval.core import formulas
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.jit.compiling import index, loop, window_search
+from gpu_eval.core.parts import Segment
+
+SERIES_LIMIT = 2.0**-10  # Below it, five terms give log1p to the last bit, and vectorise.
+WINDOW = 32  # Keys compared at once.
+STRETCH = 1024  # Positives whose counts and terms stay in the L1 cache.
+_UNWEIGHTED = np.empty(0)
+in_window = window_search(WINDOW)
+
+for _shared in (formulas.growth, formulas.area_terms, formulas.delong_terms):
+    register_jitable(inline="always")(_shared)
+
+
+@loop()
+def locate(haystack: Array, needles: Array) -> tuple[Array, Array]:
+    """As `locating.locate`. A window slides along, and within it no search waits on another."""
+    before, through = np.empty(needles.size, np.int64), np.empty(needles.size, np.int64)
+    size, one, width = index(haystack.size), index(1), index(WINDOW)
+    start = index(np.searchsorted(haystack, needles[0])) if needles.size else size
+    for i in range(needles.size):
+        key = needles[i]
+        # The last few places are a margin, so that a short tie seldom runs past the window.
+        while start + width <= size and haystack[start + index(WINDOW - 5)] < key:
+            start += index(WINDOW - 4)
+        if start + width <= size:
+            low, high = in_window(haystack, start, key)
+            before[i], through[i] = start + low, start + high
+            if high < width:
+                continue
+        else:
+            while start < size and haystack[start] < key:
+                start += one
+            before[i] = through[i] = start
+        end = index(through[i - 1] if i and key == needles[i - 1] else through[i])
+        while end < size and haystack[end] == key:
+            end += one
+        through[i] = end
+    return before, through
+
+
+@loop()
+def locate_rows(keys: Array, before: Array, through: Array) -> None:
+    """As `standings.find_standings`."""
+    split = before.shape[1]
+    for model in range(len(keys)):
+        before[model], through[model] = locate(keys[model, split:], keys[model, :split])
+
+
+@loop(inline="always")
+def _count(cumulative: Array, above: float, at: Array, out: Array) -> None:
+    if cumulative.size:
+        for i in range(at.size):
+            out[i] = cumulative[index(at[i])] + above
+    else:
+        for i in range(at.size):
+            out[i] = at[i] + above
+
+
+@loop()
+def _tie_groups(
+    keys: tuple[Array, Array],
+    cumulative: tuple[Array, Array],
+    above: tuple[float, float],
+    start: int,
+    stop: int,
+) -> tuple[Array, Array]:
+    positives, span = keys[0], keys[0][start:stop]
+    distinct, bounds = np.empty_like(span), np.empty(span.size + 1, np.int64)
+    bounds[0] = np.searchsorted(positives, span[0])
+    groups = index(0)
+    for i in range(span.size - 1):
+        distinct[groups], bounds[groups + index(1)] = span[i], start + i + 1
+        groups += index(span[i] != span[i + 1])
+    distinct[groups], bounds[groups + index(1)] = span[-1], stop
+    count = np.int64(groups) + (stop == positives.size or positives[stop] != span[-1])
+    before, through = locate(keys[1], distinct[:count])
+    counts = np.empty((4, count))
+    _count(cumulative[0], above[0], bounds[:count], counts[0])
+    _count(cumulative[1], above[1], before, counts[1])
+    _count(cumulative[0], above[0], bounds[1 : count + 1], counts[2])
+    _count(cumulative[1], above[1], through, counts[3])
+    return distinct[:count], counts
+
+
+def _unpacked(segment: Segment) -> tuple[tuple[Any, ...], ...]:
+    return (
+        tuple(part.keys for part in segment),
+        tuple(_UNWEIGHTED if part.cumulative is None else part.cumulative for part in segment),
+        tuple(float(part.above) for part in segment),
+    )
+
+
+def tie_groups(segment: Segment, start: int, stop: int) -> tuple[Array, tuple[Array, ...]]:
+    """As `locating.tie_groups`, but returning the groups' keys and their counts."""
+    keys, counts = _tie_groups(*_unpacked(segment), start, stop)
+    return keys, tuple(counts)
+
+
+@loop()
+def _log1p_growth(tp0: Array, fp0: Array, tp: Array, fp: Array) -> Array:
+    logs, large = np.empty(tp.size), 0
+    for i in range(tp.size):
+        x = formulas.growth(tp0[i], fp0[i], tp[i], fp[i])
+        logs[i] = x * (1 - x * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5)))))
+        large += x >= SERIES_LIMIT
+    for i in range(tp.size if large else 0):
+        x = formulas.growth(tp0[i], fp0[i], tp[i], fp[i])
+        if x >= SERIES_LIMIT:
+            logs[i] = math.log1p(x)
+    return logs
+
+
+@loop(fastmath={"reassoc"})
+def _add(terms: Array) -> float:
+    total = 0.0
+    for i in range(terms.size):
+        total += terms[i]
+    return total
+
+
+@loop()
+def _sums(
+    keys: tuple[Array, Array],
+    cumulative: tuple[Array, Array],
+    above: tuple[float, float],
+    start: int,
+    stop: int,
+    positives: float,
+) -> Array:
+    totals, terms = np.zeros(5), np.empty((5, STRETCH))
+    first, second, third, fourth, fifth = terms[0], terms[1], terms[2], terms[3], terms[4]
+    for at in range(start, stop, STRETCH):
+        _, counts = _tie_groups(keys, cumulative, above, at, min(at + STRETCH, stop))
+        a, b, c, d = counts[0], counts[1], counts[2], counts[3]
+        logs = _log1p_growth(a, b, c, d)
+        for i in range(a.size):
+            first[i], second[i], third[i] = formulas.area_terms(a[i], b[i], c[i], d[i], logs[i])
+        for i in range(a.size):
+            fourth[i], fifth[i] = formulas.delong_terms(a[i], b[i], c[i], d[i], positives)
+        for column in range(5):
+            totals[column] += _add(terms[column, : a.size])
+    return totals
+
+
+def sums(segment: Segment, start: int, stop: int) -> Array:
+    """Of `area_terms` and `delong_terms`. Only the adding up may be reordered."""
+    return _sums(*_unpacked(segment), start, stop, segment.positives.total)

@@ -1,0 +1,158 @@
+"""Where rows must be told apart, looking each one up is far cheaper than sorting it with its place.
+
+Only the positives are sorted. The negatives of one gap (see `gaps.py`) then stand as a single key
+with all their weight, except in the few gaps where a point of the curve is wanted.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.curves import distinct
+from gpu_eval.core.query import Query
+from gpu_eval.core.rows import Rows
+from gpu_eval.core.threads import blocks
+
+from .sorted_batch import SortedBatch
+from .sorting import sort_keys
+from .toolkit import Toolkit
+
+LEAST_SEGMENT = 1 << 15  # Rows, on average, that repay the calls which each segment takes.
+MOST_ROWS = 1 << 30  # Gaps are numbered in 32 bits.
+SHARED_ROWS = 1 << 20  # For one thread at a time.
+
+
+def has_long_parts(rows: Rows, tools: Toolkit) -> bool:
+    """And Numba to pass over them."""
+    return bool(tools.compiled) and LEAST_SEGMENT * rows.slice_count <= len(rows) <= MOST_ROWS
+
+
+def applies(rows: Rows, query: Query, tools: Toolkit) -> bool:
+    needs_every_row = query.whole_curve or query.replicates or query.sorted_rows or query.window
+    return has_long_parts(rows, tools) and query.needs_order(rows) and not needs_every_row
+
+
+class _Weighed(NamedTuple):
+    """Sorted keys, and the weight before each and then of all, as in `Part`."""
+
+    keys: Array
+    cumulative: Array
+
+
+@dataclass(frozen=True)
+class TieFinder:
+    """A lookup from keys to their gaps among some sorted, distinct `ties`."""
+
+    ties: Array
+    index: object
+    loops: ModuleType
+    tools: Toolkit
+
+    @classmethod
+    def of(cls, sorted_keys: Array, tools: Toolkit) -> "TieFinder":
+        assert tools.compiled
+        ties, loops = distinct(sorted_keys), tools.compiled.gaps
+        return cls(ties, loops.index_ties(ties), loops, tools)
+
+    def gaps(self, keys: Array, out: Array | None = None) -> Array:
+        """Gap 2k lies just before tie k, and gap 2k + 1 is that tie."""
+        found = np.empty(keys.size, np.uint32) if out is None else out
+        self.tools.threads.map(
+            lambda block: self.loops.look_up(self.index, keys[block], found[block]),
+            blocks(keys.size, SHARED_ROWS),
+        )
+        return found
+
+    def weigh(self, gaps: Array, weights: Array | None) -> Array:
+        """The weight of each gap, given the rows' gaps."""
+        size = 2 * self.ties.size + 1
+        if weights is None:
+            return self.loops.count(gaps, size).astype(np.float64)
+        return self.loops.weigh(gaps, weights, size)
+
+
+def look_rows_up(
+    rows: Rows, keys: Array, query: Query, tools: Toolkit
+) -> tuple[SortedBatch, Array]:
+    """From (models, rows) keys, which stay as they are. Also gives each row's gap."""
+    gaps = tools.buffer("gaps", keys.size, np.uint32).reshape(keys.shape)
+    parts: list[_Weighed] = []
+    weights, bounds = (
+        rows.arranged_weights,
+        [slice(*ends) for ends in pairwise(rows.offsets.tolist())],
+    )
+    for model, (own_keys, own_gaps) in enumerate(zip(keys, gaps, strict=True)):
+        cutoffs = None if query.cutoffs is None else query.cutoffs[model].astype(keys.dtype)
+        for sides in zip(bounds[::2], bounds[1::2], strict=True):
+            positives, negatives = (
+                _Class(own_keys[side], None if weights is None else weights[side], own_gaps[side])
+                for side in sides
+            )
+            parts += _segment(positives, negatives, query, cutoffs, tools)
+    sorted_keys, cumulative = map(np.concatenate, zip(*parts, strict=True))
+    starts = np.cumsum([0, *(part.keys.size for part in parts)])
+    return SortedBatch(sorted_keys, starts, cumulative), gaps
+
+
+class _Class(NamedTuple):
+    """The rows of one part, in arranged order."""
+
+    keys: Array
+    weights: Array | None
+    gaps: Array  # To be filled in.
+
+
+def _segment(
+    positives: _Class, negatives: _Class, query: Query, cutoffs: Array | None, tools: Toolkit
+) -> tuple[_Weighed, _Weighed]:
+    sort_keys(ranked := positives.keys.copy(), tools)
+    finder = TieFinder.of(ranked, tools)
+    loops, ties = finder.loops, finder.ties
+    own, weights = (
+        finder.weigh(finder.gaps(side.keys, side.gaps), side.weights)
+        for side in (positives, negatives)
+    )
+    tp, fp = loops.running_totals(own[1::2].copy()), loops.running_totals(weights)
+    wanted = _wanted_gaps(ties, tp, fp, weights, query, cutoffs)
+    inside = tools.buffer("inside", negatives.keys.size + 1, np.uint32)
+    inside = inside[: loops.rows_in(negatives.gaps, wanted, inside)]
+    real = _sorted_with_weights(
+        negatives.keys.take(inside),
+        None if negatives.weights is None else negatives.weights.take(inside),
+        tools,
+    )
+    most = min(weights.size + real[0].size, negatives.keys.size) + 1
+    keys, cumulative = np.empty(most, ties.dtype), np.zeros(most + 1)
+    size = loops.line_up(ties, weights, fp, wanted, real, (keys, cumulative[1:]))
+    # Every positive keeps its key, and the last of a tie carries the weight of all.
+    is_last = np.append(ranked[1:] != ranked[:-1], True)[: ranked.size]
+    through = tp.take(np.append(0, is_last.cumsum()))
+    return _Weighed(ranked, through), _Weighed(keys[:size], cumulative[: size + 1])
+
+
+def _sorted_with_weights(keys: Array, weights: Array | None, tools: Toolkit) -> tuple[Array, Array]:
+    sort_keys(ranked := keys.copy(), tools)
+    if weights is None:
+        return ranked, np.ones(ranked.size)
+    finder = TieFinder.of(ranked, tools)
+    return finder.ties, finder.weigh(finder.gaps(keys), weights)[1::2].copy()
+
+
+def _wanted_gaps(
+    ties: Array, tp: Array, fp: Array, weights: Array, query: Query, cutoffs: Array | None
+) -> Array:
+    """Those that hold an end, a level, a cutoff or a budget's last row. `tp` and `fp` are running
+    totals, by tie and by gap."""
+    wanted, is_filled = np.zeros(weights.size, bool), weights > 0
+    wanted[[is_filled.argmax(), -1 - is_filled[::-1].argmax()]] = True
+    wanted[(fp.searchsorted(query.fp_levels) - 1).clip(0, weights.size - 1)] = True
+    if cutoffs is not None:
+        wanted[2 * ties.searchsorted(cutoffs, "right")] = True
+    if (budgets := np.append(query.budgets, (tp[-1] + fp[-1]) * query.shares)).size:
+        wanted[2 * (tp[1:] + fp[2::2]).searchsorted(budgets, "right")] = True
+    wanted[1::2] = False  # Negatives tied with a positive have its key.
+    return wanted & is_filled

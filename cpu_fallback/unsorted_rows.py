@@ -1,0 +1,221 @@
+"""A `Sorted` batch that answers from its rows in their own order, through compiled loops."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_eval.core.arrays import Array
+from gpu_eval.core.keys import KeyCodec
+from gpu_eval.core.query import Query, Sum
+from gpu_eval.core.rows import Rows
+from gpu_eval.core.summary import CALIBRATION_BINS, BinSums, Calibration, exists
+from gpu_eval.core.terms import Band, ClassWeight, RowSum, TermQuery, Terms
+from gpu_eval.core.threads import blocks
+
+from .calibration import row_values
+from .gaps import Gaps
+from .group_aucs import group_aucs_of_unsorted
+from .sorted_batch import SortedBatch
+from .toolkit import Toolkit
+
+STRETCH = 1 << 16
+_NO_WEIGHTS, _NO_GROUPS = np.empty(0), np.empty(0, np.intp)
+
+
+class _Stretch(NamedTuple):
+    """Consecutive rows of one part of one model."""
+
+    model: int
+    segment: int
+    side: int
+    rows: slice
+    keys: Array
+    weights: Array  # Empty if the rows have none.
+
+
+@dataclass(frozen=True)
+class UnsortedRows:
+    """Long parts, whose (models, rows) `keys` are in arranged order.
+
+    Without weights, the sums of calibration may also be taken of sorted keys.
+    """
+
+    batch: SortedBatch
+    rows: Rows
+    codec: KeyCodec
+    query: Query
+    tools: Toolkit
+    keys: Array
+    gaps: Array | None  # As `look_rows_up` gives them.
+
+    @property
+    def _loops(self) -> Any:
+        assert self.tools.compiled
+        return self.tools.compiled.rowwise
+
+    def _stretches(self, size: int = STRETCH) -> Iterator[_Stretch]:
+        rows, weights = self.rows, self.rows.arranged_weights
+        for model, keys in enumerate(self.keys):
+            for part, (start, stop) in enumerate(pairwise(rows.offsets.tolist())):
+                for block in blocks(stop - start, size):
+                    here = slice(start + block.start, start + block.stop)
+                    yield _Stretch(
+                        model,
+                        model * rows.slice_count + part // 2,
+                        part % 2,
+                        here,
+                        keys[here],
+                        _NO_WEIGHTS if weights is None else weights[here],
+                    )
+
+    def _groups(self, stretch: _Stretch) -> Array:
+        groups = self.rows.arranged_groups
+        return _NO_GROUPS if groups is None else groups[stretch.rows]
+
+    def _values(self, stretch: _Stretch, *sums: RowSum) -> list[Array]:
+        scores = self.codec.decode(stretch.keys, self.tools.compiled).astype(float, copy=False)
+        negative, logits = np.bool_(stretch.side), self.query.logits
+        with np.errstate(all="ignore"):  # Infinite scores are no probabilities.
+            return [
+                self._loops.log_losses(scores, negative)
+                if which is RowSum.LOG_LOSS and not logits
+                else row_values(which, scores, negative, logits)
+                for which in sums
+            ]
+
+    def calibration(self) -> Calibration:
+        def add_up(stretch: _Stretch) -> Array:
+            loops, weights = self._loops, stretch.weights
+            chances, loss = self._values(stretch, RowSum.PREDICTED, RowSum.LOG_LOSS)
+            sums = loops.sums_by_bin(loops.even_bins(chances), chances, weights, CALIBRATION_BINS)
+            return np.append(
+                sums.T[[0, 1, 3]], loops.losses(chances, loss, weights, 1.0 - stretch.side)
+            )
+
+        sums = np.zeros((len(self.batch), 2, 3 * CALIBRATION_BINS + 2))
+        stretches = list(self._stretches())
+        with np.errstate(invalid="ignore"):
+            for each, own in zip(stretches, self.tools.threads.map(add_up, stretches), strict=True):
+                sums[each.segment, each.side] += own
+        return Calibration.of_parts(sums)
+
+    def bin_sums(self, edges: Array) -> BinSums:
+        found = [own["key"][exists(own)].astype(self.keys.dtype) for own in edges]
+
+        def add_up(stretch: _Stretch) -> Array:
+            own, (chances,) = found[stretch.segment], self._values(stretch, RowSum.PREDICTED)
+            bins = self._loops.edges_before(own, stretch.keys)
+            return self._loops.sums_by_bin(bins, chances, stretch.weights, own.size + 1)
+
+        sums = np.zeros((len(edges), 2, edges.shape[1] + 1, len(BinSums._fields)))
+        stretches = list(self._stretches())
+        with np.errstate(invalid="ignore"):
+            for each, own in zip(stretches, self.tools.threads.map(add_up, stretches), strict=True):
+                sums[each.segment, each.side, -len(own) :] += own  # Missing edges are the first.
+        return BinSums(*np.moveaxis(sums, -1, 0))
+
+    def group_aucs(self) -> Array:
+        return group_aucs_of_unsorted(self.keys, self.rows, self.tools)
+
+    def arranged(self, values: Array) -> Array:
+        return self.rows.arranged(values)
+
+    def terms(self, query: TermQuery) -> Terms:
+        goes_by_gap = all(isinstance(total, Sum | ClassWeight) for total in query.totals)
+        if query.may_merge and goes_by_gap and len(self.keys) == 1 and not self.rows.groups:
+            return self._merged_terms(query)
+        terms = Terms({}, {})
+        if sums := [total for total in query.totals if isinstance(total, Sum)]:
+            self._add_sums(sums, terms)
+        for side in (0, 1):
+            if bands := [t for t in query.totals if isinstance(t, Band) and t.side == side]:
+                assert query.bands is not None
+                limits = query.bands[:, [band.number for band in bands]].astype(self.keys.dtype)
+                terms.columns.update(zip(bands, self._bands(side, limits), strict=True))
+        for total in query.totals:
+            if isinstance(total, ClassWeight):
+                terms.columns[total] = self.rows.class_terms[total.value, None]
+            elif isinstance(total, RowSum):
+                terms.columns[total] = self._row_sum(total)
+        return terms
+
+    def _merged_terms(self, query: TermQuery) -> Terms:
+        """With a unit for each gap."""
+        assert self.gaps is not None and self.tools.compiled
+        gaps, loops = Gaps(self.batch, self.tools), self.tools.compiled.gaps
+        offsets = gaps.part_offsets
+        weights = np.zeros(offsets[-1])
+        for each in self._stretches(len(self.rows)):
+            start, stop = offsets[2 * each.segment + each.side :][:2]
+            found, size = self.gaps[0, each.rows], (stop - start) * (2 - each.side)
+            if each.weights.size:
+                squares = loops.weigh_squares(found, each.weights, size)
+            else:
+                squares = loops.count(found, size)
+            np.sqrt(squares if each.side else squares[1::2], out=weights[start:stop], dtype=float)
+        sides = np.repeat(np.arange(offsets.size - 1) % 2 == 1, np.diff(offsets))
+        terms = Terms({}, {}, offsets)
+        for total in query.totals:
+            if isinstance(total, Sum):
+                derivatives, terms.earlier[total] = gaps.derivatives(total, self.query.max_fpr)
+                terms.columns[total] = np.multiply(derivatives, weights, out=derivatives)[None]
+            elif isinstance(total, ClassWeight):
+                terms.columns[total] = (weights * (sides == total.value))[None]
+        return terms
+
+    def _blank_column(self) -> Array:
+        return np.zeros((len(self.keys), int(self.rows.unit_offsets[-1])))
+
+    def _spread(self, table: Array, entries: Array, stretch: _Stretch, column: Array) -> None:
+        groups, out = self._groups(stretch), column[stretch.model]
+        out = out if groups.size else out[stretch.rows]
+        self._loops.spread(table, entries, stretch.weights, groups, out)
+
+    def _add_sums(self, sums: list[Sum], terms: Terms) -> None:
+        assert self.gaps is not None
+        gaps = Gaps(self.batch, self.tools)
+        for which in sums:
+            derivatives, terms.earlier[which] = gaps.derivatives(which, self.query.max_fpr)
+            terms.columns[which] = column = self._blank_column()
+            for each in self._stretches(len(self.rows)):
+                table = gaps.by_looked_up_gap(derivatives, each.segment, each.side)
+                self._spread(table, self.gaps[each.model, each.rows], each, column)
+
+    def _row_sum(self, which: RowSum) -> Array:
+        column, own = self._blank_column(), np.arange(STRETCH, dtype=np.uint32)
+        for each in self._stretches():
+            self._spread(self._values(each, which)[0], own[: each.keys.size], each, column)
+        return column
+
+    def _bands(self, side: int, limits: Array) -> list[Array]:
+        """`limits` are (models, bands, 2)."""
+        if not self.rows.groups:
+            firsts, lasts = limits.T[..., None]
+            flags = (
+                (self.keys >= a) & (self.keys <= b) for a, b in zip(firsts, lasts, strict=True)
+            )
+            return [is_inside * self.rows.class_terms[side] for is_inside in flags]
+        by_model = [self._bands_by_group(model, side, own) for model, own in enumerate(limits)]
+        if len(by_model) == 1:
+            return [terms[None] for terms in by_model[0]]
+        return [*map(np.stack, zip(*by_model, strict=True))]
+
+    def _bands_by_group(self, model: int, side: int, limits: Array) -> list[Array]:
+        """One pass serves them all: their limits cut the keys into cells, which they add up."""
+        firsts, lasts = limits.T
+        edges = np.unique(np.append(firsts[firsts > 0] - 1, lasts))  # Each is its cell's last key.
+        is_inside = (edges >= firsts[:, None]) & (edges <= lasts[:, None])  # (bands, cells)
+        is_used, groups = is_inside.any(axis=0), int(self.rows.unit_offsets[-1])
+        places = np.append(np.where(is_used, is_used.cumsum() - 1, -1), -1)
+        sums = np.zeros((np.count_nonzero(is_used), groups))
+        for each in self._stretches():
+            if (each.model, each.side) == (model, side):
+                cells = self._loops.edges_before(edges, each.keys)
+                self._loops.add_to_groups(
+                    cells, places, self._groups(each), each.weights, sums.ravel(), groups
+                )
+        own = (places[:-1][flags] for flags in is_inside)
+        return [sums[at[0]] if at.size == 1 else sums[at].sum(axis=0) for at in own]

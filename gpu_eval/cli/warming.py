@@ -1,0 +1,46 @@
+"""Filling Numba's cache, by running small jobs of every kind through its loops."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+
+from ..api import evaluate
+from ..arrow import from_numpy
+
+ROWS = 1 << 17  # Long enough for the loops that only long columns take...
+LONGEST = (1 << 20) + 1  # ...and for those that spare the sort.
+TYPES = ("float16", "float32", "float64")
+
+
+def _jobs(dtype: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each one's data and options."""
+    random = np.random.default_rng(0)
+    y, scores = random.random(ROWS) < 0.2, random.random((2, ROWS)).astype(dtype)
+    rows = np.arange(ROWS)
+    data = {"y": y, "a": scores[0], "b": scores[1], "w": 1 + rows % 3, "half": rows % 2}
+    data["user"] = rows // 9
+    paired = {"scores": ["a", "b"], "baseline": "best", "metrics": "calibration", "by": "half"}
+    yield data, paired | {"intervals": True}
+    yield data, paired | {"weight": "w", "group": "user", "intervals": True, "rank_by": "gauc"}
+    yield data, {"scores": "a", "weight": "w"}
+    yield data, {"scores": "a", "weight": "w", "bootstrap": 2}
+    yield {name: column[:5000] for name, column in data.items()}, paired | {"intervals": True}
+    rare = {"y": np.arange(LONGEST) % 1000 == 0, "a": random.random(LONGEST).astype(dtype)}
+    yield rare, {"threads": 1}
+    sparse = from_numpy(rows * 1_000_003)
+    for ids in (sparse, sparse.cast(pa.string())):
+        models = {"a": {"id": ids[::-1], "p": scores[0]}}
+        yield {"id": ids, "y": y}, {"models": models, "id": "id"}
+
+
+def warm_the_cache() -> bool:
+    """Whether Numba ran."""
+    forced = mock.patch.dict(os.environ, GPU_EVAL_NUMBA="1")
+    with forced, warnings.catch_warnings(action="ignore"):
+        jobs = (job for dtype in TYPES for job in _jobs(dtype))
+        return all(evaluate(d, backend="cpu", **options).manifest["numba"] for d, options in jobs)

@@ -1,0 +1,54 @@
+"""What Numba would save the NumPy backend on a job.
+
+The figures are rough, for one core, and need only tell a gain from a loss.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..core.jit import warmth
+from ..options import Options
+from .job import Job
+
+
+class _Work(NamedTuple):
+    """A kind of work that has compiled loops."""
+
+    name: str
+    saved: float  # Nanoseconds, for each score.
+    compiling: float  # Seconds.
+
+
+def _kinds(options: Options, positive_share: float) -> Iterator[_Work]:
+    yield _sweeping(positive_share)
+    passes = 1 + bool(options.by)
+    if options.bootstrap:
+        yield _Work("resampling", 5 * options.bootstrap, 1)
+    elif options.by_influence(options.with_intervals):
+        yield _Work("influence", 70 * passes, 4)
+    if options.baseline is not None:
+        yield _Work("pairing", 25, 2)
+    if options.calibration:
+        yield _Work("calibration", 30 * passes, 2)
+    if options.group:
+        yield _Work("groups", 40 * passes + 100 * options.per_group, 2)
+
+
+def _sweeping(positive_share: float) -> _Work:
+    return _Work("sweeping", 5 + 30 * positive_share, 5)
+
+
+def job_uses_numba(job: Job) -> bool:
+    """By the whole job, so that a resumed run decides as the first did."""
+    dataset, workspace = job.dataset, job.workspace
+    kinds = list(_kinds(job.options, dataset.positive_share))
+    scores = dataset.scores * len(dataset.models) / workspace.threads.size
+    compiling = {f"{kind.name}-{max(dataset.score_width, 2)}": kind.compiling for kind in kinds}
+    return workspace.uses_numba(compiling, scores * sum(kind.saved for kind in kinds) / 1e9)
+
+
+def call_uses_numba(scores: int, width: int, threads: int) -> bool:
+    """For a function of `gpu_eval.sklearn`."""
+    kind = _sweeping(positive_share=0.05)
+    compiling = {f"{kind.name}-{max(width, 2)}": kind.compiling}
+    return warmth.decide(compiling, scores / threads * kind.saved / 1e9, warmth.LEAST_MEMORY).use

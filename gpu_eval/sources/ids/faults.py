@@ -1,0 +1,110 @@
+"""Ids that are missing, extra or repeated: finding them in bounded memory, and naming a few."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...arrow import python_values
+from ...core.arrays import Array
+from ...core.threads import blocks
+from ...errors import InputError, counted, listing
+from ..budget import RowValues
+from ..table import Table
+
+UNKNOWN, REPEATED = -1, -2  # In place of a label's row.
+EXAMPLES = 3
+
+
+@dataclass
+class FaultyRows:
+    """How many rows have some fault, and the first few."""
+
+    count: int = 0
+    first: list[int] = field(default_factory=list)
+
+    def add(self, flags: Array, start: int) -> None:
+        if count := int(np.count_nonzero(flags)):
+            rows = np.flatnonzero(flags)[:EXAMPLES] + start
+            self.count += count
+            self.first = sorted([*self.first, *rows.tolist()])[:EXAMPLES]
+
+    @classmethod
+    def of(cls, chunks: Iterable[Array]) -> "FaultyRows":
+        rows, start = cls(), 0
+        for flags in chunks:
+            rows.add(flags, start)
+            start += flags.size
+        return rows
+
+    def examples(self, table: Table, names: Sequence[str]) -> str:
+        """Their ids. Only the pieces that hold them are read again."""
+        shown = []
+        for start, piece in table.placed_pieces():
+            if any(start <= row < start + piece.rows for row in self.first):
+                for ids in table.of_piece(piece).scan_arrow(names):
+                    rows = [row - start for row in self.first if 0 <= row - start < len(ids[0])]
+                    shown += [tuple(python_values(c[r : r + 1])[0] for c in ids) for r in rows]
+                    start += len(ids[0])
+        return listing((key if len(key) > 1 else key[0] for key in shown), len(shown))
+
+
+def refuse_duplicates(table: Table, names: Sequence[str], repeats: FaultyRows) -> None:
+    if repeats.count:
+        raise InputError(
+            f"{table.name} has {counted(repeats.count, 'duplicate id')}, such as "
+            f"{repeats.examples(table, names)}. To keep each id's first row, set `duplicates` to "
+            "first."
+        )
+
+
+def note_on_duplicates(dropped: int) -> str | None:
+    return f"dropped {counted(dropped, 'row')} with a duplicate id" if dropped else None
+
+
+def check_targets(
+    targets: RowValues, labels: int, room: float, compiled: bool
+) -> tuple[FaultyRows, FaultyRows]:
+    """The labels that no row of a model has, and its rows that repeat one, which get REPEATED."""
+    missing, repeats = FaultyRows(), FaultyRows()
+    for own in blocks(labels, max(int(room // 2), 1)):
+        is_seen, matched = _seen(targets, own, compiled)
+        missing.add(~is_seen, own.start)
+        if matched > np.count_nonzero(is_seen):
+            _mark_repeats(targets, own, repeats)
+    return missing, repeats
+
+
+def _seen(targets: RowValues, labels: slice, compiled: bool) -> tuple[Array, int]:
+    """Whether each of those labels is a target, and how many rows have one of them."""
+    size, matched = labels.stop - labels.start, 0
+    if compiled:
+        from .loops import tick_off
+
+        bits = np.zeros(size // 8 + 1, np.uint8)
+        matched = sum(tick_off(chunk, labels.start, size, bits) for chunk in targets.chunks())
+        return np.unpackbits(bits, count=size, bitorder="little").view(bool), matched
+    is_seen = np.zeros(size + 1, bool)
+    for chunk in targets.chunks():
+        is_seen[rows := _within(chunk, labels)] = True
+        matched += int(np.count_nonzero(rows < size))
+    return is_seen[:size], matched
+
+
+def _within(targets: Array, labels: slice) -> Array:
+    """Each one's place among those labels, or if it has none, the place after the last."""
+    places = np.subtract(targets, labels.start, dtype=np.int64).view(np.uint64)
+    return np.minimum(places, labels.stop - labels.start, out=places).view(np.int64)
+
+
+def _mark_repeats(targets: RowValues, labels: slice, repeats: FaultyRows) -> None:
+    size, start = labels.stop - labels.start, 0
+    is_seen = np.zeros(size + 1, bool)
+    for chunk in targets.chunks():
+        rows, is_repeat = _within(chunk, labels), np.ones(chunk.size, bool)
+        distinct, firsts = np.unique(rows, return_index=True)
+        is_repeat[firsts], is_seen[distinct] = is_seen[distinct], True
+        is_repeat &= rows < size
+        repeats.add(is_repeat, start)
+        targets.write(start, np.where(is_repeat, REPEATED, chunk))
+        start += chunk.size

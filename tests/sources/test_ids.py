@@ -1,0 +1,128 @@
+"""Every way of matching ids pairs the same rows, and refuses the same faults in the same words."""
+
+import datetime
+import decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn.metrics import roc_auc_score
+from support import match_on_disk, only, write
+
+from gpu_eval import InputError
+from gpu_eval.sources.ids import alignment, reordering
+from gpu_eval.sources.ids.index import IdIndex
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*failed")
+ROWS = 600
+RANDOM = np.random.default_rng(0)
+Y, SCORES = RANDOM.random(ROWS) < 0.4, RANDOM.random(ROWS)
+NUMBERS = RANDOM.permutation(10 * ROWS)[:ROWS].tolist()
+KINDS = {
+    "sparse": lambda n: (n - 3000) * 2**50,
+    "one width": lambda n: f"{n:032x}",
+    "any width": lambda n: "é" * (n % 7) + str(n) * (n % 5) + "\0" * (n // 5 if n % 5 == 0 else 0),
+    "floats": lambda n: n / 7,
+    "dates": lambda n: datetime.date(2000, 1, 1) + datetime.timedelta(n),
+    "decimals": lambda n: decimal.Decimal(n) / 100,
+}
+
+
+@pytest.fixture(params=["NumPy", "Numba", "NumPy, on disk", "Numba, on disk"])
+def way(request, monkeypatch):
+    monkeypatch.setenv("GPU_EVAL_NUMBA", "1" if "Numba" in request.param else "0")
+    monkeypatch.setattr("gpu_eval.sources.budget.CHUNK_ROWS", 97)
+    monkeypatch.setattr("gpu_eval.sources.formats.parquet.chunk_rows", lambda row_bytes: 83)
+    if "disk" in request.param:
+        match_on_disk(monkeypatch)
+
+
+def stored(folder, label_ids, models, **more):
+    """`models` maps each name to its ids and its scores."""
+    labels = write(folder / "labels.parquet", {"k": label_ids, "y": Y} | more, row_group_size=250)
+    for name, (ids, scores) in models.items():
+        write(folder / f"models/{name}.parquet", {"k": ids, "p": scores}, row_group_size=170)
+    return {"data": labels, "models": str(folder / "models/*"), "id": "k"}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_shuffled_ids_of_any_type(evaluate, way, tmp_path, kind):
+    ids, order = pa.array([*map(KINDS[kind], NUMBERS)]), RANDOM.permutation(ROWS)
+    given = stored(tmp_path, ids, {"a": (ids.take(order), SCORES[order])})
+    found = only(evaluate(given.pop("data"), **given).metrics)
+    assert found["roc_auc"] == pytest.approx(roc_auc_score(Y, SCORES), abs=1e-14)
+
+
+def test_null_scores_move_with_their_rows(evaluate, way, tmp_path):
+    order, is_null = RANDOM.permutation(ROWS), np.arange(ROWS) % 9 == 0
+    scores = pa.array((SCORES * 100).astype(int), mask=is_null)
+    given = stored(tmp_path, NUMBERS, {"a": (np.take(NUMBERS, order), scores.take(order))})
+    found = only(evaluate(given.pop("data"), **given, scores="p", missing="drop").metrics)
+    expected = roc_auc_score(Y[~is_null], scores.drop_null())
+    assert found["roc_auc"] == pytest.approx(expected, abs=1e-14)
+
+
+def test_faults_are_counted_and_named(evaluate, way, tmp_path):
+    ids = [f"id{n}" for n in range(ROWS)]
+    theirs = [*ids[:100], "x", *ids[104:500], None, "id7", *ids[501:], "id550", "y", "z"]
+    given = stored(tmp_path, ids, {"a": (theirs, np.linspace(0, 1, len(theirs)))})
+    assert (
+        "has 5 missing ids (such as 'id100', 'id101', 'id102'), 4 extra ids (such as 'x', None, "
+        "'y'), 2 duplicate ids (such as 'id7', 'id550')"
+    ) in only(evaluate(given.pop("data"), **given).metrics)["error"]
+
+
+def test_the_first_of_each_id_counts_on_both_sides(evaluate, way, tmp_path):
+    ids = np.array([f"id{n}" if n % 3 == 0 else "the same" for n in range(ROWS)])
+    theirs = RANDOM.permutation(np.tile(ids, 2))
+    given = stored(tmp_path, ids, {"a": (theirs, scores := RANDOM.random(theirs.size))})
+    with pytest.raises(InputError, match="399 duplicate ids, such as 'the same', 'the same'"):
+        evaluate(data := given.pop("data"), **given)
+    ours, first = (np.unique(each, return_index=True)[1] for each in (ids, theirs))
+    found = only(evaluate(data, **given, duplicates="first").metrics)
+    assert found["roc_auc"] == pytest.approx(roc_auc_score(Y[ours], scores[first]), abs=1e-14)
+
+
+def test_ids_that_a_filter_left_out_are_not_extra(evaluate, way, tmp_path):
+    ids, order = np.array([f"id{n}" for n in NUMBERS]), RANDOM.permutation(ROWS)
+    models = {"a": (ids[order], SCORES[order]), "b": ([*ids, "stray"], [*SCORES, 0.5])}
+    given = stored(tmp_path, ids, models, half=(is_kept := np.arange(ROWS) % 2))
+    a, b = evaluate(given.pop("data"), **given, where="half == 1").metrics.to_pylist()
+    assert a["roc_auc"] == pytest.approx(roc_auc_score(Y[is_kept > 0], SCORES[is_kept > 0]))
+    assert "1 extra id (such as 'stray')" in b["error"]
+
+
+@pytest.mark.parametrize("kind", ["sparse", "one width", "any width"])
+@pytest.mark.parametrize("hashed", [0, 2**64 - 1, 2**32 + 5])
+def test_colliding_hashes_never_pair_the_wrong_rows(monkeypatch, kind, hashed):
+    def poor(array, compiled):
+        return np.full(len(array), hashed, np.uint64)
+
+    def column(numbers):
+        array = pa.array([*map(KINDS[kind], numbers)])
+        return [pa.chunked_array([array if kind == "sparse" else array.view(pa.binary())])]
+
+    pytest.importorskip("numba")
+    monkeypatch.setattr("gpu_eval.sources.ids.hash_table.hashes", poor)
+    known = [*NUMBERS[:60], *NUMBERS[:9]]
+    index = IdIndex(column(known), compiled=True)
+    assert index.first_rows.tolist() == [*range(60), *range(9)]
+    assert index.rows(column(NUMBERS[30:90])).tolist() == [*range(30, 60), *[-1] * 30]
+
+
+def test_each_order_is_matched_once_and_each_model_moved_once(evaluate, monkeypatch, tmp_path):
+    calls = []
+    for owner, name in ((alignment.Aligner, "_match"), (reordering.Reordering, "of_scores")):
+        own = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, n=name, f=own: calls.append(n) or f(*a))
+    shared, other = RANDOM.permutation(ROWS), np.arange(ROWS)
+    other[:], other[-2:] = shared, shared[:-3:-1]  # It differs only at its very end.
+    scores = {name: RANDOM.random(ROWS) + Y / 3 for name in "abcd"}
+    orders = dict.fromkeys("abc", shared) | {"d": other}
+    models = {n: (np.take(NUMBERS, order), scores[n][order]) for n, order in orders.items()}
+    given = stored(tmp_path, NUMBERS, models, g=np.arange(ROWS) % 2)
+    result = evaluate(given.pop("data"), **given, baseline="best", by="g", threads=1)
+    for row in result.metrics.to_pylist():
+        assert row["roc_auc"] == pytest.approx(roc_auc_score(Y, scores[row["model"]]), abs=1e-14)
+    if result.manifest["backend"] == "cpu":  # Several GPUs each start on a model at once.
+        assert (calls.count("_match"), calls.count("of_scores")) == (2, 4)

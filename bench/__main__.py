@@ -1,16 +1,22 @@
 """`python -m bench`: the CPU benchmarks, printed as Markdown. `python -m bench.gpu` is for GPUs."""
 
 import argparse
+import importlib.util
+import subprocess
+import sys
 import tempfile
 import warnings
 from dataclasses import replace
 from pathlib import Path
 
-from bench import chart, classes, features, rivals, scale, speed
+from bench import chart, classes, features, nightly, passes, rivals, scale, speed
 from bench.measure import print_machine
 from bench.shapes import Shape
 
-PARTS = ("speed", "ratios", "features", "many", "ids", "scale", "paired", "classes")
+PARTS = (
+    *("commands", "speed", "ratios", "features", "ids", "nightly", "passes"),
+    *("many", "scale", "paired", "classes"),
+)
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("--only", action="append", choices=PARTS, help="(default: every part)")
@@ -28,9 +34,14 @@ def sized(shape: Shape) -> Shape:
 
 
 warnings.filterwarnings("ignore", "Scores are paired with labels by position")
-print_machine(["numpy", "pyarrow", "numba", *rivals.INSTALLED])
+print_machine(["numpy", "pyarrow", "numba", *rivals.INSTALLED, "duckdb", "polars"])
+if importlib.util.find_spec("numba"):
+    subprocess.run([sys.executable, "-m", "gpu_eval", "doctor"], stdout=subprocess.DEVNULL)
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
+    eight = sized(Shape(models=8))
+    if "commands" in parts:
+        nightly.commands(folder, sized(Shape()), eight)
     if "speed" in parts:
         seconds = speed.against_peers(folder, [*map(sized, speed.SHAPES)])
         if arguments.chart:
@@ -38,11 +49,16 @@ with tempfile.TemporaryDirectory() as name:
     if "ratios" in parts:
         speed.other_ratios(folder, 100_000_000 // divisor)
     if "features" in parts:
-        features.feature_costs(folder, sized(Shape()))
+        features.feature_costs(folder, eight)
     for share in (0.05, 0.2) if "many" in parts else ():
         features.many_models(folder, sized(Shape(models=2000, rows=20_000, share=share)))
     if "ids" in parts:
-        features.alignment_costs(folder, sized(Shape(models=8)))
+        nightly.matching(folder, eight)
+        scale.text_ids(folder, 100_000_000 // divisor)
+    if "nightly" in parts:
+        nightly.against_the_floor(folder, eight)
+    if "passes" in parts:
+        passes.bare_passes(folder, eight)
     if "scale" in parts:
         scale.growth(folder, 1_000_000_000 // divisor, arguments.huge)
     if "paired" in parts:

@@ -1,4 +1,4 @@
-"""What each feature costs over the plain run."""
+"""What each feature costs against the floor."""
 
 import io
 import os
@@ -6,13 +6,12 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 import gpu_eval
-from bench import rivals
+from bench import nightly_peer, rivals
 from bench.measure import print_header, print_row, race, require
+from bench.nightly_data import row_facts
 from bench.shapes import Shape
 from gpu_eval.cli import main
 
@@ -20,14 +19,16 @@ MORE_RULES = [
     *("max_f_beta", "youden", "top_left", "min_cost", "top=1000"),
     *("fpr<=0.01", "fpr<=0.001", "precision>=0.5", "recall>=0.9", 0.8),
 ]
+GROUP_AUC = "`group_roc_auc` with its interval, 20 rows a group"
 FEATURES = {
     "plain": {},
     "ten more rules": {"at": [0.5, "max_f1", *MORE_RULES], "costs": (1, 10), "beta": 2},
-    "weights": {"weight": "w"},
-    "100 slices": {"by": "g"},
+    "weights": {"weight": "weight"},
+    "50 slices": {"by": "country"},
     "paired tests, named baseline": {"baseline": "m0"},
     "paired tests, against the best": {"baseline": "best"},
     "calibration": {"metrics": "calibration"},
+    GROUP_AUC: {"group": "user", "rank_by": "group_roc_auc"},
     "spilling under 64 MB": {"memory_limit": "64MB"},
 }
 
@@ -35,26 +36,39 @@ FEATURES = {
 def feature_costs(folder: Path, shape: Shape) -> None:
     from sklearn.metrics import roc_auc_score
 
-    random = np.random.default_rng(1)
-    weights, groups = random.random(shape.rows), random.integers(0, 100, shape.rows)
-    path = shape.write(folder, w=weights, g=groups)
+    path = shape.write(folder, **(facts := row_facts(shape.rows)))
+    weights, groups = facts["weight"], facts["country"]
     y, scores = (column.to_numpy() for column in pq.read_table(path, columns=["y", "m0"]).columns)
 
     def run(**options: object) -> gpu_eval.Result:
         return gpu_eval.evaluate(path, backend="cpu", **{"scores": "m*"} | options)
 
     for table, expected in (
-        (run(scores="m0", weight="w").metrics, roc_auc_score(y, scores, sample_weight=weights)),
-        (run(scores="m0", by="g").slices, roc_auc_score(y[groups == 0], scores[groups == 0])),
+        (
+            run(scores="m0", weight="weight").metrics,
+            roc_auc_score(y, scores, sample_weight=weights),
+        ),
+        (run(scores="m0", by="country").slices, roc_auc_score(y[groups == 0], scores[groups == 0])),
         (run(scores="m0", memory_limit="64MB").metrics, roc_auc_score(y, scores)),
     ):
         require(abs(table["roc_auc"][0].as_py() - expected) < 1e-12, "a feature's ROC-AUC")
+    ours = {
+        row["model"]: row["group_roc_auc"] for row in run(**FEATURES[GROUP_AUC]).metrics.to_pylist()
+    }
+
+    def polars() -> None:
+        for name in shape.names:
+            require(abs(nightly_peer.group_auc(path, name) - ours[name]) < 1e-12, "Polars' AUCs")
+
+    work = {name: lambda options=options: run(**options) for name, options in FEATURES.items()}
     times = race(
-        {name: lambda options=options: run(**options) for name, options in FEATURES.items()}
+        {"the floor": lambda: rivals.floor(str(path), shape.names)}
+        | work
+        | {"Polars' `rank` by group, without an interval": polars}
     )
-    print_header(str(shape), "Time", "× plain")
+    print_header(str(shape), "Time", "× floor")
     for name, time in times.items():
-        print_row(name, time, f"{time / times['plain']:.2f}")
+        print_row(name, time, f"{time / times['the floor']:.2f}")
 
 
 def many_models(folder: Path, shape: Shape) -> None:
@@ -87,34 +101,3 @@ def many_models(folder: Path, shape: Shape) -> None:
     print_header(str(shape), "Time", "× floor", "× plain")
     for name, time in times.items():
         print_row(name, time, *(f"{time / times[base]:.2f}" for base in ("the floor", "plain")))
-
-
-def alignment_costs(folder: Path, shape: Shape) -> None:
-    columns, random = shape.columns(), np.random.default_rng(2)
-    labels, models = folder / "labels.parquet", folder / "step_*"
-
-    def run(**options: object) -> list[float]:
-        result = gpu_eval.evaluate(labels, models=models, backend="cpu", **options)
-        return result.metrics["roc_auc"].to_pylist()
-
-    def read_ids() -> None:
-        for path in (labels, *folder.glob("step_*")):
-            pq.ParquetFile(path).read(["id"])
-
-    print_header(f"{shape}, a file each", "Time", "× (no ids, plus reading them)")
-    expected = gpu_eval.evaluate(columns, backend="cpu").metrics["roc_auc"].to_pylist()
-    dense, sparse = np.arange(shape.rows), random.integers(0, 2**62, shape.rows)
-    for title, ids, shuffled in (
-        ("ids in order", dense, False),
-        ("row numbers, shuffled", dense, True),
-        ("random 62-bit ids, shuffled", sparse, True),
-    ):
-        pq.write_table(pa.table({"id": ids, "y": columns["y"]}), labels)
-        for name in shape.names:
-            order = random.permutation(shape.rows) if shuffled else dense
-            table = pa.table({"id": ids[order], "p": columns[name][order]})
-            pq.write_table(table, folder / f"step_{name}.parquet")
-        require(run(id="id") == expected, title)
-        times = race({"ids": lambda: run(id="id"), "none": run, "reading": read_ids}, rounds=3)
-        baseline = times["none"].seconds + times["reading"].seconds
-        print_row(title, times["ids"], f"{times['ids'].seconds / baseline:.2f}")

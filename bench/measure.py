@@ -1,6 +1,7 @@
 """Timing, memory and printing."""
 
 import json
+import os
 import platform
 import re
 import statistics
@@ -80,3 +81,5 @@ def print_machine(packages: Iterable[str]) -> None:
     installed = {dist.name.lower(): dist.version for dist in metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in packages if name in installed)
     print(f"{cpu}{', AVX-512' * ('avx512' in cpuinfo)}, {THREADS} threads; {versions}")
+    if disabled := os.environ.get("NPY_DISABLE_CPU_FEATURES"):
+        print(f"NumPy does not use {disabled}")

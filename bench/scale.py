@@ -1,10 +1,13 @@
 """Time and peak memory as rows and models grow, checked against values known in closed form."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bench.measure import in_new_process, print_header, print_row, require
@@ -114,3 +117,25 @@ def paired_tests(folder: Path, rows: int) -> None:
     found = run(f"1 × {rows:,}, each row a group named by text", "1GB", scores="a", group="row")
     require(np.allclose(found, expected, rtol=1e-3), f"groups of one row: {found}, {expected}")
     path.unlink()
+
+
+def text_ids(folder: Path, rows: int) -> None:
+    """One model, with the scores of `write_ranks`, in another order than its labels."""
+    labels, model = folder / "ranked_labels.parquet", folder / "ranked_model.parquet"
+
+    def write(path: Path, stride: int, name: str, of_rank: Callable[[Any], Any]) -> None:
+        types = {"id": pa.string(), name: pa.from_numpy_dtype(of_rank(np.arange(0)).dtype)}
+        with pq.ParquetWriter(path, pa.schema(types), use_dictionary=False) as file:
+            for start in range(0, rows, 1 << 20):
+                ranks = np.arange(start, min(start + (1 << 20), rows)) * stride % rows
+                ids = pc.utf8_lpad(pa.array(ranks * STRIDE).cast(pa.string()), 32, "x")
+                file.write_table(pa.table({"id": ids, name: of_rank(ranks)}))
+
+    write(labels, STRIDE, "y", lambda ranks: ranks % 20 == 19)
+    write(model, 314_159_267, "s", lambda ranks: ranks.astype(np.uint32))
+    print_header("Work", "Limit", "Time", "Peak MB")
+    expected, title = Fraction(rows // 20 + 1, 2 * (rows // 20)), f"1 × {rows:,}"
+    options = {"models": str(model), "id": "id", "scores": "s"}
+    _run(f"{title}, shuffled 32-character ids", labels, "2GB", expected, **options)
+    labels.unlink()
+    model.unlink()

@@ -1,5 +1,6 @@
 """The default call from Parquet, against the floor and the installed peers."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -53,16 +54,19 @@ def against_peers(folder: Path, shapes: list[Shape]) -> dict[str, dict[str, floa
         for numba in (True, False):
             rows = {row["model"]: row for row in _ours(path, numba).metrics.to_pylist()}
             areas = [(rows[name]["roc_auc"], rows[name]["average_precision"]) for name in names]
-            require(np.allclose(areas, peers["scikit-learn"][0], rtol=0, atol=1e-12), str(shape))
+            for name, (theirs, *_) in peers.items():
+                tolerance = 1e-12 if name == "scikit-learn" else 1e-6  # Some add in float32.
+                require(np.allclose(areas, theirs, rtol=0, atol=tolerance), f"{name}, {shape}")
         times = race(
             {
                 "gpu-eval": lambda path=path: _ours(path),
                 "NumPy alone": lambda path=path: _ours(path, numba=False),
                 "floor": lambda path=path, shape=shape: rivals.floor(str(path), shape.names),
-            },
+            }
+            | {name: functools.partial(rivals.peer, name, str(path), names) for name in peers},
             rounds=5,
         )
-        scaled = {name: found[1] * shape.models / len(names) for name, found in peers.items()}
+        scaled = {name: times[name].seconds * shape.models / len(names) for name in peers}
         ratios = [f"{times[name] / times['floor']:.2f}" for name in ("gpu-eval", "NumPy alone")]
         slower = [f"{time / times['gpu-eval'].seconds:.3g}×" for time in scaled.values()]
         print_row(shape, times["gpu-eval"], *ratios, *slower)

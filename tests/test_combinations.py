@@ -616,7 +616,7 @@ def ties_with_the_best_follow_the_adjusted_p_values(case, result):
 @check
 def it_really_ran_as_drawn(case, result):
     assert bool(case.spills) == case.choices["spilling"]
-    assert result.manifest["numba"] == (case.choices["numba"] == "1" and result.backend == "cpu")
+    assert result.manifest["numba"] == (case.choices["numba"] != "no" and result.backend == "cpu")
     assert result.manifest["threads"] == case.choices["threads"]
     assert result.manifest["models_reused"] == case.reused
 

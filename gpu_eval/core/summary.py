@@ -160,7 +160,8 @@ class Summary:
         if isinstance(which, GroupSum):
             return self.group_sums[which]
         if which is RowSum.PREDICTED:
-            return self.calibration.predicted.sum(axis=1)
+            with np.errstate(invalid="ignore"):  # Infinite scores are no probabilities.
+                return self.calibration.predicted.sum(axis=1)
         if isinstance(which, RowSum):
             return getattr(self.calibration, which.name.lower())
         if which not in self.query.sums:

@@ -209,12 +209,14 @@ def test_fewer_work_at_once_if_a_share_is_too_small(pool, tmp_path):
 
 
 def test_a_model_that_needs_more_than_its_share_gets_it(pool, tmp_path):
-    data, ids = sample(100_000, 4), np.arange(100_000)
-    labels = write(tmp_path / "labels.parquet", {"id": ids, "y": data.pop("y")})
+    """With several labels, a model's order must fit in memory."""
+    data, ids = sample(200_000, 4), np.arange(200_000)
+    labels = write(tmp_path / "labels.parquet", {"id": ids, "y": data.pop("y"), "z": ids % 2})
     for name, scores in data.items():
         order = ids[::-1] if name == "m2" else ids
-        write(tmp_path / f"preds/{name}.parquet", {"id": order, "p": scores[order]})
+        write(tmp_path / f"preds/{name}.parquet", {"id": order, "y": scores[order], "z": scores})
     options = {"models": tmp_path / "preds/*", "id": "id", "memory_limit": "16MB"}
+    options["label"] = ["y", "z"]
     found = gpu_eval.evaluate(labels, scheduler=pool, **options)
     assert not found.manifest["failures"] and len(limits(found)) > 1
     assert_same(found, gpu_eval.evaluate(labels, **options))

@@ -6,7 +6,7 @@ A row's placement is the other class's rows above it, doubled, plus those tied w
 import numpy as np
 
 from gpu_eval.core.arrays import Array
-from gpu_eval.core.curves import Rises, dominance
+from gpu_eval.core.curves import Rises, dominance, listed_dominance
 from gpu_eval.core.query import Baseline
 from gpu_eval.core.rows import Rows
 from gpu_eval.core.summary import Dominance, Summary
@@ -96,6 +96,18 @@ def _squared_differences(own: Array, order: Array, baseline: Array, tools: Toolk
     return np.sum(tools.threads.map(add_up, blocks(own.shape[1])), axis=0)
 
 
+def _dominance(rises: Rises, baseline: Baseline, rows: Rows, tools: Toolkit) -> Dominance:
+    if not tools.compiled or len(rises.tp) > 1:
+        return dominance(rises, baseline.rises, baseline.negatives, rows.weights is not None)
+    both = (
+        Rises(*(np.ascontiguousarray(c[0], float) for c in each))
+        for each in (rises, baseline.rises)
+    )
+    found = np.empty(4 * rises.tp.size)
+    count, first = tools.compiled.sweeping.crossings(*both, baseline.negatives, found)
+    return listed_dominance(found[:count] / baseline.negatives, first)
+
+
 def compare(
     batch: SortedBatch,
     gaps: Array | None,
@@ -109,7 +121,7 @@ def compare(
     together = max(min(BLOCK // rows.offsets[1], 8 * BLOCK // len(rows)), 1)
     for models in blocks(len(batch), together if gaps is None else 1):
         rises = _rises(batch, rows, models, tools)
-        found.append(dominance(rises, baseline.rises, baseline.negatives, rows.weights is not None))
+        found.append(_dominance(rises, baseline, rows, tools))
         if summary.query.paired and gaps is not None and tools.compiled:
             tables = _placements_by_gap(rises)
             summary.paired_squares[models] = [

@@ -74,23 +74,25 @@ def edges_before(edges: Array, keys: Array) -> Array:
 @loop(fastmath={"reassoc"})
 def sums_by_bin(bins: Array, values: Array, weights: Array, size: int) -> Array:
     """As (bins, 4): rows, weight, squared weight and the weighted values."""
-    sums, varying = np.zeros((LANES, size, 4)), np.uint32(0)
-    for i in range(bins.size):
-        varying |= bins[i] ^ bins[0]
-    if not varying:  # As most blocks of sorted rows are.
-        weight = squares = total = 0.0
-        for i in range(bins.size):
-            own = weights[i] if weights.size else 1.0
-            weight, squares, total = weight + own, squares + own * own, total + own * values[i]
-        sums[0, bins[0], 0], sums[0, bins[0], 1] = bins.size, weight
-        sums[0, bins[0], 2], sums[0, bins[0], 3] = squares, total
-        return sums[0]
-    for i in range(bins.size):
-        lane, bin, own = index(i % LANES), index(bins[i]), weights[i] if weights.size else 1.0
-        sums[lane, bin, 0] += 1
-        sums[lane, bin, 1] += own
-        sums[lane, bin, 2] += own * own
-        sums[lane, bin, 3] += own * values[i]
+    sums = np.zeros((LANES, size, 4))
+    for start in range(0, bins.size, STRETCH):
+        here, terms = bins[start : start + STRETCH], values[start : start + STRETCH]
+        first, others, total = here[0], 0, 0.0
+        if not weights.size:
+            for i in range(here.size):
+                others, total = others + (here[i] != first), total + terms[i]
+            if not others:  # As in most stretches of sorted rows.
+                for column in range(3):
+                    sums[0, first, column] += here.size
+                sums[0, first, 3] += total
+                continue
+        for i in range(here.size):
+            lane, bin = index(i % LANES), index(here[i])
+            own = weights[index(start + i)] if weights.size else 1.0
+            sums[lane, bin, 0] += 1
+            sums[lane, bin, 1] += own
+            sums[lane, bin, 2] += own * own
+            sums[lane, bin, 3] += own * terms[i]
     for lane in range(1, LANES):
         for bin in range(size):
             for column in range(4):

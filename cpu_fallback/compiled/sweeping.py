@@ -8,6 +8,7 @@ from numba.extending import register_jitable
 
 from gpu_eval.core import formulas
 from gpu_eval.core.arrays import Array
+from gpu_eval.core.curves import Rises
 from gpu_eval.core.jit.compiling import index, loop, window_search
 from gpu_eval.core.parts import Segment
 
@@ -155,3 +156,37 @@ def _sums(
 def sums(segment: Segment, start: int, stop: int) -> Array:
     """Of `area_terms` and `delong_terms`. Only the adding up may be reordered."""
     return _sums(*_unpacked(segment), start, stop, segment.positives.total)
+
+
+@loop(inline="always")
+def _fp_at(rises: Rises, number: int, tp: float) -> float:
+    tp0, fp0 = rises.tp0[number], rises.fp0[number]
+    slope = (rises.fp[number] - fp0) / max(rises.tp[number] - tp0, formulas.NUDGE)
+    return fp0 + slope * (tp - tp0)
+
+
+@loop()
+def crossings(ours: Rises, theirs: Rises, negatives: float, out: Array) -> tuple[int, int]:
+    """As `curves.dominance`, for one model. Writes the fp of each crossing, and counts them.
+
+    Also gives the first lead: 1 for ours, -1 for theirs, and 0 if the curves never part.
+    """
+    least_step = formulas.WEIGHT_ROUNDING * min(ours.tp[-1], theirs.tp[-1])
+    own = other = count = first = last = 0
+    start = before = earlier = 0.0
+    while own < ours.tp.size and other < theirs.tp.size:
+        stop = min(ours.tp[own], theirs.tp[other])
+        for end in range(2 if stop - start > least_step else 0):
+            tp = stop if end else start
+            here, there = _fp_at(ours, own, tp), _fp_at(theirs, other, tp)
+            lead = there - here
+            if abs(lead) > formulas.WEIGHT_ROUNDING * negatives:
+                sign = 1 if lead > 0 else -1
+                if sign == -last:
+                    met = earlier + (here - earlier) * before / (before - lead)
+                    out[count], count = met if end else min(here, there), count + 1
+                first, last = first or sign, sign
+            before, earlier = lead, here
+        start = stop
+        own, other = own + (ours.tp[own] == stop), other + (theirs.tp[other] == stop)
+    return count, first

@@ -99,6 +99,15 @@ def _judge(ours: Array, theirs: Array, negatives: float, is_real: Array | bool) 
     return Dominance(crosses | starts_ahead, crosses | (is_apart & ~starts_ahead), counts, fprs)
 
 
+def listed_dominance(fprs: Array, first_lead: int) -> Dominance:
+    """Of one model, from all its crossings. `first_lead` is 1 if it starts ahead, -1 if behind."""
+    counts, listed = np.array([fprs.size]), np.full((1, LISTED_CROSSINGS), np.nan)
+    listed[0, : fprs.size] = fprs[listed_places(counts)[0, : fprs.size]]
+    return Dominance(
+        (counts > 0) | (first_lead > 0), (counts > 0) | (first_lead < 0), counts, listed
+    )
+
+
 def listed_places(counts: Array) -> Array:
     """Which of each model's crossings are listed, if it has that many."""
     step = np.maximum((counts[:, None] - 1) / (LISTED_CROSSINGS - 1), 1)

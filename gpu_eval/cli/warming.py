@@ -29,7 +29,9 @@ def _jobs(dtype: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     yield data, paired | {"weight": "w", "group": "user", "intervals": True, "rank_by": "gauc"}
     yield data, {"scores": "a", "weight": "w"}
     yield data, {"scores": "a", "weight": "w", "bootstrap": 2}
-    yield {name: column[:5000] for name, column in data.items()}, paired | {"intervals": True}
+    short = {name: column[:5000] for name, column in data.items()}  # Both models in one batch.
+    yield short, paired | {"intervals": True, "threads": 1}
+    yield short, paired | {"weight": "w", "threads": 1}
     rare = {"y": np.arange(LONGEST) % 1000 == 0, "a": random.random(LONGEST).astype(dtype)}
     yield rare, {"threads": 1}
     sparse = from_numpy(rows * 1_000_003)

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import uuid
 
 import numpy as np
 import pyarrow as pa
@@ -68,15 +69,22 @@ def test_faults_are_counted_and_named(evaluate, way, tmp_path):
     given = stored(tmp_path, ids, {"a": (theirs, np.linspace(0, 1, len(theirs)))})
     assert (
         "has 5 missing ids (such as 'id100', 'id101', 'id102'), 4 extra ids (such as 'x', None, "
-        "'y'), 2 duplicate ids (such as 'id7', 'id550')"
+        "'y'; a null id matches no label), 2 duplicate ids (such as 'id7', 'id550')"
     ) in only(evaluate(given.pop("data"), **given).metrics)["error"]
+
+
+def test_a_uuid_is_named_as_text(evaluate, tmp_path):
+    ids = pa.array([uuid.UUID(int=2**127 + n).bytes for n in range(ROWS)], pa.binary(16))
+    given = stored(tmp_path, ids, {"a": (ids[1:], SCORES[1:])})
+    error = only(evaluate(given.pop("data"), **given).metrics)["error"]
+    assert "'80000000-0000-0000-0000-000000000000'" in error
 
 
 def test_the_first_of_each_id_counts_on_both_sides(evaluate, way, tmp_path):
     ids = np.array([f"id{n}" if n % 3 == 0 else "the same" for n in range(ROWS)])
     theirs = RANDOM.permutation(np.tile(ids, 2))
     given = stored(tmp_path, ids, {"a": (theirs, scores := RANDOM.random(theirs.size))})
-    with pytest.raises(InputError, match="399 duplicate ids, such as 'the same', 'the same'"):
+    with pytest.raises(InputError, match="399 duplicate ids, such as 'the same'\\. "):
         evaluate(data := given.pop("data"), **given)
     ours, first = (np.unique(each, return_index=True)[1] for each in (ids, theirs))
     found = only(evaluate(data, **given, duplicates="first").metrics)

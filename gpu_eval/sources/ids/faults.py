@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from ...arrow import python_values
 from ...core.arrays import Array
 from ...core.threads import blocks
 from ...errors import InputError, counted, listing
 from ..budget import RowValues
-from ..table import Table
+from ..table import UUID_BYTES, Table, conformed
 
 UNKNOWN, REPEATED = -1, -2  # In place of a label's row.
 EXAMPLES = 3
@@ -44,9 +45,16 @@ class FaultyRows:
             if any(start <= row < start + piece.rows for row in self.first):
                 for ids in table.of_piece(piece).scan_arrow(names):
                     rows = [row - start for row in self.first if 0 <= row - start < len(ids[0])]
-                    shown += [tuple(python_values(c[r : r + 1])[0] for c in ids) for r in rows]
+                    shown += [tuple(_spelled(c[r : r + 1]) for c in ids) for r in rows]
                     start += len(ids[0])
-        return listing((key if len(key) > 1 else key[0] for key in shown), len(shown))
+        keys = dict.fromkeys(key if len(key) > 1 else key[0] for key in shown)
+        told = listing(keys, len(keys))
+        return told + "; a null id matches no label" * any(None in key for key in shown)
+
+
+def _spelled(one: pa.Array) -> object:
+    """A UUID is shown as text, which can be searched for."""
+    return python_values(conformed(one, pa.string()) if one.type == UUID_BYTES else one)[0]
 
 
 def refuse_duplicates(table: Table, names: Sequence[str], repeats: FaultyRows) -> None:

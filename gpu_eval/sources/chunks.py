@@ -11,7 +11,7 @@ from ..core.arrays import Array, is_on_device, on_host
 
 Chunk = Any
 CHUNK_ROWS = 1 << 18  # What readers hand on at a time: few calls, yet still in the cache.
-CHUNK_BYTES = 8 << 20  # The same, for long text.
+CHUNK_BYTES = 4 << 20  # The same, for long text.
 
 
 def chunk_rows(row_bytes: float) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_eval.core import curves
 from gpu_eval.core.arrays import Array
-from gpu_eval.core.contract import MAX_BATCH_SCORES, Footprint, Scores
+from gpu_eval.core.contract import MAX_BATCH_SCORES, Footprint, Needs, Scores
 from gpu_eval.core.keys import codec_for
 from gpu_eval.core.query import Baseline, Query
 from gpu_eval.core.rows import Rows
@@ -44,7 +44,8 @@ class CpuBackend:
         loops = importlib.import_module(f"{__package__}.compiled") if compiled else None
         self._tools = Toolkit(threads, loops)
 
-    def footprint(self, key_bytes: int, ordered: bool, term_bytes: float = 0) -> Footprint:
+    def footprint(self, key_bytes: int, needs: Needs) -> Footprint:
+        ordered, term_bytes = needs.ordered, needs.term_bytes
         # Ordered: packed words and running weights; wide keys add three arrays to finish the sort.
         extra = (16 + 24 * (key_bytes == 8)) * ordered
         if self._tools.compiled:  # The radix sort's copy; and to look rows up, at the worst.

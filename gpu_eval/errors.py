@@ -30,6 +30,10 @@ def listing(values: Iterable[object], total: int, most: int = 5) -> str:
     return shown if total <= most else f"{shown} and {total - most:,} more"
 
 
+class OutOfMemory(RunError):
+    """Even the smallest batch did not fit."""
+
+
 def quoted(value: object) -> str:
     text = repr(value)
     return text if len(text) <= 120 else f"{text[:117]}..."

@@ -54,7 +54,8 @@ def examine() -> Iterator[tuple[str, str, bool]]:
     for device in range(availability.device_count()):
         yield f"GPU {device}", availability.describe(device), True
         try:
-            availability.self_check(device)
+            for dtype in availability.CHECKED_TYPES.values():
+                availability.self_check(device, dtype)
             yield "self-check", "passed: the same answer as the cpu backend", True
         except availability.Unavailable as problem:
             yield "self-check", f"failed: {problem}", False

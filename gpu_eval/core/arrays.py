@@ -4,6 +4,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from .devices import on_device
+
 Array = NDArray[Any]
 
 
@@ -12,7 +14,10 @@ def is_on_device(values: Any) -> bool:
 
 
 def on_host(values: Any) -> Any:
-    return values.get() if is_on_device(values) else values
+    if not is_on_device(values):
+        return values
+    with on_device(values.device.id):
+        return values.get()
 
 
 def read_only(values: Array) -> Array:

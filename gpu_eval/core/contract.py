@@ -4,9 +4,9 @@ A *segment* is one model on one slice of the rows; a *part* is a segment's posit
 negatives. Keys are unsigned integers that ascend as scores descend (see `keys.py`).
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from .arrays import Array
 from .query import Baseline, Query
@@ -35,6 +35,10 @@ class Scores(Protocol):
     @property
     def models(self) -> int: ...
 
+    @property
+    def identities(self) -> Sequence[Any]:
+        """For each model, an object that always stands for the same scores; or none at all."""
+
     def pieces(self) -> Sequence[Callable[[], Iterable[PlacedChunk]]]:
         """Readers that together yield every score once, and that may run at the same time."""
 
@@ -45,6 +49,7 @@ class HostScores:
 
     columns: Sequence[Array]
     dtype: str
+    identities = ()
 
     @property
     def models(self) -> int:
@@ -59,6 +64,17 @@ class HostScores:
         ]
 
 
+class Needs(NamedTuple):
+    """What a job's working memory depends on, besides the width of its keys."""
+
+    ordered: bool = False  # As `Query.needs_order`, whatever the weights.
+    term_bytes: float = 0  # For each score, to find and hold its terms.
+    rise_share: float = 0  # The share of positives, if curves are compared with a baseline's.
+    resampled: bool = False
+    sliced: bool = False
+    grouped: bool = False
+
+
 class Footprint(NamedTuple):
     """The working memory that a backend needs, in bytes."""
 
@@ -67,6 +83,8 @@ class Footprint(NamedTuple):
     most_scores: int  # In one batch, as the device allows.
     batch_scores: int  # What is worth gathering into one batch.
     asynchronous: bool = False  # Whether work goes on after `start` returns.
+    device_per_score: float = 0
+    device_usable: int = 0
 
 
 class Sorted(Protocol):
@@ -90,8 +108,7 @@ class Sorted(Protocol):
 class Backend(Protocol):
     """What does all work that grows with the rows. One thread at a time may use an instance."""
 
-    def footprint(self, key_bytes: int, ordered: bool, term_bytes: float = 0) -> Footprint:
-        """`ordered` is as `Query.needs_order`; `term_bytes` is what terms take for each score."""
+    def footprint(self, key_bytes: int, needs: Needs) -> Footprint: ...
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
         """Read the scores and begin; the function returned waits for the answer."""
@@ -106,3 +123,40 @@ class Backend(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+class IdChunk(NamedTuple):
+    """Some ids: 64-bit integers, or bytes with their offsets."""
+
+    values: Array
+    offsets: Array | None
+
+
+class DeviceOrder(Protocol):
+    """Which of a model's rows each label has, on a device."""
+
+    def sources(self) -> Array:
+        """On the host."""
+
+    def apply(self, chunks: Iterable[Array], dtype: Any) -> Any:
+        """From a value for each of the model's rows to a device's array of one for each label."""
+
+
+@runtime_checkable
+class DeviceBackend(Backend, Protocol):
+    """A backend that holds scores in memory of its own, for as long as their identities live."""
+
+    def read_ahead(self, rows: int, scores: Scores) -> None:
+        """Start reading scores that `start` will be given. Their errors wait until then."""
+
+    def forget_scores(self) -> None: ...
+
+    def match_ids(
+        self,
+        key: Hashable,
+        labels: Callable[[], Iterable[IdChunk]],
+        ids: Iterable[IdChunk],
+        size: int,
+    ) -> DeviceOrder | None:
+        """None if there is no room for ids of `size` bytes, or unless they are exactly the
+        labels', which are distinct, and kept under `key`. Any thread may call it."""

@@ -60,7 +60,7 @@ class Window(NamedTuple):
 class Baseline(NamedTuple):
     """One model, held where the backend computes, for others on equal rows to be compared with."""
 
-    rises: Any  # `curves.Rises`
+    rises: Any  # `curves.Rises`, or a device's own form of them.
     negatives: float  # Their total weight.
     placements: Any  # See `pairing.py`; None unless the comparison is paired.
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+THREAD_NAME = "gpu-eval"  # Starts the name of every thread of ours.
 BLOCK = 1 << 16  # Rows handled at a time, so that temporaries stay in the L2 cache.
 
 
@@ -20,7 +21,7 @@ class ThreadPool:
         """Apply `function` to each item. Even on an error, none is still running at return."""
         if self.size == 1 or len(items) < 2:
             return [function(item) for item in items]
-        with ThreadPoolExecutor(self.size) as executor:
+        with ThreadPoolExecutor(self.size, THREAD_NAME) as executor:
             return list(executor.map(function, items))
 
 

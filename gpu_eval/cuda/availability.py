@@ -2,17 +2,15 @@
 
 import functools
 import importlib.util
-
-import numpy as np
+from contextlib import closing
 
 from cpu_fallback.backend import CpuBackend
 
-from ..core.contract import Backend, HostScores
-from ..core.query import Goal, Objective, Query, Sum
-from ..core.rows import Rows
-from ..core.summary import Summary
+from .self_check import agree, answers, ids_are_matched
 
 INSTALL = "Install the extra for your driver: gpu-eval[cuda12] or gpu-eval[cuda13]."
+CHECKED_TYPES = {2: "float16", 4: "float32", 8: "float64"}  # By the width of their keys.
+LEAST_FREE_SHARE = 0.02  # Below it, a GPU that nobody asked for by number is left alone.
 LEAST_CUPY = (14, 1)  # Earlier sorts can corrupt their result when memory runs out.
 
 
@@ -62,40 +60,48 @@ def describe(device: int) -> str:
     return f"{facts['name'].decode()}, {memory:.0f} GiB, sm_{facts['major']}{facts['minor']}"
 
 
-def _summarise(backend: Backend) -> Summary:
-    """Ties, both zeros, denormals and infinities, over more than one tile of positives."""
-    random = np.random.default_rng(0)
-    columns = np.round(random.normal(size=(2, 2500)), 2).astype(np.float32)
-    columns[:, :6] = [0.0, -0.0, 1e-45, -1e-45, np.inf, -np.inf]
-    objectives, levels = (Objective(Goal.F_SCORE, 1),), np.arange(1.0, 1000, 37)
-    query = Query(sums=frozenset(Sum), max_fpr=0.3, objectives=objectives, tp_levels=levels)
+def is_cuda_failure(error: BaseException) -> bool:
+    """CuPy's sort reports its errors as a plain RuntimeError."""
+    return type(error).__module__.startswith("cupy") or "cudaError" in str(error)
+
+
+def require_room(device: int) -> None:
+    """Raise `Unavailable` if others have taken the device, or nearly all its memory."""
+    from cupy.cuda import runtime
+
+    from .backend import usable_memory
+
     try:
-        return backend.start(
-            Rows(random.random(2500) < 0.5), HostScores(list(columns), "float32"), query
-        )()
-    finally:
-        backend.close()
+        usable = usable_memory(device)
+    except runtime.CUDARuntimeError as error:
+        raise _unusable(device, error) from error
+    if usable < LEAST_FREE_SHARE * runtime.getDeviceProperties(device)["totalGlobalMem"]:
+        raise _unusable(device, MemoryError())
+
+
+def _unusable(device: int, error: Exception) -> Unavailable:
+    remedy = "See what uses it with nvidia-smi, or choose another with `devices`."
+    if isinstance(error, MemoryError) or "MemoryAllocation" in str(error):
+        return Unavailable(f"GPU {device} is full. {remedy}")
+    if "DevicesUnavailable" in str(error) or "DEVICE_UNAVAILABLE" in str(error):
+        return Unavailable(f"GPU {device} is busy: another process has it to itself. {remedy}")
+    return Unavailable(f"GPU {device} cannot run a kernel ({error}). {INSTALL}")
 
 
 @functools.cache
-def self_check(device: int) -> None:
-    """Raise `Unavailable` unless the device gives the NumPy backend's answer on a small sample."""
+def self_check(device: int, dtype: str) -> None:
+    """Raise `Unavailable` unless every kernel for that type of score gives the right answer."""
     from cupy.cuda import compiler, driver, runtime
 
     from .backend import CudaBackend
 
     known = compiler.CompileException, driver.CUDADriverError, runtime.CUDARuntimeError
     try:
-        found = _summarise(CudaBackend(device, readers=1))
+        with closing(CudaBackend(device, 1, dtype)) as backend:
+            found, matches_ids = answers(backend, dtype), ids_are_matched(backend)
     except (*known, RuntimeError, MemoryError) as error:
-        remedy = "Free its memory." if isinstance(error, MemoryError) else INSTALL
-        raise Unavailable(f"GPU {device} cannot run a kernel ({error}). {remedy}") from error
-    expected = _summarise(CpuBackend())
-    same_points = all(
-        np.array_equal(getattr(found, name), getattr(expected, name))
-        for name in ("ends", "best", "levels")
-    )
-    if not same_points or not np.allclose(found.sums, expected.sums, rtol=1e-12, atol=0):
+        raise _unusable(device, error) from error
+    if not (matches_ids and agree(found, answers(CpuBackend(), dtype))):
         raise Unavailable(
             f"GPU {device} gave a wrong answer in the self-check. Use the cpu backend, and "
             "report this with the output of `gpu-eval doctor`."

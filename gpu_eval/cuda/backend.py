@@ -1,23 +1,25 @@
-"""The CUDA backend: one device, a copy stream and a compute stream."""
+"""The CUDA backend: one device, with streams for copying, for matching ids and for computing."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from weakref import WeakKeyDictionary
 
 import cupy
-import numpy as np
 
 from ..core import curves
 from ..core.arrays import Array
-from ..core.contract import MAX_BATCH_SCORES, Footprint, Scores
+from ..core.contract import MAX_BATCH_SCORES, DeviceOrder, Footprint, IdChunk, Needs, Scores
+from ..core.devices import on_device
 from ..core.parts import Part, Segment
 from ..core.query import Baseline, Query, Window
 from ..core.rows import Rows
-from ..core.summary import POINT, Calibration, Dominance, Replicates, Summary, as_points
+from ..core.summary import POINT, Calibration, Replicates, Summary, as_points
 from ..core.terms import Blend
-from . import sweep, upload
+from . import dominance, pinned, sweep, upload
 from .batch import DeviceBatch, DeviceRows
 from .groups import DeviceGroups
+from .ids import DeviceIds, DeviceIndex, OrderOnDevice
 from .launch import DeviceArray, download
 from .sorted_on_device import SortedOnDevice
 from .sorting import sort_parts
@@ -26,42 +28,86 @@ from .weights import replicate_sums, running_weights
 
 BATCH_SCORES = 1 << 26  # Fills any card, yet leaves several batches to overlap with reading.
 USABLE_MEMORY = 0.8  # Of what is free; the rest is for fragmentation and other users.
-ORDERED_BYTES = 64  # A score's share of argsort, order, weights and running weights, two in flight.
-PACKED_BYTES = 32  # Its share of the packed sort of short columns; sets a batch's size.
+PACKED_BYTES = 32  # A score's share of the packed sort of short columns; sets a batch's size.
 READER_BYTES = 8 << 20
+MATCHING_SHARE = 0.25  # Of the usable memory, for the ids that all readers are matching.
 
 
-def footprint(
-    device: int, readers: int, key_bytes: int, ordered: bool, term_bytes: float
-) -> Footprint:
-    with cupy.cuda.Device(device):
+def device_bytes(key_bytes: int, needs: Needs) -> float:
+    """For each score of a batch. What goes by row counts too, since a batch may be one model."""
+    plain = 4 * key_bytes + 1  # Its scores, the next batch's, its keys, a sort's scratch; labels.
+    sorting = (48 + 16 * (key_bytes == 8)) * needs.ordered  # With weights, and their running sums.
+    layouts = 1 + needs.sliced
+    by_row = 16 * needs.sliced + 8 * needs.sliced * needs.ordered + 32 * layouts * needs.grouped
+    comparing = (4 + 64 * needs.rise_share) * bool(needs.rise_share)
+    return plain + sorting + by_row + comparing + 40 * needs.resampled + needs.term_bytes
+
+
+def usable_memory(device: int) -> int:
+    with on_device(device):
         pool = cupy.get_default_memory_pool()
         free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
         if pool.get_limit():
             free = min(free, pool.get_limit() - pool.used_bytes())
-    usable = int(free * USABLE_MEMORY)
-    # Plain: this batch's keys, the next one's, the sort's scratch, and the labels.
-    each = (ORDERED_BYTES if ordered else 3 * key_bytes + 1) + term_bytes
+    return int(free * USABLE_MEMORY)
+
+
+def footprint(usable: int, readers: int, key_bytes: int, needs: Needs) -> Footprint:
+    each = device_bytes(key_bytes, needs)
     most = min(int(usable // each), MAX_BATCH_SCORES)
     batch = min(usable // PACKED_BYTES, most, BATCH_SCORES)
-    ring = readers * (upload.SLOTS_PER_READER * upload.SLOT_BYTES + READER_BYTES)
-    return Footprint(0, ring, most, batch, asynchronous=True)
+    on_host = pinned.slot_count(readers) * pinned.SLOT_BYTES + readers * READER_BYTES
+    return Footprint(0, on_host, most, batch, True, each, usable)
 
 
 class CudaBackend:
-    """The `Backend` on one GPU."""
+    """The `DeviceBackend` on one GPU."""
 
-    def __init__(self, device: int, readers: int) -> None:
-        self._device, self._readers = device, readers
+    def __init__(self, device: int, readers: int, dtype: str = "float32") -> None:
+        """`dtype` is the scores' likely type, whose kernels also serve where any would do."""
+        self._device, self._readers, self._last_dtype = device, readers, dtype
         self._device_rows: WeakKeyDictionary[Rows, DeviceRows] = WeakKeyDictionary()
         self._device_groups: WeakKeyDictionary[Rows, DeviceGroups] = WeakKeyDictionary()
-        self._last_dtype = "float32"
-        with cupy.cuda.Device(device):
+        self._indexes: dict[Hashable, DeviceIndex] = {}
+        self._indexing, self._usable = threading.Lock(), usable_memory(device)
+        with on_device(device):
             self._compute = cupy.cuda.Stream(non_blocking=True)
+            self._matching = cupy.cuda.Stream(non_blocking=True)
             self._uploader = upload.Uploader(device, readers)
 
-    def footprint(self, key_bytes: int, ordered: bool, term_bytes: float = 0) -> Footprint:
-        return footprint(self._device, self._readers, key_bytes, ordered, term_bytes)
+    def footprint(self, key_bytes: int, needs: Needs) -> Footprint:
+        return footprint(self._usable, self._readers, key_bytes, needs)
+
+    def read_ahead(self, rows: int, scores: Scores) -> None:
+        self._uploader.send(rows, scores)
+
+    def forget_scores(self) -> None:
+        with on_device(self._device):
+            self._uploader.forget()
+            self._drain()
+            self._free_pool()
+
+    def match_ids(
+        self,
+        key: Hashable,
+        labels: Callable[[], Iterable[IdChunk]],
+        ids: Iterable[IdChunk],
+        size: int,
+    ) -> DeviceOrder | None:
+        if 4 * size * (1 + self._readers) > MATCHING_SHARE * self._usable:
+            return None
+        with self._matching_ids() as ring, suppress(MemoryError):
+            with self._indexing:
+                if key not in self._indexes:
+                    self._indexes[key] = DeviceIndex(DeviceIds.of(labels(), ring), self._last_dtype)
+            if (sources := self._indexes[key].sources(DeviceIds.of(ids, ring))) is not None:
+                return OrderOnDevice(sources, self._matching_ids)
+        return None
+
+    @contextmanager
+    def _matching_ids(self) -> Iterator[pinned.Ring]:
+        with on_device(self._device), self._matching:
+            yield self._uploader.ring
 
     def start(self, rows: Rows, scores: Scores, query: Query) -> Callable[[], Summary]:
         with self._working():
@@ -69,15 +115,16 @@ class CudaBackend:
             results = self._reduce(batch, query)
             copies = {name: download(values) for name, values in results.items()}
             summary = Summary.blank(batch.segments, query)
-            self._add_whole_curves(batch, query, summary)
+            for segment in _segments(batch) if query.whole_curve else ():  # The host waits here.
+                summary.curves.append(as_points(*map(cupy.asnumpy, curves.whole_curve(segment))))
             if query.keep_sorted:
                 groups = self._groups(batch.device_rows) if query.keep_order else None
                 summary.sorted = SortedOnDevice(batch, groups, query, self._working, held.copy())
-            done = cupy.cuda.Event(block=True, disable_timing=True)
-            done.record()
+            done = [self._compute.record(cupy.cuda.Event(block=True, disable_timing=True))]
 
         def finish() -> Summary:
-            done.synchronize()
+            with on_device(self._device):  # Also for the event's end.
+                done.pop().synchronize()
             held.clear()
             _fill(summary, copies)
             return summary
@@ -88,9 +135,9 @@ class CudaBackend:
         with self._working():
             batch, _held = self._sort(rows, scores, paired or rows.weights is not None, None)
             placements = sweep.placements(batch) if paired else None
-            (segment,) = _segments(batch)
-            negatives = float(segment.negatives.count(segment.negatives.keys.size))
-            baseline = Baseline(curves.Rises.of(segment), negatives, placements)
+            negatives = float(len(rows) - rows.offsets[1])
+            negatives = negatives if batch.running is None else float(batch.running[0, -1])
+            baseline = Baseline(dominance.rises(batch), negatives, placements)
             self._compute.synchronize()
             return baseline
 
@@ -99,17 +146,18 @@ class CudaBackend:
             return squares(offsets, own, less, self._last_dtype)
 
     def close(self) -> None:
-        with cupy.cuda.Device(self._device):
+        self._uploader.stop()
+        with on_device(self._device):
             self._drain()
-            self._uploader.close()
-            self._device_rows.clear()
-            self._device_groups.clear()
-            cupy.get_default_pinned_memory_pool().free_all_blocks()
+            self._uploader.ring.close()
+            for held in (self._device_rows, self._device_groups, self._indexes):
+                held.clear()
             self._free_pool()
+            del self._compute, self._matching, self._uploader.stream  # While their GPU is current.
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with cupy.cuda.Device(self._device), self._compute:
+        with on_device(self._device), self._compute:
             try:
                 yield
             except BaseException:
@@ -118,12 +166,12 @@ class CudaBackend:
                 raise
 
     def _drain(self) -> None:
-        self._uploader.stream.synchronize()
-        self._compute.synchronize()
+        for stream in (self._uploader.stream, self._matching, self._compute):
+            stream.synchronize()
 
     def _free_pool(self) -> None:
         """The pool keeps freed blocks by stream, where nobody else could use them."""
-        for stream in (self._uploader.stream, self._compute):
+        for stream in (self._uploader.stream, self._matching, self._compute):
             cupy.get_default_memory_pool().free_all_blocks(stream)
 
     def _groups(self, device_rows: DeviceRows) -> DeviceGroups | None:
@@ -135,18 +183,19 @@ class CudaBackend:
     def _sort(
         self, rows: Rows, scores: Scores, ordered: bool, window: Window | None
     ) -> tuple[DeviceBatch, list[object]]:
-        """Also returns what the copy stream allocated: it must outlive the compute stream's use."""
-        if rows not in self._device_rows:
-            with self._uploader.stream:
+        """Also returns what other streams allocated: it must outlive the compute stream's use."""
+        shipped, self._last_dtype = self._uploader.send(len(rows), scores), scores.dtype
+        try:
+            if rows not in self._device_rows:  # Meanwhile, the readers are at work.
                 self._device_rows[rows] = DeviceRows(rows)
-        device_rows, self._last_dtype = self._device_rows[rows], scores.dtype
-        keys, resident = self._uploader.load(device_rows, scores)
-        self._compute.wait_event(self._uploader.stream.record())
+        finally:
+            self._uploader.receive(shipped)
+        keys = upload.place_keys(shipped, device_rows := self._device_rows[rows], scores.dtype)
         batch = DeviceBatch(device_rows, scores.dtype, keys, window)
         sort_parts(batch, ordered)
         if rows.weights is not None:
             batch.running = running_weights(batch)
-        return batch, [rows, device_rows, keys, resident]
+        return batch, [rows, device_rows, shipped]
 
     def _reduce(self, batch: DeviceBatch, query: Query) -> dict[str, DeviceArray]:
         results = {"probes": sweep.probe(batch, query)}
@@ -162,27 +211,15 @@ class CudaBackend:
             results["calibration"] = sweep.calibration_sums(batch, query.logits)
         if query.replicates:
             results["replicate_sums"], results["replicate_totals"] = replicate_sums(batch, query)
+        if query.baseline:
+            results["crossings"] = dominance.crossings(batch, query.baseline)
         if query.baseline and query.paired:
             results["paired_squares"] = sweep.paired_squares(batch, query.baseline.placements)
         return results
 
-    def _add_whole_curves(self, batch: DeviceBatch, query: Query, summary: Summary) -> None:
-        """Their lengths depend on the data, so these two make the host wait."""
-        for segment in _segments(batch) if query.whole_curve else ():
-            summary.curves.append(as_points(*map(cupy.asnumpy, curves.whole_curve(segment))))
-        if query.baseline:
-            negatives, is_weighted = query.baseline.negatives, batch.running is not None
-            found = [
-                curves.dominance(
-                    curves.Rises.of(segment), query.baseline.rises, negatives, is_weighted
-                )
-                for segment in _segments(batch)
-            ]
-            summary.dominance = Dominance(*map(np.concatenate, zip(*found, strict=True)))
-
 
 def _segments(batch: DeviceBatch) -> Iterator[Segment]:
-    """The models of an unsliced batch, as `cpu_fallback.curves` takes them."""
+    """The models of an unsliced batch, as `core.curves` takes them."""
     rows, split = len(batch.device_rows.host), int(batch.device_rows.host.offsets[1])
     above = batch.window.above if batch.window else (0, 0)
     for start in range(0, batch.keys.size, rows):
@@ -206,6 +243,8 @@ def _fill(summary: Summary, copies: dict[str, Array]) -> None:
         summary.best[:] = copies.pop("best").view(POINT)
     if "calibration" in copies:
         summary.calibration = Calibration.of_parts(copies.pop("calibration"))
+    if baseline := summary.query.baseline:
+        summary.dominance = dominance.as_dominance(copies.pop("crossings"), baseline.negatives)
     if "replicate_sums" in copies:
         sums, totals = copies.pop("replicate_sums").swapaxes(0, 1), copies.pop("replicate_totals").T
         summary.replicates = Replicates(sums, *totals)

@@ -1,17 +1,17 @@
-"""Compiling and launching kernels, and small transfers that never make the host wait."""
+"""Compiling and launching kernels, and transfers other than the scores'."""
 
 import functools
 from typing import Any
 
 import cupy
-import cupyx
 import numpy as np
 
 from ..core.arrays import Array
-from . import source
+from . import pinned, source
 
 DeviceArray = Any
 MAX_GRID_Y = 65535
+MOST_STAGED = 1 << 20  # Bytes.
 
 
 @functools.cache
@@ -41,13 +41,18 @@ def address(array: DeviceArray | None) -> int:
 
 
 def upload(values: Array) -> DeviceArray:
-    """Copy on the current stream. CuPy stages through pinned memory, and keeps that alive."""
-    return cupy.asarray(np.ascontiguousarray(values))
+    """Copy on the current stream."""
+    values = np.ascontiguousarray(values)
+    if values.nbytes <= MOST_STAGED:
+        return cupy.asarray(values)  # Through a pinned copy of the whole, which CuPy keeps alive.
+    copy = cupy.empty(values.shape, values.dtype)
+    copy.set(values)  # CUDA has read pageable memory by the time that this returns.
+    return copy
 
 
 def download(values: DeviceArray) -> Array:
-    """Queue a copy to pinned memory, which is valid once the current stream has got this far."""
+    """Valid once the current stream has got this far. Only for a large one does the host wait."""
     if not values.size:
         return np.empty(values.shape, values.dtype)
-    host = cupyx.empty_pinned(values.shape, values.dtype)
-    return values.get(out=host, blocking=False)
+    host = pinned.for_result(values.shape, values.dtype)
+    return values.get() if host is None else values.get(out=host, blocking=False)

@@ -3,15 +3,17 @@
 import re
 from importlib.resources import files
 
+from ..core.curves import LISTED_CROSSINGS
 from ..core.formulas import INFEASIBLE, LEAST_LIKELIHOOD, NUDGE, WEIGHT_ROUNDING
 from ..core.keys import codec_for
 from ..core.query import Goal, Sum
 from ..core.summary import CALIBRATION_BINS
 from ..core.terms import RowSum
 
-# `bench/gpu.py --sweep` tries other values of these, and of the sizes in `upload` and `backend`.
+# `bench/gpu.py --sweep` tries other values of these, and of the sizes in `pinned` and `backend`.
 THREADS = 128  # A block; four warps keep reductions short, and many blocks resident.
 ITEMS = 8  # Rows for each thread, at most 32: they share the cost of a tile's reductions.
+ID_FACTOR = 0x9E3779B97F4A7C15  # Of the hash of text ids.
 OPTIONS = ("--fmad=false",)
 
 _C_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
@@ -40,6 +42,8 @@ def kernel_source(dtype: str, threads: int, items: int) -> str:
         "NUDGE": NUDGE,
         "WEIGHT_ROUNDING": WEIGHT_ROUNDING,
         "CALIBRATION_BINS": CALIBRATION_BINS,
+        "LISTED_CROSSINGS": LISTED_CROSSINGS,
+        "ID_FACTOR": f"{ID_FACTOR}ull",
         "LEAST_LIKELIHOOD": LEAST_LIKELIHOOD,
     }
     header = "".join(f"#define {name} {value}\n" for name, value in definitions.items())

@@ -1,145 +1,175 @@
-"""Scores onto the device: reader threads fill a ring of pinned buffers, and one stream copies."""
+"""Scores onto the device: reader threads fill pinned buffers, and one stream copies them.
 
-import queue
+Scores lie there as they came, so that a second pass need not read them again.
+"""
+
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent import futures
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import cupy
-import cupyx
 import numpy as np
 
-from ..core.arrays import Array
 from ..core.contract import PlacedChunk, Scores
+from ..core.devices import on_device
 from ..core.keys import codec_for
-from ..core.threads import ThreadPool
+from ..core.threads import THREAD_NAME
 from . import source
 from .batch import DeviceRows
 from .launch import MAX_GRID_Y, DeviceArray, address, blocks_for, launch, upload
+from .pinned import Ring, Slot
 
-SLOT_BYTES = 4 << 20  # A power of two, as CuPy's pinned pool rounds; long enough to fill the bus.
-SLOTS_PER_READER = 2  # One being filled while the other is copied.
+HIGH_PRIORITY = -100  # CUDA takes the highest that it has.
 
 # `struct Fragment` of kernels/keys.cuh.
 FRAGMENT = np.dtype(
-    [("scores", "u8"), ("stride", "i8"), *((n, "u4") for n in ("model", "start", "size", "unused"))]
+    [("scores", "u8"), ("stride", "i8"), ("start", "u4"), ("size", "u4"), ("model", "u8")]
 )
-Fragment = tuple[int, int, int, int, int, int]
+Fragment = tuple[int, int, int, int]  # Its first four fields.
 
 
-class _Slot:
-    """A pinned buffer of the ring, and the scores that it holds."""
+class Shipment:
+    """The scores of one batch, on their way to the device or on it."""
 
-    def __init__(self) -> None:
-        self.bytes = cupyx.empty_pinned(SLOT_BYTES, np.uint8)
-        self.copied = cupy.cuda.Event(block=True, disable_timing=True)
-        self.used = 0
-        self.fragments: list[Fragment] = []
+    def __init__(self, rows: int, scores: Scores, ring: Ring, stream: Any, device: int) -> None:
+        self.fragments: list[list[Fragment]] = [[] for _ in range(scores.models)]
+        self.reading: list[futures.Future[None]] = []
+        self._stored, self._ring, self._stream = codec_for(scores.dtype).stored, ring, stream
+        self._size, self._device = scores.models * rows * self._stored.itemsize, device
+        self._arrays: list[DeviceArray] = []  # Keeps alive what the fragments point into.
+        self._free, self._placing, self._has_failed = 0, threading.Lock(), False
+
+    def read(self, piece: Callable[[], Iterable[PlacedChunk]]) -> None:
+        """Send the host's chunks, many short ones to a slot."""
+        slot, used, width = None, 0, self._stored.itemsize
+        filled: list[tuple[int, int, int, int]] = []  # Model, offset in the slot, start and size.
+        try:
+            for model, start, values in () if self._has_failed else piece():
+                if not isinstance(values, np.ndarray):
+                    self._note_resident(model, start, values)
+                    continue
+                while values.size:
+                    if not slot:
+                        slot, used, filled = self._ring.take(), 0, []
+                        room = slot.bytes.view(values.dtype)
+                    size = min(room.size - used, values.size)
+                    room[used : used + size] = values[:size]
+                    filled.append((model, used * width, start, size))
+                    used, start, values = used + size, start + size, values[size:]
+                    if used == room.size:
+                        full, slot = slot, None
+                        self._send(full, used * width, filled)
+            if slot:
+                full, slot = slot, None
+                self._send(full, used * width, filled)
+        except BaseException:
+            self._has_failed = True  # The other pieces need not be read.
+            if slot:
+                self._ring.put_back(slot)
+            raise
+
+    def _send(self, slot: Slot, size: int, filled: list[tuple[int, int, int, int]]) -> None:
+        try:
+            with self._placing:
+                if not self._free:
+                    with self._stream:
+                        self._arrays.append(space := cupy.empty(self._size, np.uint8))
+                    self._free = address(space)
+                destination, self._free = self._free, self._free + size
+        except BaseException:
+            self._ring.put_back(slot)
+            raise
+        self._ring.send(slot, size, destination, self._stream)
+        for model, offset, start, count in filled:
+            self.fragments[model].append((destination + offset, 1, start, count))
+
+    def _note_resident(self, model: int, start: int, values: DeviceArray) -> None:
+        """The source has already waited for whatever produced it."""
+        if values.device.id != self._device:
+            with on_device(values.device.id):
+                whole = cupy.ascontiguousarray(values)
+                cupy.cuda.get_current_stream().synchronize()
+            with self._stream:
+                values = cupy.empty(whole.shape, whole.dtype)
+                values.data.copy_from_device_async(whole.data, whole.nbytes, self._stream)
+                self._stream.synchronize()
+        self._arrays.append(values)
+        stride = values.strides[0] // values.itemsize
+        self.fragments[model].append((address(values), stride, start, values.size))
+
+    def wait(self) -> None:
+        """Until every copy is queued. Even on an error, no reader is still at work on it."""
+        futures.wait(self.reading)
+        for each in self.reading:
+            each.result()
+        self.reading, self._stream = [], None
+
+
+Shipped = Sequence[tuple[Shipment, int]]  # For each model of a batch: where it is, and as which.
 
 
 class Uploader:
-    """The copy stream and its buffers. Keys are placed on it too, so one staging buffer will do."""
+    """The copy stream, its buffers and its readers, and the scores that they have sent."""
 
     def __init__(self, device: int, readers: int) -> None:
-        self.stream = cupy.cuda.Stream(non_blocking=True)
-        self._device = device
-        self._readers = ThreadPool(readers)
-        self._enqueueing = threading.Lock()
-        self._free: queue.SimpleQueue[_Slot] = queue.SimpleQueue()
-        for _ in range(SLOTS_PER_READER * readers):
-            self._free.put(_Slot())
-        with self.stream:
-            self._staging: DeviceArray = cupy.empty(SLOT_BYTES, np.uint8)
+        self.stream = cupy.cuda.Stream(non_blocking=True, priority=HIGH_PRIORITY)
+        self.ring, self._device = Ring(readers), device
+        self._readers = futures.ThreadPoolExecutor(
+            readers, THREAD_NAME, cupy.cuda.runtime.setDevice, (device,)
+        )
+        self._sent: WeakKeyDictionary[Any, tuple[Shipment, int]] = WeakKeyDictionary()
 
-    def load(
-        self, device_rows: DeviceRows, scores: Scores
-    ) -> tuple[DeviceArray, list[DeviceArray]]:
-        """Queue a batch's keys. Also returns arrays that must live until the stream has run."""
-        with self.stream:
-            keys = cupy.empty(scores.models * len(device_rows.host), codec_for(scores.dtype).key)
-        resident: list[PlacedChunk] = []
+    def send(self, rows: int, scores: Scores) -> Shipped:
+        """Start reading, unless all of them were sent before. Returns at once."""
+        known = [*filter(None, map(self._sent.get, scores.identities))]
+        if len(known) == scores.models:
+            return known
+        shipment = Shipment(rows, scores, self.ring, self.stream, self._device)
+        shipment.reading = [self._readers.submit(shipment.read, each) for each in scores.pieces()]
+        shipped = [(shipment, model) for model in range(scores.models)]
+        self._sent.update(zip(scores.identities, shipped, strict=False))
+        return shipped
 
-        def place(fragments: list[Fragment]) -> None:
-            table = upload(np.array(fragments, FRAGMENT).view(np.uint8))
-            longest = max(fragment[4] for fragment in fragments)
-            grid = len(fragments), min(blocks_for(-(-longest // source.ITEMS)), MAX_GRID_Y)
-            shape = len(device_rows.host), int(device_rows.host.offsets[1])
-            arguments = table, device_rows.labels, device_rows.positions, *shape, keys
-            launch("place_keys", scores.dtype, grid, *arguments)
+    def receive(self, shipped: Shipped) -> None:
+        """Wait, so that the current stream may use them. Keep them until it has."""
+        for shipment in {shipment for shipment, _ in shipped}:
+            try:
+                shipment.wait()
+            except BaseException:
+                self._forget(lambda sent, failed=shipment: sent is failed)  # type: ignore[misc]
+                raise
+        cupy.cuda.get_current_stream().wait_event(self.stream.record())
 
-        def read(piece: Callable[[], Iterable[PlacedChunk]]) -> None:
-            with cupy.cuda.Device(self._device):
-                resident.extend(self._stage(piece(), place))
+    def _forget(self, is_unwanted: Callable[[Shipment], bool]) -> None:
+        for identity, (shipment, _) in list(self._sent.items()):
+            if is_unwanted(shipment):
+                for each in shipment.reading:
+                    each.cancel()
+                futures.wait([each for each in shipment.reading if not each.cancelled()])
+                del self._sent[identity]
 
-        self._readers.map(read, scores.pieces())
-        if resident:
-            with self.stream:
-                place([_describe(*chunk) for chunk in resident])
-        return keys, [values for _, _, values in resident]
+    def forget(self) -> None:
+        """Let go of all that was sent."""
+        self._forget(lambda shipment: True)
 
-    def close(self) -> None:
-        """Call once the stream has run dry. Buffers go back to CuPy's pools at once."""
-        self._staging, self._free = None, queue.SimpleQueue()
-
-    def _stage(
-        self, chunks: Iterable[PlacedChunk], place: Callable[..., None]
-    ) -> list[PlacedChunk]:
-        """Send the host's chunks, many short ones to a slot, and return those on a device."""
-        resident, slot = [], None
-        try:
-            for model, start, values in chunks:
-                if not isinstance(values, np.ndarray):
-                    resident.append(PlacedChunk(model, start, self._local(values)))
-                    continue
-                while values.size:
-                    slot = slot or self._take_slot()
-                    taken = self._fill(slot, model, start, values)
-                    start, values = start + taken, values[taken:]
-                    if slot.used == SLOT_BYTES:
-                        self._send(slot, place)
-                        self._free.put(slot)
-                        slot = None
-            if slot:
-                self._send(slot, place)
-        finally:
-            if slot:
-                self._free.put(slot)
-        return resident
-
-    def _local(self, values: DeviceArray) -> DeviceArray:
-        """The array on this device. The source has already waited for whatever produced it."""
-        if values.device.id == self._device:
-            return values
-        with values.device:
-            whole = cupy.ascontiguousarray(values)
-            cupy.cuda.get_current_stream().synchronize()
-        with self._enqueueing, self.stream:
-            local = cupy.empty(whole.shape, whole.dtype)
-            local.data.copy_from_device_async(whole.data, whole.nbytes, self.stream)
-            self.stream.synchronize()
-        return local
-
-    def _take_slot(self) -> _Slot:
-        slot = self._free.get()
-        if slot.used:
-            slot.copied.synchronize()
-        slot.used, slot.fragments = 0, []
-        return slot
-
-    def _fill(self, slot: _Slot, model: int, start: int, values: Array) -> int:
-        room = slot.bytes[slot.used :].view(values.dtype)
-        size = min(room.size, values.size)
-        room[:size] = values[:size]
-        slot.fragments.append((address(self._staging) + slot.used, 1, model, start, size, 0))
-        slot.used += size * values.itemsize
-        return size
-
-    def _send(self, slot: _Slot, place: Callable[..., None]) -> None:
-        with self._enqueueing, self.stream:
-            self._staging[: slot.used].set(slot.bytes[: slot.used], self.stream)
-            slot.copied.record(self.stream)
-            place(slot.fragments)
+    def stop(self) -> None:
+        self.forget()
+        self._readers.shutdown(cancel_futures=True)
 
 
-def _describe(model: int, start: int, values: Any) -> Fragment:
-    return address(values), values.strides[0] // values.itemsize, model, start, values.size, 0
+def place_keys(shipped: Shipped, device_rows: DeviceRows, dtype: str) -> DeviceArray:
+    """The scores as keys, each at its row's place among the arranged rows."""
+    rows = device_rows.host
+    keys = cupy.empty(len(shipped) * len(rows), codec_for(dtype).key)
+    fragments = [
+        (*fragment, model)
+        for model, (shipment, own) in enumerate(shipped)
+        for fragment in shipment.fragments[own]
+    ]
+    table = np.array(fragments, FRAGMENT)
+    grid = table.size, min(blocks_for(-(-int(table["size"].max()) // source.ITEMS)), MAX_GRID_Y)
+    places = device_rows.labels, device_rows.positions, len(rows), int(rows.offsets[1])
+    launch("place_keys", dtype, grid, upload(table.view(np.uint8)), *places, keys)
+    return keys

@@ -15,17 +15,17 @@ from .sweep import sweep
 REPLICATE_SCORES = 1 << 22  # Short batches sweep this many scores' worth of replicates at once.
 
 # `struct Weighing` of kernels/weights.cuh.
-WEIGHING = np.dtype([(name, "u8") for name in ("weights", "numbers", "poisson", "seed", "first")])
+WEIGHING = np.dtype([(name, "u8") for name in ("weights", "streams", "poisson", "first")])
 
 
 def running_weights(
-    batch: DeviceBatch, replicates: int = 1, draw: tuple[int, ...] = (0, 0, 0, 0)
+    batch: DeviceBatch, replicates: int = 1, draw: tuple[int, ...] | None = None
 ) -> DeviceArray:
-    """`draw` holds the fields of WEIGHING after the first."""
+    """`draw` holds the fields of WEIGHING, for a bootstrap."""
     tiling = batch.device_rows.all_tiles
     grid = batch.models * tiling.per_model, replicates
     running, by_tile = cupy.empty((replicates, batch.keys.size)), cupy.empty(grid[::-1])
-    weighing = np.array([(address(batch.device_rows.weights), *draw)], WEIGHING)
+    weighing = np.array([draw or (address(batch.device_rows.weights), 0, 0, 0)], WEIGHING)
     batch.launch("scan_within_tiles", grid, tiling.firsts, weighing, running, by_tile)
     finish_scan(batch, tiling, by_tile, running)
     return running
@@ -41,13 +41,19 @@ def finish_scan(
 
 def replicate_sums(batch: DeviceBatch, query: Query) -> tuple[DeviceArray, DeviceArray]:
     """Each (replicate, segment)'s sums, and its two class totals."""
-    poisson = upload(poisson_table())
+    poisson, rows, size = upload(poisson_table()), batch.device_rows, batch.keys.size
+    streams, weights = (
+        cupy.empty(size, np.uint64),
+        None if rows.weights is None else cupy.empty(size),
+    )
+    sources = rows.numbers, rows.weights, np.uint64(query.seed)
+    batch.launch("gather_draws", (blocks_for(size),), *sources, streams, weights)
     sums = cupy.empty((query.replicates, batch.segments, BOOTSTRAP_SUMS))
     totals = cupy.empty((query.replicates, batch.segments, 2))
     together = min(max(REPLICATE_SCORES // batch.keys.size, 1), MAX_GRID_Y)
     for group in blocks(query.replicates, together):
         count = group.stop - group.start
-        draw = address(batch.device_rows.numbers), address(poisson), query.seed, group.start
+        draw = address(weights), address(streams), address(poisson), group.start
         resampled = replace(batch, running=running_weights(batch, count, draw))
         sums[group], _ = sweep(resampled, Query(), BOOTSTRAP_SUMS, count)
         resampled.launch("part_totals", (blocks_for(2 * batch.segments), count), totals[group])

@@ -1,15 +1,22 @@
 """Choosing a backend, and saying why."""
 
+import warnings
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
+from typing import TypeVar
 
 from cpu_fallback.backend import CpuBackend
 
-from ..core.contract import Backend, Footprint
-from ..errors import InputError
+from ..core.contract import Backend, Footprint, Needs
+from ..errors import InputError, OutOfMemory
 
-# Starting CUDA takes about a second, in which a core evaluates roughly this many scores.
-GPU_SCORES_PER_CORE = 100_000_000
+T = TypeVar("T")
+
+# As the budget in docs/performance.md has them, for float32 scores from Parquet.
+STARTING_SECONDS = 1.5
+CPU_SECONDS, DECODING_SECONDS = 13e-9, 3e-9  # For each score, on one core.
+GPU_SECONDS = 0.1e-9  # For each score, however many cores feed it.
 
 
 @dataclass(frozen=True)
@@ -20,22 +27,23 @@ class BackendChoice:
     reason: str
     devices: tuple[int, ...] = ()
     compiled: bool = False
+    dtype: str = "float32"  # Of the kernels that were checked.
+    may_fall_back: bool = False
 
     def create(self, worker: int, threads: int) -> Backend:
         if self.name == "cpu":
             return CpuBackend(threads, self.compiled)
         from ..cuda.backend import CudaBackend
 
-        return CudaBackend(self.devices[worker], threads)
+        return CudaBackend(self.devices[worker], threads, self.dtype)
 
-    def footprint(self, key_bytes: int, ordered: bool, term_bytes: float = 0) -> Footprint:
+    def footprint(self, key_bytes: int, needs: Needs) -> Footprint:
         """With one thread, on the device that has least room."""
         if self.name == "cpu":
-            return CpuBackend(1, self.compiled).footprint(key_bytes, ordered, term_bytes)
-        from ..cuda.backend import footprint
+            return CpuBackend(1, self.compiled).footprint(key_bytes, needs)
+        from ..cuda.backend import footprint, usable_memory
 
-        found = [footprint(device, 1, key_bytes, ordered, term_bytes) for device in self.devices]
-        return min(found, key=lambda each: each.most_scores)
+        return footprint(min(map(usable_memory, self.devices)), 1, key_bytes, needs)
 
     def describe(self) -> dict[str, object]:
         """For the manifest."""
@@ -49,59 +57,103 @@ class BackendChoice:
             "numba": self.compiled,
         }
 
+    def is_its_failure(self, error: BaseException) -> bool:
+        """Whether the error is the GPU's, and so would not recur on the CPU."""
+        from ..cuda.availability import is_cuda_failure
 
-def choose_backend(
-    asked: str,
-    chosen: tuple[int, ...],
-    work: int,
-    holder: int | None,
-    threads: int,
-    uses_numba: Callable[[], bool],
-    own_device: int | None = None,
-) -> BackendChoice:
-    """The backend for `work` scores, counted once more for each replicate.
+        is_memory = isinstance(error, OutOfMemory | MemoryError)
+        return self.name == "cuda" and (is_memory or is_cuda_failure(error))
 
-    `holder` is the GPU they are on, and `own_device` one set aside for this worker. Unlike those
-    `chosen`, either is only preferred.
-    """
 
-    def cpu(reason: str) -> BackendChoice:
-        return BackendChoice("cpu", reason, compiled=uses_numba())
+@dataclass(frozen=True, kw_only=True)
+class Demand:
+    """What the choice of a backend depends on."""
 
-    if asked == "cpu":
-        return cpu("as asked")
-    preferred = tuple(device for device in (holder, own_device) if device is not None)[:1]
-    insisted = asked == "cuda" or bool(chosen)
-    if not insisted and not preferred and work < GPU_SCORES_PER_CORE * threads:
-        return cpu("the job is too small to repay starting a GPU")
-    from ..cuda.availability import Unavailable
+    scores: int
+    effort: float = 1  # What they cost the CPU, over a plain run's cost.
+    width: int = 4  # Of a score, in bytes.
+    models: int = 1  # No more GPUs are started than that.
+    threads: int
+    uses_numba: Callable[[], bool]
+    asked: str = "auto"
+    chosen: tuple[int, ...] = ()
+    holder: int | None = None  # The GPU that the scores are on...
+    own_device: int | None = None  # ...and one set aside for this worker. Both are only preferred.
+    turn: int = 0  # Workers that share a machine start from different GPUs.
 
+    def on_the_cpu(self, reason: str) -> BackendChoice:
+        return BackendChoice("cpu", reason, compiled=self.uses_numba())
+
+
+def gpu_repays(demand: Demand) -> bool:
+    on_gpu = max(DECODING_SECONDS / demand.threads, GPU_SECONDS)
+    saved = CPU_SECONDS * demand.effort / demand.threads - on_gpu
+    return demand.scores * saved > STARTING_SECONDS
+
+
+def choose_backend(demand: Demand) -> BackendChoice:
+    if demand.asked == "cpu":
+        return demand.on_the_cpu("as asked")
+    preferred = tuple(each for each in (demand.holder, demand.own_device) if each is not None)[:1]
+    insisted = demand.asked == "cuda" or bool(demand.chosen)
+    if not insisted and not preferred and not gpu_repays(demand):
+        return demand.on_the_cpu("the job is too small to repay starting a GPU")
+    from ..cuda.availability import CHECKED_TYPES, Unavailable
+
+    dtype = CHECKED_TYPES[max(demand.width, 2)]
     try:
-        devices, unusable = _working_devices(chosen or preferred)
+        devices, unusable = _working_devices(demand.chosen or preferred, demand, dtype)
     except Unavailable as problem:
         if insisted:
             raise InputError(f"The cuda backend cannot run: {problem}") from None
-        return cpu(str(problem).rstrip("."))
+        return demand.on_the_cpu(str(problem).rstrip("."))
     reason = "the job is large enough for a GPU"
     if preferred:
-        reason = "the worker has a GPU of its own" if holder is None else "the scores are on a GPU"
+        is_own = demand.holder is None
+        reason = "the worker has a GPU of its own" if is_own else "the scores are on a GPU"
     reasons = ["as asked" if insisted else reason, *unusable]
-    return BackendChoice("cuda", "; ".join(reasons), devices)
+    return BackendChoice("cuda", "; ".join(reasons), devices, False, dtype, not insisted)
 
 
-def _working_devices(chosen: tuple[int, ...]) -> tuple[tuple[int, ...], list[str]]:
+def _working_devices(
+    chosen: tuple[int, ...], demand: Demand, dtype: str
+) -> tuple[tuple[int, ...], list[str]]:
     """Devices that were not chosen by number are left out, with the reason, if they fail."""
-    from ..cuda.availability import Unavailable, device_count, self_check
+    from ..cuda.availability import Unavailable, device_count, require_room, self_check
 
     count, working, problems = device_count(), [], []
-    for device in chosen or range(count):
+    if missing := [device for device in chosen if device >= count]:
+        raise Unavailable(f"There is no GPU {missing[0]}; `devices` go from 0 to {count - 1}.")
+    devices = chosen or range(count)
+    for place in range(demand.turn, demand.turn + len(devices)):
         try:
-            if device >= count:
-                raise Unavailable(f"There is no GPU {device}; `devices` go from 0 to {count - 1}.")
-            self_check(device)
+            device = devices[place % len(devices)]
+            if not chosen:
+                require_room(device)
+            self_check(device, dtype)
             working.append(device)
         except Unavailable as problem:
             problems.append(str(problem))
+        if len(working) >= max(demand.models, 1):
+            break
     if problems and (chosen or not working):
         raise Unavailable(problems[0])
     return tuple(working), problems
+
+
+def failure_text(error: BaseException) -> str:
+    return f"The GPU failed ({str(error).strip().rstrip('.') or 'out of memory'})"
+
+
+def on_a_backend(demand: Demand, work: Callable[[Backend], T]) -> T:
+    """For a single call. If a GPU fails it, the CPU does it again."""
+    choice = choose_backend(demand)
+    try:
+        with closing(choice.create(0, demand.threads)) as backend:
+            return work(backend)
+    except Exception as error:
+        if not choice.is_its_failure(error):
+            raise
+        warnings.warn(f"{failure_text(error)}, so the CPU took over.", stacklevel=2)
+    with closing(demand.on_the_cpu("").create(0, demand.threads)) as backend:
+        return work(backend)

@@ -219,7 +219,7 @@ class Evaluator:
         if (name := batch.task.baseline) is None:
             return _Opponent()
         if name not in self._baselines:
-            column = self.models[name].open()
+            column = self.summariser.open(self.models[name])
             if self._options.missing == "drop":
                 column = column.without_missing(True, self.job.workspace)
             self._baselines[name] = column

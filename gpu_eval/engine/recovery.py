@@ -1,14 +1,16 @@
 """What surrounds `Evaluator.evaluate`: cutting tasks into batches, overlap, and trying again."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import InputError
 from ..results.batch import BatchResults
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
 from .evaluator import Batch, Evaluator
+from .feeding import Feeder
 from .job import Task
 
 if TYPE_CHECKING:
@@ -21,23 +23,56 @@ _RECOVERABLE = InputError, MissingScores, MemoryError
 def work_through(evaluator: AnyEvaluator, tasks: Iterable[Task]) -> Iterator[BatchResults]:
     """A device gets the next batch before we wait for the last, so that it is never idle."""
     on_device: list[Batch] = []  # At most one, so that no more than two are ever in its memory.
-    for task in tasks:
-        batches, errors = _open(evaluator, task)
-        yield BatchResults(errors=errors)
+    with closing(_batches(evaluator, tasks)) as batches:
         for batch in batches:
+            if isinstance(batch, BatchResults):
+                yield batch
+                continue
             due, on_device = on_device, []
             (on_device if _start_early(evaluator, batch) else due).append(batch)
             yield from _evaluate_each(evaluator, due)
+            del due, batch  # A device holds their scores while they live.
     yield from _evaluate_each(evaluator, on_device)
 
 
-def _open(evaluator: AnyEvaluator, task: Task) -> tuple[list[Batch], dict[str, str]]:
+def _batches(
+    evaluator: AnyEvaluator, tasks: Iterable[Task]
+) -> Generator[Batch | BatchResults, None, None]:
+    """And the errors of models that cannot be opened. A device's are being read already."""
+    feeder = evaluator.summariser.feeder
+    opened = feeder.opened(tasks, evaluator.models) if feeder else ((task, None) for task in tasks)
+    waiting: deque[Batch] = deque()
+    for task, opening in opened:
+        batches, errors = _open(evaluator, task, opening)
+        yield BatchResults(errors=errors)
+        while batches:
+            waiting.append(batches.pop(0))
+            is_sent = feeder and _send(evaluator, feeder, waiting[-1])
+            while waiting and not (
+                feeder and is_sent and feeder.wants_more([each.columns for each in waiting])
+            ):
+                yield waiting.popleft()
+    while waiting:
+        yield waiting.popleft()
+
+
+def _send(evaluator: AnyEvaluator, feeder: Feeder, batch: Batch) -> bool:
+    first, summariser = batch.columns[0], evaluator.summariser
+    is_whole = isinstance(evaluator, Evaluator) and summariser.models_that_fit(first) > 0
+    return is_whole and feeder.send(batch.names, batch.columns, summariser.footprint(first))
+
+
+def _open(
+    evaluator: AnyEvaluator, task: Task, opening: Sequence[Future[ScoreColumn]] | None
+) -> tuple[list[Batch], dict[str, str]]:
     """The task's batches, and the errors of the models that cannot be opened."""
     alike: dict[object, dict[str, ScoreColumn]] = defaultdict(dict)
-    errors = {}
-    for name in task.models:
+    errors, summariser = {}, evaluator.summariser
+    for number, name in enumerate(task.models):
         try:
-            column = evaluator.models[name].open()
+            column = (
+                opening[number].result() if opening else summariser.open(evaluator.models[name])
+            )
             alike[column.truth, column.dtype][name] = column
         except InputError as error:
             errors[name] = str(error)

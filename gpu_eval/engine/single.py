@@ -1,10 +1,9 @@
 """One array of scores straight to a backend, without the cost of result tables."""
 
-import functools
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..core.keys import KeyCodec, codec_for
@@ -20,8 +19,8 @@ from ..sources.scores import score_dtype, score_width
 from ..sources.table import Table
 from ..sources.truth import Truth
 from ..sources.workspace import Workspace
-from .backends import choose_backend
-from .compiling import call_uses_numba
+from .backends import on_a_backend
+from .demands import demand_of_a_call
 from .memory import machine
 
 THREADED_ROWS = 1 << 20
@@ -103,10 +102,10 @@ def _summarise(
         truth = truth.weighted(read_weights(table, "sample_weight", workspace), workspace)
     column = ScoreColumn(truth, truth.restrict(table), "y_score", score_dtype(table, "y_score"))
     codec, device = codec_for(column.dtype), device_of(next(table.scan(["y_score"]))[0])
-    uses_numba = functools.partial(call_uses_numba, table.rows, score_width(column.dtype), threads)
-    choice = choose_backend("auto", (), table.rows, device, threads, uses_numba)
-    with closing(choice.create(0, threads)) as backend, suppress(MissingScores):
-        summary = backend.start(Rows(*truth.block(0, len(truth))), ScoreBatch([column]), query)()
+    demand = demand_of_a_call(table.rows, score_width(column.dtype), threads, device)
+    with suppress(MissingScores):
+        rows, batch = Rows(*truth.block(0, len(truth))), ScoreBatch([column])
+        summary = on_a_backend(demand, lambda backend: backend.start(rows, batch, query)())
         if not summary.holds_nan(codec).any():
             return summary, codec
     raise InputError(MISSING_SCORES)

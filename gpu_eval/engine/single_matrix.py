@@ -1,14 +1,12 @@
 """Many binary problems of one length, straight to one backend."""
 
-import functools
 from collections.abc import Callable
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.contract import MAX_BATCH_SCORES, HostScores
+from ..core.contract import MAX_BATCH_SCORES, Backend, HostScores
 from ..core.keys import codec_for
 from ..core.query import Query
 from ..core.rows import Rows
@@ -18,8 +16,8 @@ from ..errors import InputError
 from ..metrics.declarations import Metric
 from ..sources.chunks import at_home, device_of
 from ..sources.truth import LEAST_WEIGHT
-from .backends import choose_backend
-from .compiling import call_uses_numba
+from .backends import on_a_backend
+from .demands import demand_of_a_call
 from .memory import machine
 from .single import MISSING_SCORES, THREADED_ROWS
 from .single_inputs import Matrix
@@ -47,12 +45,11 @@ def measure_problems(
             "Pass fewer, or choose another `average`."
         )
     threads = machine.usable_cores() if length >= THREADED_ROWS else 1
-    size, device = positive.size, device_of(scores.values)
-    uses_numba = functools.partial(call_uses_numba, size, scores.values.dtype.itemsize, threads)
-    choice = choose_backend("auto", (), size, device, threads, uses_numba)
+    width, device = scores.values.dtype.itemsize, device_of(scores.values)
     values, positives = np.empty(problems), np.empty(problems)
     together = max(BATCH_SCORES // length, 1) if length <= SHORT_PROBLEM else 1
-    with closing(choice.create(0, threads)) as backend:
+
+    def work(backend: Backend) -> None:
         for batch in blocks(problems, together):
             rows = _as_slices(positive[batch], weights_of(batch))
             column = HostScores([_end_to_end(scores.values[batch])], scores.dtype)
@@ -63,6 +60,8 @@ def measure_problems(
                 defined &= summary.negatives > 0
             values[batch] = np.where(defined, metric.of(summary), np.nan)
             positives[batch] = summary.positives
+
+    on_a_backend(demand_of_a_call(positive.size, width, threads, device), work)
     return values, positives
 
 

@@ -14,11 +14,13 @@ from ..core.keys import codec_for
 from ..core.query import Baseline, Query
 from ..core.rows import Rows
 from ..core.summary import Summary
-from ..errors import InputError, RunError
+from ..errors import InputError, OutOfMemory
 from ..options import Options
 from ..sources.budget import MemoryBudget
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
+from ..sources.dataset import Model
 from ..sources.truth import Truth
+from .feeding import Feeder
 from .held import Held, HeldInMemory
 from .memory import plan
 from .memory.row_blocks import RowBlocks
@@ -71,6 +73,7 @@ class Summariser:
     _share: plan.Plan
     _rows: SharedRows
     _progress: Progress
+    feeder: Feeder | None = None  # Of a backend on a device.
 
     def __post_init__(self) -> None:
         self._footprints: dict[tuple[int, bool], Footprint] = {}
@@ -83,8 +86,8 @@ class Summariser:
             shape = plan.Shape(
                 len(truth), truth.positive_share, truth.slice_count, truth.group_count
             )
-            needs = plan.is_ordered(self._options), plan.term_bytes(self._options, shape, spilled)
-            self._footprints[width, spilled] = self.backend.footprint(width, *needs)
+            needs = plan.needs_of(self._options, shape, spilled)
+            self._footprints[width, spilled] = self.backend.footprint(width, needs)
         return self._footprints[width, spilled]
 
     def _width(self, column: ScoreColumn, spilled: bool) -> int:
@@ -116,12 +119,14 @@ class Summariser:
         for wait in self._started.values():  # What began under the old plan must begin again.
             wait()
         self._started.clear()
+        if self.feeder and self.feeder.let_go():  # That may be enough.
+            return
         tried = len(columns) * len(columns[0].truth)
         if not self.models_that_fit(columns[0]):
             tried = self._capacity(columns[0])
         self._ceiling = min(self._ceiling, tried // 2)
         if self._ceiling < min(plan.LEAST_CAPACITY, len(columns[0].truth)):
-            raise RunError(
+            raise OutOfMemory(
                 "Out of memory, even for the smallest batch. Free some, or use another backend."
             )
 
@@ -129,6 +134,9 @@ class Summariser:
         """Whether another batch may start before such a one is finished."""
         in_one_pass = self.models_that_fit(column) > 0 and not self._options.by
         return in_one_pass and self.footprint(column).asynchronous
+
+    def open(self, model: Model) -> ScoreColumn:
+        return self.feeder.open(model) if self.feeder else model.open()
 
     def start_early(self, scores: ScoreBatch, query: Query) -> None:
         """Begin what `summarise` will be asked for."""

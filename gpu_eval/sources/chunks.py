@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ..arrow import from_numpy, is_plain_number
 from ..core.arrays import Array, is_on_device, on_host
+from ..core.devices import on_device
 
 Chunk = Any
 CHUNK_ROWS = 1 << 18  # What readers hand on at a time: few calls, yet still in the cache.
@@ -25,7 +26,7 @@ def device_of(chunk: Chunk) -> int | None:
 
 def at_home(chunk: Chunk) -> AbstractContextManager[Any]:
     """CuPy computes only on the current device, so make that the chunk's own."""
-    return chunk.device if is_on_device(chunk) else nullcontext()
+    return on_device(chunk.device.id) if is_on_device(chunk) else nullcontext()
 
 
 def plain_type(type: pa.DataType) -> pa.DataType:
@@ -74,7 +75,7 @@ def select(chunk: Chunk, keep: Array) -> Chunk:
         return as_arrow(chunk).filter(from_numpy(keep))
     if not is_on_device(chunk):
         return chunk[keep]
-    with chunk.device:
+    with at_home(chunk):
         kept = chunk[keep]
         chunk.device.synchronize()  # The backend reads it on a stream of its own.
     return kept

@@ -107,6 +107,10 @@ class ScoreBatch:
     def models(self) -> int:
         return len(self.columns)
 
+    @property
+    def identities(self) -> Sequence[ScoreColumn]:
+        return self.columns
+
     def pieces(self) -> list[Callable[[], Iterator[PlacedChunk]]]:
         readers: list[Callable[[], Iterator[PlacedChunk]]] = []
         for table, group in groupby(range(self.models), lambda model: self.columns[model].table):

@@ -1,9 +1,11 @@
 """What the readers of one run share."""
 
 import threading
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+from ..core.contract import DeviceBackend
 from ..core.jit import warmth
 from ..core.threads import ThreadPool
 from ..messages import Messages
@@ -39,6 +41,20 @@ class Workspace:
         self.memory = MemoryBudget(memory_limit, scratch)
         self.threads, self.open_files = ThreadPool(threads), OpenFiles(threads)
         self.notices, self.warnings = Messages(), Messages()
+        self._by_thread = threading.local()
+
+    @property
+    def device(self) -> DeviceBackend | None:
+        """What this thread is opening a model for, if that can match ids."""
+        return getattr(self._by_thread, "device", None)
+
+    @contextmanager
+    def matching_on(self, device: DeviceBackend) -> Iterator[None]:
+        self._by_thread.device = device
+        try:
+            yield
+        finally:
+            self._by_thread.device = None
 
     def uses_numba(self, kinds: Mapping[str, float], seconds_saved: float) -> bool:
         """As `warmth.decide`, with a notice if only an empty cache speaks against it."""

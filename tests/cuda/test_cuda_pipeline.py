@@ -19,7 +19,7 @@ def shrunk(cupy, monkeypatch):
     on_gpu(sample(10))  # The self-check, which is not to be counted.
     monkeypatch.setattr("gpu_eval.cuda.source.THREADS", 64)
     monkeypatch.setattr("gpu_eval.cuda.source.ITEMS", 2)
-    monkeypatch.setattr("gpu_eval.cuda.upload.SLOT_BYTES", 1024)
+    monkeypatch.setattr("gpu_eval.cuda.pinned.SLOT_BYTES", 1024)
     monkeypatch.setattr("gpu_eval.cuda.backend.BATCH_SCORES", 4000)
 
 
@@ -130,7 +130,7 @@ def test_a_thousand_short_models_take_few_launches(counters, monkeypatch, cupy):
 
 
 def test_long_columns_take_plain_sorts_and_little_memory(counters, monkeypatch, cupy):
-    monkeypatch.setattr("gpu_eval.cuda.upload.SLOT_BYTES", 1 << 16)
+    monkeypatch.setattr("gpu_eval.cuda.pinned.SLOT_BYTES", 1 << 16)
     monkeypatch.setattr("gpu_eval.cuda.backend.BATCH_SCORES", 600_000)
     monkeypatch.setattr(cupy.cuda.thrust, "argsort", pytest.fail)
     before = counters.peak_memory
@@ -140,7 +140,7 @@ def test_long_columns_take_plain_sorts_and_little_memory(counters, monkeypatch, 
 
 
 def test_a_small_device_spills(simulator, counters, monkeypatch):
-    monkeypatch.setattr("gpu_eval.cuda.upload.SLOT_BYTES", 1 << 12)
+    monkeypatch.setattr("gpu_eval.cuda.pinned.SLOT_BYTES", 1 << 12)
     monkeypatch.setattr(simulator.config, "memory", counters.peak_memory + 300_000)
     data = sample(100_000, 1, share=0.05, digits=5)
     assert_same(on_gpu(data), gpu_eval.evaluate(data, backend="cpu"))
@@ -150,7 +150,7 @@ def test_a_small_device_spills(simulator, counters, monkeypatch):
 @pytest.mark.parametrize(("rows", "models"), [(100_000, 1), (2000, 40)])
 def test_running_out_of_memory_shrinks_the_batch(simulator, counters, monkeypatch, rows, models):
     """As if another process took the memory after the batches were sized."""
-    monkeypatch.setattr("gpu_eval.cuda.upload.SLOT_BYTES", 1 << 12)
+    monkeypatch.setattr("gpu_eval.cuda.pinned.SLOT_BYTES", 1 << 12)
     monkeypatch.setattr("gpu_eval.cuda.backend.USABLE_MEMORY", 1000)
     monkeypatch.setattr(simulator.config, "memory", counters.peak_memory + 400_000)
     data = sample(rows, models, share=0.05, digits=5)

@@ -41,7 +41,7 @@ def test_no_kernel_uses_atomics():
 def test_auto_takes_a_gpu_only_for_large_jobs(cupy, monkeypatch):
     small = gpu_eval.evaluate(sample())
     assert small.backend == "cpu" and "too small" in small.manifest["backend_reason"]
-    monkeypatch.setattr("gpu_eval.engine.backends.GPU_SCORES_PER_CORE", 1)
+    monkeypatch.setattr("gpu_eval.engine.backends.STARTING_SECONDS", 0)
     assert gpu_eval.evaluate(sample()).backend == "cuda"
 
 
@@ -62,7 +62,7 @@ def wrong_kernels(cupy, monkeypatch):
 
 
 def test_a_device_that_fails_the_self_check_is_not_used(wrong_kernels, monkeypatch, capsys):
-    monkeypatch.setattr("gpu_eval.engine.backends.GPU_SCORES_PER_CORE", 1)
+    monkeypatch.setattr("gpu_eval.engine.backends.STARTING_SECONDS", 0)
     result = gpu_eval.evaluate(sample())
     assert result.backend == "cpu" and "wrong answer" in result.manifest["backend_reason"]
     with pytest.raises(gpu_eval.InputError, match="wrong answer"):

@@ -2,8 +2,10 @@
 
 import os
 import signal
+import sys
 import threading
 import time
+import types
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -122,12 +124,12 @@ def test_workers_without_a_limit_share_their_node(unlimited, tmp_path, monkeypat
 def test_a_workers_own_gpu_is_only_preferred(unlimited, cupy, tmp_path, monkeypatch):
     from gpu_eval.cuda import availability
 
-    def first_is_broken(device):
+    def first_is_broken(device, dtype):
         if device == 0:
             raise availability.Unavailable("GPU 0 is broken.")
 
     path = write(tmp_path / "a.parquet", sample())
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    monkeypatch.setitem(sys.modules, "dask_cuda", types.ModuleType("dask_cuda"))
     (device,) = gpu_eval.evaluate(path, scheduler=unlimited).manifest["devices"]
     assert device.startswith("GPU 0")
     monkeypatch.setattr(availability, "self_check", first_is_broken)

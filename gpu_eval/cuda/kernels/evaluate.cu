@@ -9,3 +9,5 @@
 #include "rowwise.cuh"
 #include "slopes.cuh"
 #include "terms.cuh"
+#include "dominance.cuh"
+#include "ids.cuh"

@@ -26,7 +26,8 @@ __device__ inline double decode(Key key) {
 struct Fragment {
   const Stored* scores;
   i64 stride;
-  u32 model, start, size, unused;
+  u32 start, size;
+  u64 model;
 };
 
 // Writes each score's key at its row's place among the arranged rows. Grid: (fragments, any).
@@ -35,7 +36,7 @@ struct Fragment {
 extern "C" __global__ void place_keys(const Fragment* fragments, const uint2* labels,
                                       const u32* positions, u32 rows, u32 positives, Key* keys) {
   Fragment fragment = fragments[blockIdx.x];
-  keys += u64(fragment.model) * rows;
+  keys += fragment.model * rows;
   for (u32 i = blockIdx.y * THREADS + threadIdx.x; i < fragment.size; i += gridDim.y * THREADS) {
     u32 row = fragment.start + i, place;
     if (positions) {

@@ -10,18 +10,26 @@ __device__ inline u64 mix(u64 word) {
   return word ^ word >> 31;
 }
 
+// For the bootstrap: each sorted row's stream of draws and its weight, gathered once for all
+// replicates. `numbers` and `weights`, which may be null, go by position among the arranged rows.
+extern "C" __global__ void gather_draws(Batch batch, const i64* numbers, const double* weights,
+                                        u64 seed, u64* streams, double* sorted_weights) {
+  EACH_KEY(i);
+  streams[i] = mix(mix(seed + GOLDEN) + u64(numbers[batch.order[i]]) * GOLDEN);
+  if (weights) sorted_weights[i] = weights[batch.order[i]];
+}
+
 // See `weights.WEIGHING`.
 struct Weighing {
-  const double* weights;         // By position among the arranged rows; null if each is 1.
-  const i64* numbers;            // Likewise; null unless this is a bootstrap.
+  const double* weights;  // By position among the arranged rows; or with `streams`, as those are.
+  const u64* streams;     // As `gather_draws` writes them; null unless this is a bootstrap.
   const unsigned char* poisson;  // `draws.poisson_table`.
-  u64 seed, first_replicate;
+  u64 first_replicate;
 
-  __device__ double of(u32 position, u64 replicate) const {
-    double weight = weights ? weights[position] : 1.0;
-    if (!numbers) return weight;
-    u64 stream = mix(mix(seed + GOLDEN) + u64(numbers[position]) * GOLDEN);
-    return poisson[mix(stream + (first_replicate + replicate) * GOLDEN) >> 48] * weight;
+  __device__ double of(const Batch& batch, u32 index, u64 replicate) const {
+    if (!streams) return weights[batch.order[index]];
+    double copies = poisson[mix(streams[index] + (first_replicate + replicate) * GOLDEN) >> 48];
+    return weights ? copies * weights[index] : copies;
   }
 };
 
@@ -51,7 +59,7 @@ extern "C" __global__ void scan_within_tiles(Batch batch, const u32* firsts, Wei
   double carry = 0;
   for (int item = 0; item < ITEMS && tile.start + item * THREADS < size; item++) {
     u32 row = tile.row(item);
-    double weight = row < size ? weighing.of(batch.order[start + row], blockIdx.y) : 0.0;
+    double weight = row < size ? weighing.of(batch, start + row, blockIdx.y) : 0.0;
     double through = block_scan(weight, carry);
     if (row < size) running[row] = through;
   }

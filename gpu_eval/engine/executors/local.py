@@ -1,16 +1,20 @@
 """Workers in this process: a thread for each core or GPU, drawing tasks from one queue."""
 
-import functools
 import queue
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from ...core.contract import DeviceBackend
+from ...core.threads import THREAD_NAME, blocks
+from ...errors import RunError
 from ...results.batch import BatchResults
-from ..backends import choose_backend
-from ..compiling import job_uses_numba
+from ..backends import BackendChoice, choose_backend, failure_text
+from ..demands import demand_of
 from ..evaluator import Evaluator
+from ..feeding import Feeder
 from ..job import Job, Task
 from ..memory import plan
 from ..progress import Progress, Stopped
@@ -28,45 +32,86 @@ def _evaluator(job: Job, summariser: Summariser) -> AnyEvaluator:
     return LabelsEvaluator(job, summariser)
 
 
+def _as_tasks(names: Sequence[str], like: Task, size: int) -> list[Task]:
+    return [replace(like, models=tuple(names[block])) for block in blocks(len(names), size)]
+
+
 class LocalExecutor:
     """An `Executor` whose workers each have a backend and a share of the memory."""
 
-    def __init__(
-        self, job: Job, progress: Progress, models: int, own_device: int | None = None
-    ) -> None:
-        """`models` are still to do. `own_device` is a GPU that a cluster set aside for us."""
-        self._workspace, self._progress = job.workspace, progress
-        dataset, options = job.dataset, job.options
-        limit, threads = job.workspace.memory.limit, job.workspace.threads.size
+    def __init__(self, job: Job, progress: Progress, models: int, **demand: Any) -> None:
+        """`models` are still to do. A cluster's worker passes its own fields of `Demand`."""
+        self._job, self._progress, self._models = job, progress, models
         # By the whole job, so that a resumed run uses the same arithmetic as the first.
-        uses_numba = functools.partial(job_uses_numba, job)
-        work = dataset.scores * len(dataset.models) * (1 + options.bootstrap)
-        choice = choose_backend(
-            options.backend, options.devices, work, dataset.device, threads, uses_numba, own_device
-        )
-        share = plan.make_plan(job, models, choice)
-        self._described = choice.describe() | {"threads": threads, "memory_limit": limit}
-        self.batch_models = share.batch_models
-        rows = SharedRows(options.bootstrap > 0, job.workspace.memory, choice.compiled)
-        backends = (choice.create(worker, share.threads) for worker in range(share.workers))
-        summarisers = (Summariser(each, options, share, rows, progress) for each in backends)
-        self._evaluators = [_evaluator(job, summariser) for summariser in summarisers]
+        self._demand = replace(demand_of(job), models=models, **demand)
+        self._evaluators: list[AnyEvaluator] = []
+        self._start_workers(choose_backend(self._demand))
+
+    def _start_workers(self, choice: BackendChoice) -> None:
+        job, workspace, self._choice = self._job, self._job.workspace, choice
+        share = plan.make_plan(job, self._models, choice)
+        resources = {"threads": workspace.threads.size, "memory_limit": workspace.memory.limit}
+        self._described, self.batch_models = choice.describe() | resources, share.batch_models
+        rows = SharedRows(job.options.bootstrap > 0, workspace.memory, choice.compiled)
+        for worker in range(share.workers):
+            backend, feeder = choice.create(worker, share.threads), None
+            if isinstance(backend, DeviceBackend):
+                feeder = Feeder(backend, job, share, self._progress)
+            summariser = Summariser(backend, job.options, share, rows, self._progress, feeder)
+            self._evaluators.append(_evaluator(job, summariser))
 
     def execute(self, tasks: Sequence[Task]) -> Iterator[BatchResults]:
+        finished: set[str] = set()
+        try:
+            for results in self._execute(tasks):
+                finished |= results.finished
+                yield results
+            return
+        except Exception as error:
+            if not self._choice.is_its_failure(error):
+                raise
+            failure = failure_text(error)
+            if not self._choice.may_fall_back:
+                raise RunError(f"{failure}. Try again, or use the cpu backend.") from error
+        self._job.workspace.warnings.add(f"{failure}, so the CPU took over.")
+        self._close_workers()
+        self._progress.stop.clear()
+        self._start_workers(self._demand.on_the_cpu("the GPU failed"))
+        left = [name for task in tasks for name in task.models if name not in finished]
+        yield from self._execute(_as_tasks(left, tasks[0], self.batch_models))
+
+    def _dealt(self, tasks: Sequence[Task]) -> tuple[list[list[Task]], Sequence[Task]]:
+        """For each worker, the models whose scores its device has kept; and all the others."""
+        kept = [
+            each.summariser.feeder.kept if each.summariser.feeder else {}
+            for each in self._evaluators
+        ]
+        if not tasks or not any(kept):
+            return [[] for _ in kept], tasks
+        left, own = [name for task in tasks for name in task.models], []
+        for names in kept:
+            own.append(
+                _as_tasks([name for name in left if name in names], tasks[0], self.batch_models)
+            )
+            left = [name for name in left if name not in names]
+        return own, _as_tasks(left, tasks[0], self.batch_models)
+
+    def _execute(self, tasks: Sequence[Task]) -> Iterator[BatchResults]:
         waiting: queue.SimpleQueue[Task] = queue.SimpleQueue()
         outbox: queue.SimpleQueue[BatchResults | BaseException | None] = queue.SimpleQueue()
-        for task in tasks:
+        owned, shared = self._dealt(tasks)
+        for task in shared:
             waiting.put(task)
 
-        def draw() -> Iterator[Task]:
+        def draw(own: list[Task]) -> Iterator[Task]:
             with suppress(queue.Empty):
                 while not self._progress.stop.is_set():
-                    yield waiting.get_nowait()
+                    yield own.pop(0) if own else waiting.get_nowait()
 
-        def work(evaluator: AnyEvaluator) -> None:
+        def work(evaluator: AnyEvaluator, own: list[Task]) -> None:
             try:
                 with evaluator.busy, suppress(Stopped):
-                    for results in work_through(evaluator, draw()):
+                    for results in work_through(evaluator, draw(own)):
                         outbox.put(results)
             except BaseException as error:
                 outbox.put(error)
@@ -74,8 +119,9 @@ class LocalExecutor:
 
         # Never daemons: Python aborts if one frees an Arrow object while the interpreter shuts
         # down. An interrupt still need not wait for a long sort, since it skips the joins below.
-        busy = self._evaluators[: len(tasks)]
-        threads = [threading.Thread(target=work, args=[each], daemon=False) for each in busy]
+        workers = enumerate(zip(self._evaluators, owned, strict=True))
+        busy = [worker for number, worker in workers if worker[1] or number < len(shared)]
+        threads = [threading.Thread(None, work, THREAD_NAME, each, daemon=False) for each in busy]
         for thread in threads:
             thread.start()
         working, failure = len(threads), None
@@ -101,12 +147,18 @@ class LocalExecutor:
 
     def close(self) -> None:
         self._progress.stop.set()
+        self._close_workers()
+        self._job.workspace.open_files.close()
+
+    def _close_workers(self) -> None:
         for evaluator in self._evaluators:
             # An interrupted worker stops at its next chunk, and the collector frees its own.
             if evaluator.busy.acquire(blocking=False):
                 try:
                     evaluator.summariser.backend.close()
+                except Exception as error:  # A GPU that has failed fails here again.
+                    if not self._choice.is_its_failure(error):
+                        raise
                 finally:
                     evaluator.busy.release()  # A worker that starts late must get to see the stop.
         self._evaluators.clear()
-        self._workspace.open_files.close()

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import threading
 import time
 from collections import deque
@@ -110,17 +111,18 @@ def end_job(token: str, linger: float = 0) -> Process:
 def _open(order: Order) -> _OpenJob:
     for token in list(_open_jobs):
         _close(token)
-    options, own_device = order.options, None
+    options, own_device, turn = order.options, None, os.getpid()
     if order.on_dask:
-        options = _within_dask_worker(options)
-        if options.backend == "cuda" or "," in os.environ.get("CUDA_VISIBLE_DEVICES", ""):
-            own_device = 0  # dask-cuda puts each worker's GPU first.
+        options, turn = _within_dask_worker(options)
+        if "dask_cuda" in sys.modules:
+            own_device = 0  # It puts each worker's GPU first.
     elif order.share and order.share.host == Process.current().host:
         options = replace(
             options, memory_limit=order.share.memory_limit, threads=order.share.threads
         )
     job = Job.open(order.data, options, order.given_thresholds)
-    held = _open_jobs[order.token] = _OpenJob(job, LocalExecutor(job, Progress(), 1, own_device))
+    executor = LocalExecutor(job, Progress(), 1, own_device=own_device, turn=turn)
+    held = _open_jobs[order.token] = _OpenJob(job, executor)
     return held
 
 
@@ -139,8 +141,11 @@ def _close_if_idle(token: str) -> None:
             _one_task_at_a_time.release()
 
 
-def _within_dask_worker(options: Options) -> Options:
-    """Keep to the worker's cores and memory. One without a limit shares its node's."""
+def _within_dask_worker(options: Options) -> tuple[Options, int]:
+    """Keep to the worker's cores and memory. One without a limit shares its node's.
+
+    Also gives its place among the workers of that node.
+    """
     from distributed import get_worker
     from distributed.comm import get_address_host
     from distributed.utils import sync
@@ -148,10 +153,11 @@ def _within_dask_worker(options: Options) -> Options:
     worker = get_worker()
     # Dask pauses a worker at 80% of its limit.
     limit = options.memory_limit or int(0.5 * (worker.memory_manager.memory_limit or 0))
-    if not limit:
-        hosts = [
-            get_address_host(address) for address in sync(worker.loop, worker.scheduler.ncores)
-        ]
-        on_this_node = hosts.count(get_address_host(worker.address))
-        limit = -(-machine.default_memory_limit() // max(on_this_node, 1))
-    return replace(options, threads=options.threads or worker.state.nthreads, memory_limit=limit)
+    addresses, host = (
+        {worker.address, *sync(worker.loop, worker.scheduler.ncores)},
+        get_address_host(worker.address),
+    )
+    on_this_node = sorted(each for each in addresses if get_address_host(each) == host)
+    limit = limit or -(-machine.default_memory_limit() // len(on_this_node))
+    threads = options.threads or worker.state.nthreads
+    return replace(options, threads=threads, memory_limit=limit), on_this_node.index(worker.address)

@@ -29,6 +29,7 @@ class _StoredScores:
     values: RowValues
     dtype: str
     models: int = 1
+    identities = ()
 
     def pieces(self) -> list[Callable[[], Iterable[PlacedChunk]]]:
         starts = range(0, self.values.length, CHUNK_ROWS)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...core.contract import Footprint
+from ...core.contract import Footprint, Needs
 from ...core.query import Sum
 from ...errors import InputError, counted
 from ...metrics.declarations import METRICS
@@ -64,6 +64,17 @@ def term_bytes(options: Options, shape: Shape, spilled: bool) -> float:
     return finding + (64 + 80 * positives) * options.per_group + 8 * (terms + 2) * units
 
 
+def needs_of(options: Options, shape: Shape, spilled: bool) -> Needs:
+    return Needs(
+        ordered=is_ordered(options),
+        term_bytes=term_bytes(options, shape, spilled),
+        rise_share=shape.positive_share * (options.baseline is not None and not spilled),
+        resampled=options.bootstrap > 0,
+        sliced=bool(options.by),
+        grouped=bool(options.group),
+    )
+
+
 def row_bytes(options: Options, positive_share: float) -> float:
     """For each row in memory: its label, weight and slice, and their arrangement."""
     strays = positive_share * max(8, 16 * (1 - positive_share))  # Indexes of rows to move.
@@ -98,7 +109,7 @@ def spilled_bytes(options: Options, footprint: Footprint, key_bytes: int) -> flo
     """For each row of a sorted block or a range: the worst arrangement, and copies to and fro."""
     copies = 2 * key_bytes + 24 * bool(options.weight) + 24 * bool(options.by)
     copies += 100 * (options.baseline is not None)  # The corners of its ROC curve.
-    copies *= 3 if footprint.asynchronous else 1  # Pinned ones too, in powers of two.
+    copies *= 3 if footprint.asynchronous else 1  # Those from a device too, which may be pinned.
     return row_bytes(options, 1.0) + footprint.host_per_score + copies
 
 
@@ -125,14 +136,15 @@ class Plan:
     worker_bytes: int
     sharing: int  # How many workers share one copy of the rows.
     batch_models: int
+    models_ahead: int  # How many more a device's worker may be opening, and as many reading.
 
 
 def make_plan(job: Job, models: int, choice: BackendChoice) -> Plan:
     """`models` are still to be evaluated."""
     options, dataset, devices = job.options, job.dataset, len(choice.devices)
     shape = Shape(dataset.rows, dataset.positive_share, dataset.slice_count, dataset.group_count)
-    width, ordered = max(dataset.score_width, 2), is_ordered(options)
-    footprint = choice.footprint(width, ordered, term_bytes(options, shape, spilled=False))
+    width = max(dataset.score_width, 2)
+    footprint = choice.footprint(width, needs_of(options, shape, spilled=False))
     threads, limit = job.workspace.threads.size, job.workspace.memory.limit
     fixed: float = max(footprint.host_fixed * threads - START_UP_SLACK, 0)
     fixed += dataset.matching_bytes
@@ -175,7 +187,7 @@ def make_plan(job: Job, models: int, choice: BackendChoice) -> Plan:
     if whole <= working:
         workers = int(min(most_workers, (working - shared) // max(each + dataset.opening_bytes, 1)))
     else:
-        on_disk = choice.footprint(width, ordered, term_bytes(options, shape, spilled=True))
+        on_disk = choice.footprint(width, needs_of(options, shape, spilled=True))
         per_row = spilled_bytes(options, on_disk, dataset.score_width)
         # Each block also keeps where its slices start.
         blocks = min(MOST_BLOCKS, max(START_UP_SLACK // (16 * dataset.slice_count), 1))
@@ -195,4 +207,10 @@ def make_plan(job: Job, models: int, choice: BackendChoice) -> Plan:
     if dataset.labels:  # Each model of a task is decoded whole.
         together = min(together, MOST_MATRIX_BYTES // (dataset.scores * width))
     sharing, batch_models = workers if shared else 1, int(max(together, 1))
-    return Plan(workers, max(threads // workers, 1), int(worker_bytes), sharing, batch_models)
+    own_threads = max(threads // workers, 1)
+    ahead = min(own_threads, (room - 2 * batch_models) // 2) if devices else 0
+    if workers > 1:  # One that drew many tasks early would leave the others idle at the end.
+        ahead = min(ahead, models // (4 * workers))
+    if dataset.labels:
+        ahead = min(ahead, batch_models)
+    return Plan(workers, own_threads, int(worker_bytes), sharing, batch_models, int(max(ahead, 0)))

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.arrays import is_on_device
+from ...core.devices import on_device
 from ...core.threads import blocks
 from ...errors import InputError, quoted
 from ..chunks import Chunk, as_arrow, at_home, chunk_rows
@@ -175,7 +176,7 @@ def _from_dlpack(values: Any, bfloat16: bool) -> Any:
         raise InputError(
             "Arrays on a GPU need CuPy: install gpu-eval[cuda12] or gpu-eval[cuda13]."
         ) from None
-    with cupy.cuda.Device(device) as owner:
+    with on_device(device) as owner:
         array = values if isinstance(values, cupy.ndarray) else cupy.from_dlpack(values)
         owner.synchronize()  # Whichever stream produced it, ours now come after.
     return array

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ...arrow import from_numpy, is_null, to_numpy
 from ...core.arrays import Array
+from ...core.contract import IdChunk
 from ...core.threads import blocks
 from ...errors import InputError, counted, quoted
 from ...options import Options
@@ -22,8 +23,8 @@ from ..workspace import Workspace
 from .faults import UNKNOWN, FaultyRows, check_targets, note_on_duplicates, refuse_duplicates
 from .index import INDEX_BYTES, wants_numba
 from .matchers import InMemory, Matcher, OnDisk
-from .reordering import Reordering
-from .values import Ids, comparable
+from .reordering import DeviceReordering, Reordering
+from .values import Ids, as_id_chunk, comparable
 
 ON_DISK_SHARE = 0.2  # Of the memory limit, for matching ids whose index does not fit.
 HELD_BYTES = 24  # For each row and id column of an index, besides the ids.
@@ -40,7 +41,7 @@ def id_types(table: Table, names: Sequence[str]) -> list[pa.DataType]:
 class Alignment(NamedTuple):
     """How a model's rows line up with the labels'."""
 
-    reordering: Reordering | None = None  # None if they are in order.
+    reordering: Reordering | DeviceReordering | None = None  # None if they are in order.
     note: str | None = None  # On what was dropped.
 
 
@@ -216,6 +217,8 @@ class Aligner:
         for order in self._orders:
             if self._has_the_order(table, order):
                 return order.alignment
+        if reordering := self._match_on_a_device(table):
+            return Alignment(reordering)
         # Checkpoints from one data loader often share an order, so the first one's is kept.
         if self._models < 3 or not self._remembering.acquire(blocking=False):
             return self._match(table, self._comparable(table))
@@ -229,6 +232,23 @@ class Aligner:
         alignment = self._match(table, keeping())
         self._orders = [*self._orders, _Order(self._as_table(kept), alignment)]
         return alignment
+
+    def _match_on_a_device(self, table: Table) -> DeviceReordering | None:
+        """Only one column, without a fault. The host deals with all else, and words the errors."""
+        device, rows, workspace = self._workspace.device, self.labels.rows, self._workspace
+        if not (
+            device and len(self._types) == 1 and table.rows == rows < 2**31 and self._fits(rows)
+        ):
+            return None
+
+        def labels() -> Iterator[IdChunk]:
+            return (as_id_chunk(ids) for (ids,) in self._orders[0].ids.scan(self._wanted))
+
+        # Stopping at a null id leaves too few.
+        whole = takewhile(lambda ids: not ids[0].null_count, self._comparable(table))
+        chunks = (as_id_chunk(ids) for (ids,) in whole)
+        order = device.match_ids(self, labels, chunks, self._id_bytes + 16 * rows)
+        return DeviceReordering(order, rows, workspace.memory, self._room) if order else None
 
     def _match(self, table: Table, chunks: Iterable[Ids]) -> Alignment:
         memory, labels = self._workspace.memory, self.labels

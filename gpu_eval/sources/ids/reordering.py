@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from ...arrow import from_numpy
 from ...core.arrays import Array, on_host, read_only
+from ...core.contract import DeviceOrder
 from ...core.keys import codec_for
 from ...core.threads import blocks
 from ..budget import MemoryBudget, RowValues
 from ..chunks import CHUNK_ROWS, Chunk
-from ..columns import ScoreColumn
+from ..columns import MissingScores, ScoreColumn
 from ..table import Column, Shard, Table
 
 MOVING_BYTES = 40  # For each row of a range that is put in order in memory.
@@ -96,13 +97,64 @@ class Reordering:
                 has_nulls |= nulls is not None
                 yield scores
 
-        dtype = bool if column.dtype == "bool" else codec_for(column.dtype).stored
-        scores, valid = self.apply(values(), dtype), None
+        scores, valid = self.apply(values(), _stored_type(column)), None
         if has_nulls:
             flags = (np.ones(v.size, bool) if nulls is None else ~nulls for v, nulls in read())
             valid = self.apply(flags, bool)
         table = Table.of(table.name, [_StoredScores(table.name, name, scores, valid)])
         return replace(column, table=table, two_logits=False)
+
+
+@dataclass(frozen=True)
+class DeviceReordering:
+    """As `Reordering`, but scores go to a device, and are put in order there."""
+
+    order: DeviceOrder
+    labels: int
+    memory: MemoryBudget
+    room: float
+
+    def sources(self) -> Array:
+        return self.order.sources()
+
+    def _on_the_host(self) -> Reordering:
+        targets = np.empty(self.labels, np.int32)
+        targets[self.sources()] = np.arange(self.labels, dtype=np.int32)
+        stored = RowValues.of(self.memory, self.labels, np.int32, [targets])
+        return Reordering(stored, self.labels, self.memory, self.room, compiled=False)
+
+    def apply(self, chunks: Iterable[Array], dtype: Any) -> RowValues:
+        return self._on_the_host().apply(chunks, dtype)
+
+    def of_scores(self, column: ScoreColumn) -> ScoreColumn:
+        def values() -> Iterator[Array]:
+            for (chunk,) in column.table.scan([column.name]):
+                scores, nulls = column.scores(on_host(chunk))
+                if nulls is not None and nulls.any():
+                    raise MissingScores
+                yield scores
+
+        try:
+            moved = self.order.apply(values(), _stored_type(column))
+        except (MissingScores, MemoryError):
+            return self._on_the_host().of_scores(column)
+        shard = _ScoresOnDevice(column.table.name, column.name, moved)
+        return replace(column, table=Table.of(shard.name, [shard]), two_logits=False)
+
+
+def _stored_type(column: ScoreColumn) -> Any:
+    return bool if column.dtype == "bool" else codec_for(column.dtype).stored
+
+
+class _ScoresOnDevice(Shard):
+    """One column, as one chunk."""
+
+    def __init__(self, name: str, title: str, scores: Chunk) -> None:
+        columns, self._scores = {title: Column((title,), pa.from_numpy_dtype(scores.dtype))}, scores
+        super().__init__(name, columns, [scores.size])
+
+    def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        yield [self._scores]
 
 
 class _StoredScores(Shard):

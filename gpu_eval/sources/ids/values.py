@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from ...arrow import from_numpy, is_null, to_numpy
 from ...core.arrays import Array, read_only
+from ...core.contract import IdChunk
 from ...core.draws import mix
 from ...core.threads import blocks
 
@@ -40,6 +41,14 @@ def byte_buffers(array: pa.Array) -> tuple[Array, Array]:
         read_only(np.frombuffer(offsets, dtype, len(array) + 1, dtype.itemsize * array.offset)),
         read_only(np.frombuffer(data or b"", np.uint8)),
     )
+
+
+def as_id_chunk(array: pa.Array) -> IdChunk:
+    """From `comparable` values."""
+    if pa.types.is_integer(array.type):
+        return IdChunk(as_integers(array), None)
+    offsets, data = byte_buffers(array)
+    return IdChunk(data, offsets)
 
 
 def hashes(array: pa.Array, compiled: bool) -> Array:

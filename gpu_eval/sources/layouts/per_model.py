@@ -19,6 +19,7 @@ from ..columns import Origin, ScoreColumn
 from ..dataset import Dataset, Model, RunInput
 from ..files.finding import Finder, Source
 from ..ids.alignment import Alignment
+from ..ids.reordering import Reordering
 from ..labels import read_labels
 from ..roles import guess_scores, holds_fractions, sounds_like_scores, usual_labels
 from ..scores import holds_two_logits, score_dtype, score_width
@@ -158,7 +159,7 @@ class _Reader:
         if alignment.reordering:
             scores = alignment.reordering.of_scores(scores)
         scores = replace(scores, table=self.truth.restrict(scores.table))
-        if alignment.reordering and self._has_room_to_keep(scores):
+        if isinstance(alignment.reordering, Reordering) and self._has_room_to_keep(scores):
             self._kept[key] = scores
         return scores
 

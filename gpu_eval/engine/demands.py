@@ -1,4 +1,4 @@
-"""What Numba would save the NumPy backend on a job.
+"""How much work a job is, and what Numba would save the NumPy backend on it.
 
 The figures are rough, for one core, and need only tell a gain from a loss.
 """
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..core.jit import warmth
 from ..options import Options
+from .backends import Demand
 from .job import Job
 
 
@@ -38,7 +39,7 @@ def _sweeping(positive_share: float) -> _Work:
     return _Work("sweeping", 5 + 30 * positive_share, 5)
 
 
-def job_uses_numba(job: Job) -> bool:
+def _job_uses_numba(job: Job) -> bool:
     """By the whole job, so that a resumed run decides as the first did."""
     dataset, workspace = job.dataset, job.workspace
     kinds = list(_kinds(job.options, dataset.positive_share))
@@ -47,8 +48,36 @@ def job_uses_numba(job: Job) -> bool:
     return workspace.uses_numba(compiling, scores * sum(kind.saved for kind in kinds) / 1e9)
 
 
-def call_uses_numba(scores: int, width: int, threads: int) -> bool:
+def _effort(options: Options) -> float:
+    """Over a plain run's, on the CPU, as docs/performance.md measures features."""
+    each_pass = 1 + bool(options.weight) + 2 * bool(options.group) + options.calibration / 2
+    passes = 1 + bool(options.by) + 1.5 * (options.baseline is not None)
+    return each_pass * passes + 2 * bool(options.id) + options.bootstrap
+
+
+def demand_of(job: Job) -> Demand:
+    options, dataset = job.options, job.dataset
+    return Demand(
+        scores=dataset.scores * len(dataset.models),
+        effort=_effort(options),
+        width=dataset.score_width,
+        models=len(dataset.models),
+        threads=job.workspace.threads.size,
+        uses_numba=lambda: _job_uses_numba(job),
+        asked=options.backend,
+        chosen=options.devices,
+        holder=dataset.device,
+    )
+
+
+def demand_of_a_call(scores: int, width: int, threads: int, holder: int | None) -> Demand:
     """For a function of `gpu_eval.sklearn`."""
-    kind = _sweeping(positive_share=0.05)
-    compiling = {f"{kind.name}-{max(width, 2)}": kind.compiling}
-    return warmth.decide(compiling, scores / threads * kind.saved / 1e9, warmth.LEAST_MEMORY).use
+
+    def uses_numba() -> bool:
+        kind = _sweeping(positive_share=0.05)
+        compiling = {f"{kind.name}-{max(width, 2)}": kind.compiling}
+        return warmth.decide(
+            compiling, scores / threads * kind.saved / 1e9, warmth.LEAST_MEMORY
+        ).use
+
+    return Demand(scores=scores, width=width, threads=threads, uses_numba=uses_numba, holder=holder)

@@ -1,0 +1,119 @@
+// Where ROC curves cross the baseline's. Counterpart: `dominance` in gpu_eval/core/curves.py.
+
+// The counts around one positive's tie group.
+struct Rise {
+  double tp0, fp0, tp, fp;
+
+  __device__ double fp_at(double level) const {
+    return fp0 + (fp - fp0) / fmax(tp - tp0, NUDGE) * (level - tp0);
+  }
+};
+
+// Grid: tiles of positives in all models, which are unsliced. Writes (models, positives) rises.
+extern "C" __global__ void find_rises(Batch batch, const u32* firsts, Rise* rises) {
+  Tile tile(batch, firsts);
+  Part positives = batch.sorted_part(tile.part), negatives = batch.sorted_part(tile.part + 1);
+  uint2 window = window_for(positives, tile.start, negatives);
+  rises += u64(tile.part / 2) * positives.size;
+  for (int item = 0; item < ITEMS && tile.row(item) < positives.size; item++) {
+    u32 row = tile.row(item), first = row, next = row + 1;
+    Key key = positives.keys[row];
+    if (row && positives.keys[row - 1] == key) first = positives.find(key, false, 0, row);
+    if (next < positives.size && positives.keys[next] == key)
+      next = positives.find(key, true, next, positives.size);
+    uint2 found = locate(negatives, key, window);
+    rises[row] = {positives.count(first), negatives.count(found.x), positives.count(next),
+                  negatives.count(found.y)};
+  }
+}
+
+// What a walk along two curves found. A lead is 1 for ours, -1 for theirs, and 0 for none yet.
+struct Leads {
+  int first, last;
+  u32 crossings;
+
+  // Whether the lead changes hands, on going on with the walk that found `later`.
+  __device__ bool turns(Leads later) const { return last * later.first < 0; }
+  __device__ void extend(Leads later) {
+    crossings += later.crossings + turns(later);
+    first = first ? first : later.first;
+    last = later.last ? later.last : last;
+  }
+};
+
+// One model's curve beside the baseline's. Their corners, merged, are cut into `stretches`.
+// See `dominance.CURVES`.
+struct Curves {
+  const Rise *ours, *theirs;
+  double negatives;
+  u32 positives, stretches;
+
+  // Walks one stretch, going on from `leads`. Stops at crossing number `wanted`, giving its fp.
+  __device__ double walk(u32 model, u32 stretch, Leads& leads, u32 wanted) const {
+    const Rise* rises = ours + u64(model) * positives;
+    u64 from = 2ull * positives * stretch / stretches;
+    u64 to = 2ull * positives * (stretch + 1) / stretches;
+    u32 own = from > positives ? from - positives : 0, high = from < positives ? from : positives;
+    while (own < high) {  // How many of the first `from` corners are ours.
+      u32 middle = own + (high - own) / 2;
+      if (rises[middle].tp <= theirs[from - middle - 1].tp) own = middle + 1;
+      else high = middle;
+    }
+    u32 other = from - own;
+    double start = fmax(own ? rises[own - 1].tp : 0.0, other ? theirs[other - 1].tp : 0.0);
+    double least = WEIGHT_ROUNDING * fmin(rises[positives - 1].tp, theirs[positives - 1].tp);
+    for (; from < to && own < positives && other < positives; from++) {
+      Rise a = rises[own], b = theirs[other];
+      double stop = fmin(a.tp, b.tp), earlier = 0, before = 0;
+      for (int end = 0; end < 2 && stop - start > least; end++) {
+        double here = a.fp_at(end ? stop : start), there = b.fp_at(end ? stop : start);
+        double lead = there - here;
+        int sign = fabs(lead) <= WEIGHT_ROUNDING * negatives ? 0 : lead > 0 ? 1 : -1;
+        if (leads.turns({sign, sign, 0}) && leads.crossings == wanted)
+          return end ? earlier + (here - earlier) * before / (before - lead) : fmin(here, there);
+        leads.extend({sign, sign, 0});
+        earlier = here, before = lead;
+      }
+      start = stop;
+      if (a.tp <= b.tp) own++;
+      else other++;
+    }
+    return 0;
+  }
+};
+
+// One thread for each stretch of each model.
+extern "C" __global__ void walk_stretches(Curves curves, u32 models, Leads* by_stretch) {
+  u32 i = blockIdx.x * THREADS + threadIdx.x;
+  if (i >= models * curves.stretches) return;
+  Leads leads = {0, 0, 0};
+  curves.walk(i / curves.stretches, i % curves.stretches, leads, ~0u);
+  by_stretch[i] = leads;
+}
+
+// One thread for each listed crossing of each model. A model's row of `found` holds its first
+// lead, its crossings, and the fp of those that are listed.
+extern "C" __global__ void list_crossings(Curves curves, u32 models, const Leads* by_stretch,
+                                          double* found) {
+  u32 i = blockIdx.x * THREADS + threadIdx.x;
+  u32 model = i / LISTED_CROSSINGS, listed = i % LISTED_CROSSINGS;
+  if (model >= models) return;
+  by_stretch += u64(model) * curves.stretches;
+  found += u64(model) * (2 + LISTED_CROSSINGS);
+  Leads all = {0, 0, 0};
+  for (u32 stretch = 0; stretch < curves.stretches; stretch++) all.extend(by_stretch[stretch]);
+  if (!listed) found[0] = all.first, found[1] = all.crossings;
+  found[2 + listed] = 0;
+  if (listed >= all.crossings) return;
+  u32 wanted = u32(rint(listed * fmax((all.crossings - 1.0) / (LISTED_CROSSINGS - 1), 1.0)));
+  Leads leads = {0, 0, 0};
+  for (u32 stretch = 0; stretch < curves.stretches; stretch++) {
+    Leads through = leads;
+    through.extend(by_stretch[stretch]);
+    if (through.crossings > wanted) {
+      found[2 + listed] = curves.walk(model, stretch, leads, wanted);
+      return;
+    }
+    leads = through;
+  }
+}

@@ -3,6 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
+# The driver's CUDA version: 12 or 13, and empty without a GPU.
+DRIVER := $(shell $(PYTHON) .ci/driver.py)
+CUPY := $(VENV)/.cupy$(or $(DRIVER),13)
+# Each worker would open a context of its own on a GPU.
+WORKERS ?= $(if $(DRIVER),2,auto)
 
 .PHONY: demo test lint compatibility bench bench-gpu browser
 
@@ -10,7 +15,7 @@ demo: $(VENV)/.base
 	$(BIN)/gpu-eval demo --out demo-results
 
 test: $(VENV)/.test browser
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -24,7 +29,7 @@ compatibility: $(VENV)/.base
 bench: $(VENV)/.bench
 	$(BIN)/python -m bench
 
-bench-gpu: $(VENV)/.simulator
+bench-gpu: $(CUPY)
 	$(BIN)/python -m bench.gpu
 
 # The report's tests drive Chromium. Only root can install it unasked; others get a skip.
@@ -38,9 +43,9 @@ $(VENV)/.base: pyproject.toml
 	$(PIP) --editable '.[fast]'
 	touch $@
 
-$(VENV)/.test: $(VENV)/.simulator
+$(VENV)/.test: $(CUPY)
 $(VENV)/.lint: $(VENV)/.test
 
-$(addprefix $(VENV)/.,simulator test lint bench): $(VENV)/.%: $(VENV)/.base
+$(addprefix $(VENV)/.,cupy12 cupy13 test lint bench): $(VENV)/.%: $(VENV)/.base
 	$(PIP) --group $*
 	touch $@

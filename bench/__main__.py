@@ -15,7 +15,7 @@ from bench.shapes import Shape
 
 PARTS = (
     *("commands", "speed", "ratios", "features", "ids", "nightly", "passes"),
-    *("many", "scale", "paired", "classes"),
+    *("many", "scale", "paired", "classes", "feeding"),
 )
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
@@ -66,3 +66,5 @@ with tempfile.TemporaryDirectory() as name:
     if "classes" in parts:
         classes.many_classes(folder, models=20, rows=50_000, count=1000 // divisor)
         classes.accumulating()
+    if "feeding" in parts and importlib.util.find_spec("cupy"):
+        importlib.import_module("bench.gpu.feeding").work_for_each_piece(folder)

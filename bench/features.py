@@ -36,7 +36,7 @@ FEATURES = {
 def feature_costs(folder: Path, shape: Shape) -> None:
     from sklearn.metrics import roc_auc_score
 
-    path = shape.write(folder, **(facts := row_facts(shape.rows)))
+    path = shape.write(folder, shape.columns() | (facts := row_facts(shape.rows)))
     weights, groups = facts["weight"], facts["country"]
     y, scores = (column.to_numpy() for column in pq.read_table(path, columns=["y", "m0"]).columns)
 

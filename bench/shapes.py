@@ -32,8 +32,8 @@ class Shape:
             columns[name] = _stored(logits, self.scores)
         return columns
 
-    def write(self, folder: Path, **more: np.ndarray) -> Path:
-        pq.write_table(pa.table(self.columns() | more), path := folder / "scores.parquet")
+    def write(self, folder: Path, columns: dict[str, np.ndarray] | None = None) -> Path:
+        pq.write_table(pa.table(columns or self.columns()), path := folder / "scores.parquet")
         return path
 
 

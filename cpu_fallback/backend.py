@@ -40,6 +40,8 @@ def _gaps(held: SortedOnHost | UnsortedRows) -> Array | None:
 class CpuBackend:
     """The `Backend` on the host. With `compiled`, the tightest loops run through Numba."""
 
+    is_on_a_gpu = False
+
     def __init__(self, threads: int = 1, compiled: bool = False) -> None:
         loops = importlib.import_module(f"{__package__}.compiled") if compiled else None
         self._tools = Toolkit(threads, loops)

@@ -18,6 +18,7 @@ from .group_aucs import group_aucs
 from .sorted_batch import SortedBatch
 from .stretches import indexes_between
 from .toolkit import Toolkit
+from .units import Units
 
 MOST_LOOKED_UP = 4096  # Positives, whose keys must stay in the L1 cache.
 
@@ -35,7 +36,7 @@ def sorts_a_copy(rows: Rows, query: Query, tools: Toolkit) -> bool:
 
 
 @dataclass(frozen=True)
-class SortedOnHost:
+class SortedOnHost(Units):
     """The NumPy backend's `Sorted`."""
 
     batch: SortedBatch
@@ -53,9 +54,6 @@ class SortedOnHost:
 
     def group_aucs(self) -> Array:
         return group_aucs(self.batch, self.rows)
-
-    def arranged(self, values: Array) -> Array:
-        return self.rows.arranged(values)
 
     def terms(self, query: TermQuery) -> Terms:
         terms = Terms({}, {})

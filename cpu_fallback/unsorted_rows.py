@@ -20,6 +20,7 @@ from .gaps import Gaps
 from .group_aucs import group_aucs_of_unsorted
 from .sorted_batch import SortedBatch
 from .toolkit import Toolkit
+from .units import Units
 
 STRETCH = 1 << 16
 _NO_WEIGHTS, _NO_GROUPS = np.empty(0), np.empty(0, np.intp)
@@ -37,7 +38,7 @@ class _Stretch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class UnsortedRows:
+class UnsortedRows(Units):
     """Long parts, whose (models, rows) `keys` are in arranged order.
 
     Without weights, the sums of calibration may also be taken of sorted keys.
@@ -119,9 +120,6 @@ class UnsortedRows:
 
     def group_aucs(self) -> Array:
         return group_aucs_of_unsorted(self.keys, self.rows, self.tools)
-
-    def arranged(self, values: Array) -> Array:
-        return self.rows.arranged(values)
 
     def terms(self, query: TermQuery) -> Terms:
         goes_by_gap = all(isinstance(total, Sum | ClassWeight) for total in query.totals)

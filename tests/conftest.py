@@ -7,6 +7,7 @@ import os
 import warnings
 
 import hypothesis
+import numpy as np
 import pytest
 
 # Before pyarrow is imported, so that no test can reach for a cloud's credentials.
@@ -77,6 +78,14 @@ def simulator(cupy):
             cupy.get_default_memory_pool().free_all_blocks()
     cudasim.counters.reset()
     return cudasim
+
+
+@pytest.fixture
+def counters(simulator):
+    """The simulator's, once the self-check is out of the way."""
+    gpu_eval.evaluate({"y": [0, 1], "s": np.float32([0, 1])}, devices=0)
+    simulator.counters.reset()
+    return simulator.counters
 
 
 @pytest.fixture(params=["plain", "reversed-exact", "yielding"] if SIMULATED else ["hardware"])

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import strategies as st
 
+import gpu_eval
 from gpu_eval.metrics.schema import TABLES
 
 ROOT = Path(__file__).parents[1]
@@ -55,6 +56,17 @@ def problems(draw):
     return np.array([y for y, _ in rows]), np.array([s / 4 for _, s in rows])
 
 
+def checkpoints(folder, ids, models=4, **writing):
+    """The arguments for labels with those ids, and a shuffled file for each model."""
+    data, ids = sample(len(ids), models), pa.array(ids)
+    facts = {"id": ids, "y": data.pop("y"), "g": np.arange(len(ids)) % 5}
+    for number, (name, scores) in enumerate(data.items()):
+        order = np.random.default_rng(number).permutation(len(ids))
+        write(folder / f"{name}.parquet", {"id": ids.take(order), "p": scores[order]}, **writing)
+    labels = write(folder / "labels.parquet", facts)
+    return {"data": labels, "models": folder / "m*.parquet", "id": "id"}
+
+
 def write(path, data, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(pa.table(data), path, **options)
@@ -87,6 +99,10 @@ def assert_same(found, expected, tables=TABLES, weighted=False):
             np.testing.assert_allclose(
                 a, b, 1e-12, 1e-9 if counts else 1e-12, err_msg=f"{name} {column}"
             )
+
+
+def on_gpu(data, **options):
+    return gpu_eval.evaluate(data, **{"backend": "cuda", "devices": 0, "threads": 2} | options)
 
 
 def command(*arguments):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from .arrays import Array
+from .groups import GroupWeights
 from .query import Baseline, Query
 from .rows import Rows
 from .summary import BinSums, Summary
@@ -93,20 +94,29 @@ class Sorted(Protocol):
     It is valid until the backend's next `start`, or on an asynchronous backend, while it lives.
     """
 
+    @property
+    def groups(self) -> GroupWeights | None: ...
+
+    @property
+    def unit_offsets(self) -> Array:
+        """As `Rows.unit_offsets`."""
+
     def bin_sums(self, edges: Array) -> BinSums:
         """`edges` holds ascending points as (segments, bins - 1): each is its bin's last."""
 
     def group_aucs(self) -> Array:
-        """As `Rows.group_aucs`."""
+        """As `GroupWeights.aucs`."""
 
     def terms(self, query: TermQuery) -> Terms: ...
 
-    def arranged(self, values: Array) -> Array:
-        """A value for each row, in the order in which rows have their terms."""
+    def of_units(self, values: Array) -> Array:
+        """From a value for each row to one for each unit, in the order of their terms."""
 
 
 class Backend(Protocol):
     """What does all work that grows with the rows. One thread at a time may use an instance."""
+
+    is_on_a_gpu: bool
 
     def footprint(self, key_bytes: int, needs: Needs) -> Footprint: ...
 

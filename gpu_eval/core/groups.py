@@ -75,12 +75,31 @@ class Census(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class GroupWeights:
     """The groups of some rows, numbered slice by slice. One that spans slices counts in each."""
 
-    of_row: Array
     offsets: Array  # As `Rows.offsets`, with all of a slice's groups in the first of its two parts.
     class_weights: Array  # (side, groups)
+
+    def __len__(self) -> int:
+        return int(self.offsets[-1])
+
+    @cached_property
+    def census(self) -> Census:
+        return Census.of(self.offsets, self.class_weights)
+
+    def aucs(self, misordered: Array, is_weighted: bool) -> Array:
+        """From `Sum.MISORDERED` on `Rows.by_group`, as (models, groups); NaN with one class."""
+        pairs = 2.0 * (self.class_weights > 0 if is_weighted else self.class_weights).prod(axis=0)
+        with np.errstate(invalid="ignore"):
+            return ((pairs - misordered) / pairs).clip(0, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Groups(GroupWeights):
+    """With each row's group too."""
+
+    of_row: Array
 
     @classmethod
     def of(
@@ -100,17 +119,10 @@ class Groups:
             crossed, of_row = _numbered(of_row, compiled)
             bounds = crossed.searchsorted(np.arange(slice_count + 1) * distinct.size)
         class_weights = by_class(of_row, int(bounds[-1]), positive, weights, compiled)
-        return cls(of_row, np.repeat(bounds, 2)[1:], class_weights)
-
-    def __len__(self) -> int:
-        return int(self.offsets[-1])
+        return cls(np.repeat(bounds, 2)[1:], class_weights, of_row)
 
     def of_groups(self, values: Array) -> Array:
         """From values that are equal for all rows of a group."""
         each = np.empty(len(self), values.dtype)
         each[self.of_row] = values
         return each
-
-    @cached_property
-    def census(self) -> Census:
-        return Census.of(self.offsets, self.class_weights)

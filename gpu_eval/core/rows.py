@@ -26,6 +26,7 @@ class Rows:
     """Each row's class, weight and slice.
 
     They are arranged part by part: slice 0's positives, its negatives, slice 1's positives...
+    For a backend on a device, any of the arrays may be on one; it then uses the fields alone.
     """
 
     positive: NDArray[np.bool_]
@@ -82,12 +83,8 @@ class Rows:
         return MixedGroups(numbers, offsets, order, shares)
 
     def group_aucs(self, misordered: NDArray[Any]) -> NDArray[Any]:
-        """From `Sum.MISORDERED` on `by_group`, as (models, groups). NaN without both classes."""
         assert self.groups
-        totals = self.groups.class_weights
-        pairs = 2.0 * (totals if self.weights is None else totals > 0).prod(axis=0)
-        with np.errstate(invalid="ignore"):
-            return ((pairs - misordered) / pairs).clip(0, 1)
+        return self.groups.aucs(misordered, self.weights is not None)
 
     @cached_property
     def _parts(self) -> NDArray[Any]:

@@ -6,6 +6,8 @@ from contextlib import closing
 
 from cpu_fallback.backend import CpuBackend
 
+from ..core.arrays import Array
+from ..core.devices import on_device
 from .self_check import agree, answers, ids_are_matched
 
 INSTALL = "Install the extra for your driver: gpu-eval[cuda12] or gpu-eval[cuda13]."
@@ -94,11 +96,18 @@ def self_check(device: int, dtype: str) -> None:
     from cupy.cuda import compiler, driver, runtime
 
     from .backend import CudaBackend
+    from .launch import upload
+
+    def move(values: Array) -> Array:
+        with on_device(device) as current:
+            moved = upload(values)
+            current.synchronize()
+        return moved
 
     known = compiler.CompileException, driver.CUDADriverError, runtime.CUDARuntimeError
     try:
         with closing(CudaBackend(device, 1, dtype)) as backend:
-            found, matches_ids = answers(backend, dtype), ids_are_matched(backend)
+            found, matches_ids = answers(backend, dtype, move), ids_are_matched(backend)
     except (*known, RuntimeError, MemoryError) as error:
         raise _unusable(device, error) from error
     if not (matches_ids and agree(found, answers(CpuBackend(), dtype))):

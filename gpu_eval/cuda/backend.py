@@ -17,10 +17,11 @@ from ..core.rows import Rows
 from ..core.summary import POINT, Calibration, Replicates, Summary, as_points
 from ..core.terms import Blend
 from . import dominance, pinned, sweep, upload
-from .batch import DeviceBatch, DeviceRows
+from .batch import DeviceBatch
 from .groups import DeviceGroups
 from .ids import DeviceIds, DeviceIndex, OrderOnDevice
 from .launch import DeviceArray, download
+from .rows import DeviceRows
 from .sorted_on_device import SortedOnDevice
 from .sorting import sort_parts
 from .squares import squares
@@ -62,6 +63,8 @@ def footprint(usable: int, readers: int, key_bytes: int, needs: Needs) -> Footpr
 
 class CudaBackend:
     """The `DeviceBackend` on one GPU."""
+
+    is_on_a_gpu = True
 
     def __init__(self, device: int, readers: int, dtype: str = "float32") -> None:
         """`dtype` is the scores' likely type, whose kernels also serve where any would do."""
@@ -118,7 +121,7 @@ class CudaBackend:
             for segment in _segments(batch) if query.whole_curve else ():  # The host waits here.
                 summary.curves.append(as_points(*map(cupy.asnumpy, curves.whole_curve(segment))))
             if query.keep_sorted:
-                groups = self._groups(batch.device_rows) if query.keep_order else None
+                groups = self._groups(rows) if query.keep_order else None
                 summary.sorted = SortedOnDevice(batch, groups, query, self._working, held.copy())
             done = [self._compute.record(cupy.cuda.Event(block=True, disable_timing=True))]
 
@@ -135,7 +138,7 @@ class CudaBackend:
         with self._working():
             batch, _held = self._sort(rows, scores, paired or rows.weights is not None, None)
             placements = sweep.placements(batch) if paired else None
-            negatives = float(len(rows) - rows.offsets[1])
+            negatives = float(len(rows) - batch.device_rows.positives)
             negatives = negatives if batch.running is None else float(batch.running[0, -1])
             baseline = Baseline(dominance.rises(batch), negatives, placements)
             self._compute.synchronize()
@@ -174,10 +177,9 @@ class CudaBackend:
         for stream in (self._uploader.stream, self._matching, self._compute):
             cupy.get_default_memory_pool().free_all_blocks(stream)
 
-    def _groups(self, device_rows: DeviceRows) -> DeviceGroups | None:
-        rows = device_rows.host
-        if rows.groups and rows not in self._device_groups:
-            self._device_groups[rows] = DeviceGroups(device_rows)
+    def _groups(self, rows: Rows) -> DeviceGroups | None:
+        if rows.group_codes is not None and rows not in self._device_groups:
+            self._device_groups[rows] = DeviceGroups(rows, self._device_rows[rows])
         return self._device_groups.get(rows)
 
     def _sort(
@@ -187,7 +189,7 @@ class CudaBackend:
         shipped, self._last_dtype = self._uploader.send(len(rows), scores), scores.dtype
         try:
             if rows not in self._device_rows:  # Meanwhile, the readers are at work.
-                self._device_rows[rows] = DeviceRows(rows)
+                self._device_rows[rows] = DeviceRows.of(rows, scores.dtype)
         finally:
             self._uploader.receive(shipped)
         keys = upload.place_keys(shipped, device_rows := self._device_rows[rows], scores.dtype)
@@ -220,7 +222,7 @@ class CudaBackend:
 
 def _segments(batch: DeviceBatch) -> Iterator[Segment]:
     """The models of an unsliced batch, as `core.curves` takes them."""
-    rows, split = len(batch.device_rows.host), int(batch.device_rows.host.offsets[1])
+    rows, split = len(batch.device_rows), batch.device_rows.positives
     above = batch.window.above if batch.window else (0, 0)
     for start in range(0, batch.keys.size, rows):
         parts = []

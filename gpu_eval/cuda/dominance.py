@@ -27,7 +27,7 @@ CURVES = np.dtype(
 
 def rises(batch: DeviceBatch) -> DeviceArray:
     """As `curves.Rises`, but as (models, positives, 4)."""
-    tiling, positives = batch.device_rows.positive_tiles, int(batch.device_rows.host.offsets[1])
+    tiling, positives = batch.device_rows.positive_tiles, batch.device_rows.positives
     found = cupy.empty((batch.models, positives, 4))
     batch.launch("find_rises", (batch.models * tiling.per_model,), tiling.firsts, found)
     return found

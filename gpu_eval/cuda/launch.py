@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, is_on_device, on_host
 from . import pinned, source
 
 DeviceArray = Any
@@ -48,6 +48,13 @@ def upload(values: Array) -> DeviceArray:
     copy = cupy.empty(values.shape, values.dtype)
     copy.set(values)  # CUDA has read pageable memory by the time that this returns.
     return copy
+
+
+def here(values: Array | None) -> DeviceArray | None:
+    """On the current device, and copied only if they are not."""
+    if is_on_device(values) and values.device.id == cupy.cuda.runtime.getDevice():  # type: ignore[union-attr]
+        return values
+    return None if values is None else upload(on_host(values))
 
 
 def download(values: DeviceArray) -> Array:

@@ -1,6 +1,6 @@
 """A small job that takes every kernel, for a device to answer as the NumPy backend does."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -29,8 +29,8 @@ def _of_summary(summary: Summary) -> Answers:
     yield summary.sums
 
 
-def answers(backend: Backend, dtype: str) -> list[Array]:
-    """The scores have ties, both zeros, denormals and infinities."""
+def answers(backend: Backend, dtype: str, move: Callable[[Array], Array] = np.copy) -> list[Array]:
+    """The scores have ties, both zeros, denormals and infinities. `move` copies to its device."""
     random = np.random.default_rng(0)
     columns = np.round(random.normal(size=(2, ROWS)), 2).astype(dtype)
     tiny = np.finfo(dtype).smallest_subnormal
@@ -39,8 +39,9 @@ def answers(backend: Backend, dtype: str) -> list[Array]:
     query = Query(sums=frozenset(Sum), max_fpr=0.3, objectives=objectives)
     levels = replace(query, tp_levels=np.arange(1.0, 1000, 37))
     found = [*_of_summary(backend.start(Rows(positive), HostScores([*columns], dtype), levels)())]
-    few = positive[:FEW_ROWS], HostScores([*columns[:, 6 : 6 + FEW_ROWS]], dtype)
-    return [*found, *_comparing(backend, *few, query), *_influence(backend, *few, query)]
+    positive, scores = positive[:FEW_ROWS], HostScores([*columns[:, 6 : 6 + FEW_ROWS]], dtype)
+    found += _comparing(backend, move(positive), scores, query)
+    return [*found, *_influence(backend, positive, scores, query)]
 
 
 def _comparing(backend: Backend, positive: Array, scores: HostScores, query: Query) -> Answers:

@@ -8,6 +8,7 @@ import cupy
 import numpy as np
 
 from ..core.arrays import Array, on_host
+from ..core.groups import GroupWeights
 from ..core.query import BOOTSTRAP_SUMS, Query, Sum
 from ..core.summary import BinSums
 from ..core.terms import Band, ClassWeight, RowSum, TermQuery, Terms, Total
@@ -27,10 +28,18 @@ class SortedOnDevice:
     """The CUDA backend's `Sorted`."""
 
     batch: DeviceBatch
-    groups: DeviceGroups | None
+    device_groups: DeviceGroups | None
     query: Query
     working: Callable[[], AbstractContextManager[None]]  # Enters the device and its compute stream.
     held: list[object]  # What the copy stream allocated for the batch.
+
+    @property
+    def groups(self) -> GroupWeights | None:
+        return self.device_groups.weights if self.device_groups else None
+
+    @property
+    def unit_offsets(self) -> Array:
+        return (self.groups or self.batch.device_rows.arrangement).offsets
 
     def bin_sums(self, edges: Array) -> BinSums:
         batch, bins, fields = self.batch, edges.shape[1] + 1, len(BinSums._fields)
@@ -45,19 +54,23 @@ class SortedOnDevice:
 
     def group_aucs(self) -> Array:
         """The usual sort and sweep, with each group as a slice."""
-        assert self.groups
+        assert self.device_groups
         with self.working():
             keys, is_weighted = cupy.empty_like(self.batch.keys), self.batch.running is not None
-            self.batch.launch("move_keys", (blocks_for(keys.size),), self.groups.places, keys)
-            batch = DeviceBatch(self.groups.rows, self.batch.dtype, keys)
+            self.batch.launch(
+                "move_keys", (blocks_for(keys.size),), self.device_groups.places, keys
+            )
+            batch = DeviceBatch(self.device_groups.rows, self.batch.dtype, keys)
             sort_parts(batch, is_weighted)
             batch.running = running_weights(batch) if is_weighted else None
             sums = sweep.sweep(batch, Query(), BOOTSTRAP_SUMS)[0].get()
         misordered = sums[0, :, Sum.MISORDERED].reshape(batch.models, -1)
-        return self.batch.device_rows.host.group_aucs(misordered)
+        return self.device_groups.weights.aucs(misordered, is_weighted)
 
-    def arranged(self, values: Array) -> Array:
-        return self.batch.device_rows.arranged(values)
+    def of_units(self, values: Array) -> Array:
+        with self.working():
+            arranged, groups = self.batch.device_rows.arranged(values), self.device_groups
+            return groups.of_groups(arranged) if groups else arranged.get()
 
     def terms(self, query: TermQuery) -> Terms:
         terms = Terms({}, {})
@@ -75,9 +88,9 @@ class SortedOnDevice:
     def _column(self, total: Total, bands: DeviceArray, terms: Terms) -> DeviceArray:
         batch, rows = self.batch, self.batch.device_rows
         if isinstance(total, ClassWeight):
-            return rows.class_terms[total.value, None]
-        column, grid = cupy.empty((batch.models, len(rows.host))), (blocks_for(batch.keys.size),)
-        places = self.groups.places if self.groups else None
+            return (self.device_groups or rows).class_terms[total.value, None]
+        column, grid = cupy.empty((batch.models, len(rows))), (blocks_for(batch.keys.size),)
+        places = self.device_groups.places if self.device_groups else None
         out = np.array([(*map(address, (rows.weights, places, column)),)], DESTINATION)
         if isinstance(total, Sum):
             terms.earlier[total] = self._write_sum_terms(total, out)
@@ -87,7 +100,7 @@ class SortedOnDevice:
             assert isinstance(total, Band)
             limits = bands.ravel()[2 * total.number :]
             batch.launch("band_terms", grid, total.side, limits, bands[0].size, out)
-        return self.groups.add_up(column, batch.dtype) if self.groups else column
+        return self.device_groups.add_up(column, batch.dtype) if self.device_groups else column
 
     def _write_sum_terms(self, which: Sum, out: Array) -> DeviceArray:
         batch, settings = self.batch, (int(which), float(self.query.max_fpr))

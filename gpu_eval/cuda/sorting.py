@@ -11,12 +11,14 @@ from .launch import DeviceArray, blocks_for
 # A sort costs a few launches however short. Below this mean length, packing all parts into one
 # sort of 64-bit words is the cheaper way.
 LONG_PART = 1 << 17
+MOST_SLICES = 4  # With more, they are packed however long, so that a model takes few launches.
 
 
 def sort_parts(batch: DeviceBatch, ordered: bool) -> None:
     """Sort `batch.keys` part by part; if `ordered`, also set `batch.order`."""
     size, grid = batch.keys.size, (blocks_for(batch.keys.size),)
     long = batch.segments == 1 or size >= LONG_PART * 2 * batch.segments
+    long = long and batch.device_rows.slice_count <= MOST_SLICES
     packable = batch.keys.itemsize <= 4
     if long and not ordered:
         _sort_each(batch, batch.keys)
@@ -41,7 +43,8 @@ def sort_parts(batch: DeviceBatch, ordered: bool) -> None:
 
 
 def _sort_each(batch: DeviceBatch, values: DeviceArray) -> None:
-    parts = [(a, b) for a, b in pairwise(batch.device_rows.host.offsets.tolist()) if b - a > 1]
+    offsets = batch.device_rows.arrangement.offsets.tolist()
+    parts = [(a, b) for a, b in pairwise(offsets) if b - a > 1]
     # Largest first, so that the pool's first scratch block serves every later sort.
     for start, stop in sorted(parts, key=lambda part: part[0] - part[1]):
         for model in values.reshape(batch.models, -1):

@@ -5,8 +5,9 @@ import numpy as np
 
 from ..core.arrays import Array, is_on_device
 from ..core.terms import Blend
-from .batch import BATCH, Tiling
+from .batch import BATCH
 from .launch import address, launch, upload
+from .rows import Tiling
 
 # `struct Ingredient` of kernels/terms.cuh.
 INGREDIENT = np.dtype(

@@ -17,9 +17,9 @@ from ..core.devices import on_device
 from ..core.keys import codec_for
 from ..core.threads import THREAD_NAME
 from . import source
-from .batch import DeviceRows
 from .launch import MAX_GRID_Y, DeviceArray, address, blocks_for, launch, upload
 from .pinned import Ring, Slot
+from .rows import DeviceRows
 
 HIGH_PRIORITY = -100  # CUDA takes the highest that it has.
 
@@ -161,8 +161,7 @@ class Uploader:
 
 def place_keys(shipped: Shipped, device_rows: DeviceRows, dtype: str) -> DeviceArray:
     """The scores as keys, each at its row's place among the arranged rows."""
-    rows = device_rows.host
-    keys = cupy.empty(len(shipped) * len(rows), codec_for(dtype).key)
+    keys = cupy.empty(len(shipped) * len(device_rows), codec_for(dtype).key)
     fragments = [
         (*fragment, model)
         for model, (shipment, own) in enumerate(shipped)
@@ -170,6 +169,6 @@ def place_keys(shipped: Shipped, device_rows: DeviceRows, dtype: str) -> DeviceA
     ]
     table = np.array(fragments, FRAGMENT)
     grid = table.size, min(blocks_for(-(-int(table["size"].max()) // source.ITEMS)), MAX_GRID_Y)
-    places = device_rows.labels, device_rows.positions, len(rows), int(rows.offsets[1])
-    launch("place_keys", dtype, grid, upload(table.view(np.uint8)), *places, keys)
+    places = device_rows.arrangement.as_argument()
+    launch("place_keys", dtype, grid, upload(table.view(np.uint8)), places, keys)
     return keys

@@ -8,8 +8,9 @@ import numpy as np
 from ..core.draws import poisson_table
 from ..core.query import BOOTSTRAP_SUMS, Query
 from ..core.threads import blocks
-from .batch import DeviceBatch, Tiling
+from .batch import DeviceBatch
 from .launch import MAX_GRID_Y, DeviceArray, address, blocks_for, upload
+from .rows import Tiling
 from .sweep import sweep
 
 REPLICATE_SCORES = 1 << 22  # Short batches sweep this many scores' worth of replicates at once.

@@ -224,7 +224,7 @@ class Evaluator:
                 column = column.without_missing(True, self.job.workspace)
             self._baselines[name] = column
         column = self._baselines[name]
-        if column.truth.digest != batch.truth.digest:
+        if not column.truth.pairs_with(batch.truth):
             grouped = ", in the same groups" * bool(self._options.group)
             return _Opponent(
                 problem=f"the model and the baseline are not on the same rows{grouped}"
@@ -237,7 +237,7 @@ class Evaluator:
             curve = self.summariser.baseline(column)
             self._opponents[key] = _Opponent(curve, *self._influences(_alone(name, column)))
         opponent = self._opponents[key]
-        if opponent.sliced and column.truth.slice_digest != batch.truth.slice_digest:
+        if opponent.sliced and not column.truth.is_sliced_like(batch.truth):
             return opponent._replace(sliced=None)
         return opponent
 

@@ -10,7 +10,6 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.contract import Sorted
 from ..core.groups import Census
-from ..core.rows import Rows
 from ..core.summary import BinSums
 from ..core.terms import Column, GroupSum, TermQuery, Total
 
@@ -58,7 +57,6 @@ class HeldInMemory:
     """A `Held` batch that is one block, on its backend."""
 
     sorted: Sorted
-    rows: Rows
     ids: Array | None  # For each row.
 
     def bin_sums(self, edges: Array) -> BinSums:
@@ -66,11 +64,11 @@ class HeldInMemory:
 
     @cached_property
     def _group_terms(self) -> dict[GroupSum, Array]:
-        assert self.rows.groups
-        return group_terms(self.rows.groups.class_weights, self.sorted.group_aucs())
+        assert self.sorted.groups
+        return group_terms(self.sorted.groups.class_weights, self.sorted.group_aucs())
 
     def groups(self, with_aucs: bool) -> Iterable[GroupBlock]:
-        groups = self.rows.groups
+        groups = self.sorted.groups
         assert groups
         return [GroupBlock(groups.offsets, self._group_terms if with_aucs else {}, groups.census)]
 
@@ -81,6 +79,5 @@ class HeldInMemory:
             return [TermBlock(merged, columns)].copy
         if len(own) < len(query.totals):
             columns.update(self._group_terms.items())
-        in_order = self.rows.groups.of_groups if self.rows.groups else self.sorted.arranged
-        ids = None if self.ids is None else in_order(self.ids)
-        return [TermBlock(self.rows.unit_offsets, columns, ids)].copy
+        ids = None if self.ids is None else self.sorted.of_units(self.ids)
+        return [TermBlock(self.sorted.unit_offsets, columns, ids)].copy

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from ..core.contract import Backend
 from ..core.keys import KeyCodec, codec_for
 from ..core.query import Query
-from ..core.rows import Rows
 from ..core.summary import Summary
 from ..errors import BadValues, InputError, quoted
 from ..sources.chunks import as_arrow, at_home, device_of
@@ -103,9 +103,13 @@ def _summarise(
     column = ScoreColumn(truth, truth.restrict(table), "y_score", score_dtype(table, "y_score"))
     codec, device = codec_for(column.dtype), device_of(next(table.scan(["y_score"]))[0])
     demand = demand_of_a_call(table.rows, score_width(column.dtype), threads, device)
+
+    def summarise(backend: Backend) -> Summary:
+        rows = truth.all_rows(sliced=False, numbered=False, for_a_gpu=backend.is_on_a_gpu)
+        return backend.start(rows, ScoreBatch([column]), query)()
+
     with suppress(MissingScores):
-        rows, batch = Rows(*truth.block(0, len(truth))), ScoreBatch([column])
-        summary = on_a_backend(demand, lambda backend: backend.start(rows, batch, query)())
+        summary = on_a_backend(demand, summarise)
         if not summary.holds_nan(codec).any():
             return summary, codec
     raise InputError(MISSING_SCORES)

@@ -20,6 +20,7 @@ from ..sources.budget import MemoryBudget
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
 from ..sources.dataset import Model
 from ..sources.truth import Truth
+from .backends import BackendChoice
 from .feeding import Feeder
 from .held import Held, HeldInMemory
 from .memory import plan
@@ -40,8 +41,8 @@ class Summarised(NamedTuple):
 class SharedRows:
     """One copy of each truth's rows, in memory or in blocks, for all workers."""
 
-    def __init__(self, numbered: bool, memory: MemoryBudget, compiled: bool) -> None:
-        self._numbered, self.memory, self._compiled = numbered, memory, compiled
+    def __init__(self, numbered: bool, memory: MemoryBudget, choice: BackendChoice) -> None:
+        self._numbered, self.memory, self._choice = numbered, memory, choice
         self._blocks: WeakKeyDictionary[Truth, dict[int, RowBlocks]] = WeakKeyDictionary()
         self._rows: WeakKeyDictionary[Truth, dict[bool, Rows]] = WeakKeyDictionary()
         self._lock = threading.Lock()
@@ -50,10 +51,11 @@ class SharedRows:
         with self._lock:
             known = self._rows.setdefault(truth, {})
             if sliced not in known:
-                numbers = truth.row_numbers() if self._numbered else None
-                rows = truth.rows(slice(0, len(truth)), sliced, numbers)
-                known[sliced] = replace(rows, compiled=self._compiled)
-                known[sliced].groups  # noqa: B018  (Numbered once, while other workers wait.)
+                for_a_gpu = bool(self._choice.devices)
+                rows = truth.all_rows(sliced, self._numbered, for_a_gpu)
+                known[sliced] = replace(rows, compiled=self._choice.compiled)
+                if not for_a_gpu:
+                    known[sliced].groups  # noqa: B018  (Numbered once, while other workers wait.)
             return known[sliced]
 
     def in_blocks(self, truth: Truth, capacity: int) -> RowBlocks:
@@ -163,9 +165,7 @@ class Summariser:
         def finish() -> Summarised:
             summary = wait()
             held = (
-                HeldInMemory(
-                    summary.sorted, rows, column.truth.units(slice(0, len(rows)), by_slice)
-                )
+                HeldInMemory(summary.sorted, column.truth.units(slice(0, len(rows)), by_slice))
                 if query.keep_sorted
                 else None
             )

@@ -87,6 +87,13 @@ class RowValues:
             return self._store.read_into(out, self._offset + start * self.dtype.itemsize)
         return self._store[start:stop]
 
+    def whole(self, for_a_gpu: bool = False) -> Any:
+        """All of them; `for_a_gpu`, on whichever one they are."""
+        return self.read(0, self.length)
+
+    def largest(self) -> float:
+        return max(float(chunk.max()) for chunk in self.chunks())
+
     def add(self, rows: Array, values: Array) -> None:
         """To the values at those rows, which may repeat."""
         if not isinstance(self._store, ScratchFile):

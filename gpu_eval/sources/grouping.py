@@ -11,6 +11,7 @@ from ..arrow import from_numpy, is_null, to_numpy
 from ..core.arrays import Array
 from ..core.threads import blocks
 from ..errors import BadValues, InputError, quoted
+from . import on_gpu
 from .budget import MemoryBudget, RowValues, keep_batch
 from .ids.buckets import Buckets, answer_each
 from .ids.index import IdIndex, index_bytes, wants_numba
@@ -38,6 +39,8 @@ class _Part(NamedTuple):
 
 
 def read_groups(table: Table, names: Sequence[str], workspace: Workspace) -> RowGroups:
+    if numbering := on_gpu.numbered(table, names):
+        return RowGroups(numbering.first_of_each_row(), numbering.distinct)
     compiled = wants_numba(table.rows * len(names), [*map(table.common_type, names)], workspace)
     return _groups_of(
         _comparable_chunks(table, names, workspace), table.rows, workspace.memory, compiled

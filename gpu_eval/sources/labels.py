@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrow import from_numpy, is_null, is_plain_number, to_numpy
-from ..core.arrays import Array, is_on_device
+from ..core.arrays import Array, is_on_device, on_host
 from ..errors import BadValues, InputError, listing, quoted
 from ..rules import parse_number
 from .budget import DerivedValues, RowValues
 from .chunks import Chunk, as_arrow, at_home
+from .on_gpu import GpuValues, exact_floats
 from .scores import as_floats, as_scores, score_dtype
 from .table import Shard, Table
 from .workspace import Workspace
@@ -42,7 +43,14 @@ def _read_column(
             place = f"Column {quoted(name)} of {shard.name}, row {start + bad.row:,}"
             raise BadValues(f"{place}: {bad.problem}", bad.remedy) from None
 
-    return table.row_values([name], convert_or_tell, dtype, workspace)
+    if (whole := table.on_a_gpu(name)) is None:
+        return table.row_values([name], convert_or_tell, dtype, workspace)
+    try:
+        if is_on_device(values := convert_or_tell([whole], table.shards[0], 0)):
+            return GpuValues(values)
+    except MemoryError:
+        values = convert_or_tell([on_host(whole)], table.shards[0], 0)
+    return RowValues.of(workspace.memory, table.rows, dtype, [values])
 
 
 class _BadRow(Exception):
@@ -172,12 +180,7 @@ def _match_numbers(values: Any, positive: Any, seen: set[Any]) -> Array:
     chosen = [value for value in (low, high) if _is_positive(value, positive)]
     if not chosen:
         return np.zeros(values.size, bool)
-    flags = values if chosen[0] is True else values == chosen[0]
-    if is_on_device(flags):  # Only a bit a row comes back.
-        import cupy
-
-        return np.unpackbits(cupy.packbits(flags).get(), count=values.size).view(bool)
-    return flags
+    return values if chosen[0] is True else values == chosen[0]
 
 
 def _match_values(array: pa.Array, positive: Any, seen: set[Any]) -> Array:
@@ -213,13 +216,15 @@ def read_weights(table: Table, name: str, workspace: Workspace) -> RowValues:
 
     def convert(chunk: Chunk) -> Array:
         values, nulls = as_scores(chunk, dtype)
-        weights = as_floats(values, dtype).astype(np.float64, copy=False)
+        weights = exact_floats(values, dtype) if is_on_device(values) else None
+        if weights is None:
+            weights = as_floats(values, dtype).astype(np.float64, copy=False)
         if nulls is not None:
             weights = np.where(nulls, np.nan, weights)
         usable = (weights == 0) | ((weights > 0) & (weights < WEIGHT_RANGE[1]))
         if not usable.all():
             row = int(usable.argmin())
-            value = "null" if nulls is not None and nulls[row] else weights[row]
+            value = "null" if nulls is not None and nulls[row] else float(weights[row])
             raise _BadRow(
                 row,
                 f"the weight is {value}. Weights must be finite, not negative, and below "
@@ -229,7 +234,7 @@ def read_weights(table: Table, name: str, workspace: Workspace) -> RowValues:
         return weights
 
     stored = _read_column(table, name, convert, np.float64, workspace)
-    if (largest := max(float(chunk.max()) for chunk in stored.chunks())) < WEIGHT_RANGE[0]:
+    if (largest := stored.largest()) < WEIGHT_RANGE[0]:
         raise InputError(
             f"The largest weight in column {quoted(name)} of {table.name} is {largest:g}. "
             "Give some rows a weight, or scale them all up."

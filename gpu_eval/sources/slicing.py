@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ..arrow import from_numpy, to_numpy
 from ..core.arrays import Array
 from ..errors import InputError, listing, quoted
+from . import on_gpu
 from .budget import RowValues
 from .table import Table, conformed
 from .times import as_ticks, from_ticks
@@ -88,6 +89,8 @@ def read_slices(
     table: Table, names: Sequence[str], workspace: Workspace
 ) -> tuple[RowValues, pa.Table]:
     """Each row's slice, and the slices' values in sorted order with null last."""
+    if (numbering := on_gpu.numbered(table, names)) and numbering.distinct <= MAX_SLICES:
+        return numbering.of_each_row(), pa.table([*map(from_numpy, numbering.values())], [*names])
     groups = Numbering(table, names, workspace)
     codes = table.row_values(names, lambda chunks, *_: groups.number(chunks), np.int32, workspace)
     values = groups.values()

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..core.arrays import Array
+from ..core.arrays import Array, on_host
 from ..errors import InputError, quoted
 from ..names import require
 from .budget import RowValues
@@ -106,6 +106,7 @@ class Shard:
     # 2-D arrays as columns of lists, whose chunks are 2-D too. `columns` has their own columns.
     matrices: dict[str, Column] = field(default_factory=dict)
     unsure_of_rows: set[str] = field(default_factory=set)  # Arrays whose first axis may not be.
+    on_a_gpu: set[str] = field(default_factory=set)  # Columns whose chunks are CuPy's.
     has_plain_pairs: bool = False  # A pair of scores is one model's two classes, logits too.
 
     def readable_column(self, name: str) -> Column:
@@ -277,11 +278,17 @@ class Table:
         def fill(placed: tuple[int, Piece]) -> None:
             start, piece = placed
             for chunks in piece.read(names):
-                stored.write(start, convert(chunks, piece.shard, start))
+                stored.write(start, on_host(convert(chunks, piece.shard, start)))
                 start += len(chunks[0])
 
         workspace.threads.map(fill, self.placed_pieces())
         return stored
+
+    def on_a_gpu(self, name: str) -> Chunk | None:
+        """The whole column, if it is one array there."""
+        if len(self.pieces) == 1 and name in self.pieces[0].shard.on_a_gpu:
+            return next(self.scan([name]))[0]
+        return None
 
     def pandas_indexes(self, names: Sequence[str]) -> dict[str, Any]:
         """Of those columns that came from pandas."""

@@ -17,6 +17,7 @@ from ..options import Options
 from .budget import RowValues
 from .chunks import CHUNK_ROWS
 from .labels import Classes, read_labels, read_weights
+from .on_gpu import GpuValues, sums_by_part
 from .roles import Roles
 from .table import Table
 from .workspace import Workspace
@@ -36,6 +37,8 @@ def _selector(keep: RowValues, workspace: Workspace) -> Callable[[RowValues], Ro
     length = keep.count()
 
     def selected(stored: RowValues) -> RowValues:
+        if isinstance(stored, GpuValues):
+            return stored.selected(keep)
         pairs = zip(stored.chunks(), keep.chunks(), strict=True)
         kept = (values[flags] for values, flags in pairs)
         return RowValues.of(workspace.memory, length, stored.dtype, kept)
@@ -134,11 +137,22 @@ class Truth:
         slices = self.slices.read(start, stop) if self.slices and sliced else None
         return Block(self.positive.read(start, stop), weights, slices)
 
-    def rows(self, block: slice, sliced: bool, numbers: Array | None = None) -> Rows:
-        """Those rows, as a backend takes them."""
+    def rows(self, block: slice, sliced: bool) -> Rows:
+        """Those rows on the host, as a backend takes them."""
         groups = self.groups.read(block.start, block.stop) if self.groups else None
         count = self.slice_count if sliced else 1
-        return Rows(*self.block(block.start, block.stop, sliced), count, numbers, groups)
+        return Rows(*self.block(block.start, block.stop, sliced), count, group_codes=groups)
+
+    def all_rows(self, sliced: bool, numbered: bool, for_a_gpu: bool) -> Rows:
+        """`numbered` for the bootstrap, which knows a group by the place of its first row."""
+        stored = self.positive, self.weights, self.slices if sliced else None, self.groups
+        positive, weights, slices, groups = (each and each.whole(for_a_gpu) for each in stored)
+        numbers = None
+        if numbered and self.groups:
+            numbers = groups if for_a_gpu else groups.astype(np.int64)
+        elif numbered:
+            numbers = self._table_rows()
+        return Rows(positive, weights, slices, self.slice_count if sliced else 1, numbers, groups)
 
     def units(self, block: slice, sliced: bool) -> Array | None:
         ids = self.sliced_unit_ids if sliced else self.unit_ids
@@ -149,15 +163,17 @@ class Truth:
         if self.slices is None and not weighted:
             positives = self.positive.count()
             return np.array([[positives, len(self) - positives]])
-        parts = 2 * self.slice_count
+        weights, parts = self.weights if weighted else None, 2 * self.slice_count
+        if (on_a_gpu := sums_by_part(self.positive, weights, self.slices, parts)) is not None:
+            return on_a_gpu.reshape(-1, 2)
         totals = np.zeros(parts, float if weighted else np.int64)
         for rows in blocks(len(self), max(CHUNK_ROWS // 4, 4 * parts)):
-            positive, weights, slices = self.block(rows.start, rows.stop)
+            stored = self.positive, weights, self.slices
+            positive, own, slices = (each and each.read(rows.start, rows.stop) for each in stored)
             if slices is None:
-                totals += [(weights * flags).sum() for flags in (positive, ~positive)]
-                continue
-            part = 2 * slices + ~positive
-            totals += np.bincount(part, weights if weighted else None, parts)
+                totals += [(own * flags).sum() for flags in (positive, ~positive)]
+            else:
+                totals += np.bincount(2 * slices + ~positive, own, parts)
         return totals.reshape(-1, 2)
 
     @cached_property
@@ -168,9 +184,11 @@ class Truth:
     def slice_totals(self) -> Array:
         return self._by_part(weighted=True) if self.weights else self.slice_sizes.astype(float)
 
-    @property
+    @cached_property
     def totals(self) -> Array:
-        return self.slice_totals.sum(axis=0)
+        # On a GPU, only those without slices have the same bits in every run.
+        whole = self.weights and self.slices and sums_by_part(self.positive, self.weights, None, 2)
+        return self.slice_totals.sum(axis=0) if whole is None else whole
 
     @property
     def positive_share(self) -> float:
@@ -181,23 +199,24 @@ class Truth:
         """Equal for two models exactly if their rows can be paired."""
         return _digest(self.id_digest, self.positive, self.weights, self.groups, *self.masks)
 
+    def pairs_with(self, other: "Truth") -> bool:
+        return self is other or self.digest == other.digest
+
     @cached_property
-    def slice_digest(self) -> str:
-        """Of two models that can be paired, equal exactly if they are sliced alike."""
+    def _slice_digest(self) -> str:
         return _digest(str(self.slice_count), self.slices)
+
+    def is_sliced_like(self, other: "Truth") -> bool:
+        """`other` is one that it pairs with."""
+        return self is other or self._slice_digest == other._slice_digest
 
     @property
     def own_digest(self) -> str | None:
         """The digest, if the rows may differ from other models' though their counts do not."""
         return self.digest if self.is_one_models or self.id_digest else None
 
-    def row_numbers(self) -> Array | None:
-        """For the bootstrap: the place in the table of each row, or of its group's first row.
-
-        None if that is just its place here.
-        """
-        if self.groups:
-            return self.groups.read(0, len(self)).astype(np.int64)
+    def _table_rows(self) -> Array | None:
+        """The place of each row in its table; None if that is just its place here."""
         numbers = None
         for mask in self.masks:
             keep = mask.read(0, mask.length)

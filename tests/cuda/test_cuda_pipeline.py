@@ -2,15 +2,11 @@
 
 import numpy as np
 import pytest
-from support import EVERY_RULE, assert_same, sample, write
+from support import EVERY_RULE, assert_same, on_gpu, sample, write
 
 import gpu_eval
 
 EVERYTHING = {"at": [0.5, *EVERY_RULE], "costs": (1, 3), "metrics": "all", "scores": "m*"}
-
-
-def on_gpu(data, **options):
-    return gpu_eval.evaluate(data, **{"backend": "cuda", "devices": 0, "threads": 2} | options)
 
 
 @pytest.fixture
@@ -66,16 +62,10 @@ def test_the_order_of_threads_changes_no_bit(simulator, shrunk, monkeypatch):
     assert results[0] == results[1] == results[2]
 
 
-@pytest.fixture
-def counters(simulator):
-    on_gpu(sample(10))
-    simulator.counters.reset()
-    return simulator.counters
-
-
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_scores_cross_once_and_only_summaries_return(counters, dtype):
     returned = []
+    on_gpu({name: v.astype(dtype) for name, v in sample(10).items()})  # This type's self-check.
     for rows in (20_000, 80_000):
         data = {name: v.astype(dtype) for name, v in sample(rows, 3, share=0.1).items()}
         counters.reset()

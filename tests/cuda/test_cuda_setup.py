@@ -2,9 +2,11 @@
 
 import os
 import re
+import subprocess
+import sys
 
 import pytest
-from support import run_command, sample, write
+from support import ROOT, run_command, sample, write
 
 import gpu_eval
 from gpu_eval.cli import main
@@ -86,3 +88,18 @@ def test_doctor(cupy, capsys, monkeypatch):
     assert main(["doctor"]) == 0 and "self-check  passed" in capsys.readouterr().out
     monkeypatch.setattr(cupy, "__version__", "13.6.0")
     assert main(["doctor"]) == 0 and "gpu-eval[cuda12]" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("dtype", availability.CHECKED_TYPES.values())
+def test_the_self_check_launches_every_kernel(counters, dtype):
+    availability.self_check.__wrapped__(0, dtype)
+    kernels = set(re.findall(r"__global__ void (\w+)", source.kernel_source(dtype, 128, 8)))
+    packing = {f"{verb}_{what}" for verb in ("pack", "unpack") for what in ("parts", "positions")}
+    assert kernels - set(counters.kernels) == (packing if dtype == "float64" else set())
+
+
+def test_the_benchmark_runs_and_writes_its_tables(cupy, tmp_path):
+    arguments = [sys.executable, "-m", "bench.gpu", "--tiny", "--out", tmp_path / "figures.md"]
+    done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "| The nightly job" in (tmp_path / "figures.md").read_text()

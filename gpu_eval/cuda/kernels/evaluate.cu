@@ -2,6 +2,7 @@
 #include "common.cuh"
 #include "keys.cuh"
 #include "sorting.cuh"
+#include "arranging.cuh"
 #include "formulas.cuh"
 #include "probes.cuh"
 #include "sweep.cuh"

@@ -30,22 +30,25 @@ struct Fragment {
   u64 model;
 };
 
-// Writes each score's key at its row's place among the arranged rows. Grid: (fragments, any).
-// Without `positions`, the place comes from `labels`: for each 32 rows, their bits and the
-// positives before them. A warp then writes two runs of neighbouring keys.
-extern "C" __global__ void place_keys(const Fragment* fragments, const uint2* labels,
-                                      const u32* positions, u32 rows, u32 positives, Key* keys) {
-  Fragment fragment = fragments[blockIdx.x];
-  keys += fragment.model * rows;
-  for (u32 i = blockIdx.y * THREADS + threadIdx.x; i < fragment.size; i += gridDim.y * THREADS) {
-    u32 row = fragment.start + i, place;
-    if (positions) {
-      place = positions[row];
-    } else {
-      uint2 word = labels[row / 32];
-      u32 earlier = word.y + __popc(word.x & ((1u << row % 32) - 1));
-      place = word.x >> row % 32 & 1 ? earlier : positives + row - earlier;
-    }
-    keys[place] = encode(fragment.scores[i * fragment.stride]);
+// Each row's place among the arranged rows. See `rows.PLACES`. With no array, it keeps its own.
+struct Places {
+  const u32* labels;  // For each 32 rows, their bits; then for each, the positives through them.
+  const u32* positions;
+  u32 rows, positives;
+
+  __device__ u32 of(u32 row) const {
+    if (!labels) return positions ? positions[row] : row;
+    u32 onwards = labels[row / 32] >> row % 32;
+    u32 earlier = labels[(rows + 31) / 32 + row / 32] - __popc(onwards);
+    return onwards & 1 ? earlier : positives + row - earlier;
   }
+};
+
+// Writes each score's key at its row's place. Grid: (fragments, any). Where places go by label,
+// a warp writes two runs of neighbouring keys.
+extern "C" __global__ void place_keys(const Fragment* fragments, Places places, Key* keys) {
+  Fragment fragment = fragments[blockIdx.x];
+  keys += fragment.model * places.rows;
+  for (u32 i = blockIdx.y * THREADS + threadIdx.x; i < fragment.size; i += gridDim.y * THREADS)
+    keys[places.of(fragment.start + i)] = encode(fragment.scores[i * fragment.stride]);
 }

@@ -1,18 +1,23 @@
 // Packing for CuPy's sort, which takes neither segments nor payloads. One thread for each key.
 
-__device__ inline u32 part_at(const Batch& batch, u32 index) {
-  u32 position = index % batch.rows, low = 0, high = batch.parts;
+__device__ inline u32 part_in(const u32* offsets, u32 parts, u32 position) {
+  u32 low = 0, high = parts;
   while (high - low > 1) {
     u32 middle = (low + high) / 2;
-    if (batch.offsets[middle] <= position) low = middle;
+    if (offsets[middle] <= position) low = middle;
     else high = middle;
   }
-  return index / batch.rows * batch.parts + low;
+  return low;
 }
 
-#define EACH_KEY(i) \
+__device__ inline u32 part_at(const Batch& batch, u32 index) {
+  return index / batch.rows * batch.parts + part_in(batch.offsets, batch.parts, index % batch.rows);
+}
+
+#define EACH(i, count) \
   u32 i = blockIdx.x * THREADS + threadIdx.x; \
-  if (i >= batch.models * batch.rows) return
+  if (i >= (count)) return
+#define EACH_KEY(i) EACH(i, batch.models * batch.rows)
 
 // (part, key): one sort orders every part. For keys of up to 32 bits, as are the next three.
 extern "C" __global__ void pack_parts(Batch batch, u64* words) {

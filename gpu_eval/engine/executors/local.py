@@ -52,7 +52,7 @@ class LocalExecutor:
         share = plan.make_plan(job, self._models, choice)
         resources = {"threads": workspace.threads.size, "memory_limit": workspace.memory.limit}
         self._described, self.batch_models = choice.describe() | resources, share.batch_models
-        rows = SharedRows(job.options.bootstrap > 0, workspace.memory, choice.compiled)
+        rows = SharedRows(job.options.bootstrap > 0, workspace.memory, choice)
         for worker in range(share.workers):
             backend, feeder = choice.create(worker, share.threads), None
             if isinstance(backend, DeviceBackend):

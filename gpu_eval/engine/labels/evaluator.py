@@ -75,7 +75,7 @@ class LabelsEvaluator:
             of_labels.append(
                 self._binary(batch, columns, name, None if is_micro else (ours, theirs))
             )
-            if baseline and columns[-1].truth.digest != columns[0].truth.digest:
+            if baseline and not columns[-1].truth.pairs_with(columns[0].truth):
                 problem = "the model and the baseline are not on the same rows"
             kept += [columns] * is_micro
         tables = {
@@ -151,11 +151,7 @@ class LabelsEvaluator:
             tables["pairings"] = tabulation.pairings(differences or problem or "")
         if task.baseline is not None and (compared := options.compared_in_slices):
             pairing: SlicePairing | str = problem or "the two are not sliced alike"
-            if (
-                theirs
-                and theirs.models[0].labels.rows.slice_digest
-                == ours.models[0].labels.rows.slice_digest
-            ):
+            if theirs and theirs.models[0].labels.rows.is_sliced_like(ours.models[0].labels.rows):
                 own, other = ours.by_pass[1], theirs.by_pass[1]
                 values = {
                     q: (own.value(q).reshape(len(batch.names), -1) - other.value(q)).ravel()

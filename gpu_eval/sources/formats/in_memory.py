@@ -272,6 +272,7 @@ class ArrayShard(Shard):
                 self.columns[name] = replace(column, is_index=is_index)
         elif _holds_numbers(array) or (array.dtype.kind in "US" and array.dtype.itemsize):
             self._arrays[key] = array
+            self.on_a_gpu.update([key] * is_on_device(array))
             type = pa.from_numpy_dtype(array.dtype)
             self.columns[key] = Column((key,), type, is_index=is_index, is_bfloat16=bfloat16)
         else:

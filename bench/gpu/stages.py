@@ -1,4 +1,4 @@
-"""Where a GPU's time goes, and whether other sizes of tiles, buffers and batches would save some."""
+"""Where a GPU's time goes, and whether tiles, buffers or batches of other sizes would save any."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -22,6 +22,15 @@ def slice_label(values: dict[str, object]) -> str:
     return ", ".join(f"{name}={'null' if v is None else v}" for name, v in values.items())
 
 
+def p_value(value: float | None, digits: int = 4) -> str:
+    """Never 0, which only rounding could make of it."""
+    return (
+        f"<{10**-digits:.{digits}f}"
+        if value is not None and value < 10**-digits
+        else number(value, digits)
+    )
+
+
 def number(value: float | None, digits: int = 4) -> str:
     """A metric, count or threshold; a dash where it is undefined."""
     if value is None:

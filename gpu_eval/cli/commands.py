@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +14,11 @@ from ..engine.run import run
 from ..errors import InputError, NotSeveralLabels, counted
 from ..options import Options
 from ..report.progress import ProgressDisplay
-from ..results.gates.gate import Gate, Verdict
 from ..results.labels import view
 from ..results.result import Result, load
 from ..text import printable
-from . import junit_file, output
-from .status import Exit, tell
+from . import gating, junit_file, output
+from .status import Exit, tell, warn
 
 # What a run needs for each table that is otherwise empty.
 _TABLE_NEEDS: dict[str, tuple[str, Callable[[Options], object]]] = {
@@ -36,11 +35,6 @@ _TABLE_NEEDS: dict[str, tuple[str, Callable[[Options], object]]] = {
 }
 
 
-def _warn(warnings: Sequence[str]) -> None:
-    for warning in warnings:
-        tell(f"warning: {warning}")
-
-
 def _empty_table(table: str | None, options: Options) -> list[str]:
     if table not in _TABLE_NEEDS:
         return []
@@ -48,15 +42,19 @@ def _empty_table(table: str | None, options: Options) -> list[str]:
     return [] if is_given(options) else [f"--table {table} is empty without {flag}."]
 
 
-def _evaluate(data: Any, options: Options, flags: Namespace) -> Result:
+def _evaluate(
+    data: Any, options: Options, flags: Namespace, gate: gating.RunGate | None = None
+) -> Result:
     """Warnings about the command line join the run's own."""
     warnings = [*flags.repeats, *_empty_table(flags.table, options)]
+    if flags.details and (flags.table or flags.format != "table"):
+        warnings.append("--details has no effect with --table or another --format.")
     with closing(ProgressDisplay(lines=True)) as display:
-        result = run(data, options, display.update, warnings)
+        result = run(data, options, display.update, warnings, gate.judge if gate else None)
     manifest = result.manifest
     for notice in manifest["notices"]:
         tell(notice)
-    _warn(manifest["warnings"])
+    warn(manifest["warnings"])
     for model, error in manifest["failures"].items():
         tell(f"error: {model} failed. {error}")
     reused = f", reused {manifest['models_reused']:,}" * bool(manifest["models_reused"])
@@ -68,10 +66,10 @@ def _evaluate(data: Any, options: Options, flags: Namespace) -> Result:
     return result
 
 
-def _evaluate_any_labels(options: Options, flags: Namespace) -> Result:
+def _evaluate_any_labels(options: Options, flags: Namespace, gate: gating.RunGate | None) -> Result:
     """In the first release a later --label replaced an earlier one, and scripts may rely on it."""
     try:
-        return _evaluate(flags.data, options, flags)
+        return _evaluate(flags.data, options, flags, gate)
     except NotSeveralLabels:
         if (
             not isinstance(flags.label, list)
@@ -84,7 +82,7 @@ def _evaluate_any_labels(options: Options, flags: Namespace) -> Result:
         "--label is given more than once, but the scores are not one for each, so only the last "
         "counts. For several labels, name each score after its label.",
     ]
-    return _evaluate(flags.data, replace(options, label=flags.label[-1]), flags)
+    return _evaluate(flags.data, replace(options, label=flags.label[-1]), flags, gate)
 
 
 def _shown_label(result: Result, label: str | None) -> str | None:
@@ -92,66 +90,52 @@ def _shown_label(result: Result, label: str | None) -> str | None:
     try:
         view(result, label)
     except InputError as error:
-        _warn([f"--show-label: {error}"])
+        warn([f"--show-label: {error}"])
         return None
     return label
 
 
-def _judge(gate: Gate, result: Result, earlier: Result | None, junit: str | None) -> Verdict:
-    verdict = gate.judge(result, earlier)
-    _warn(gate.doubts(result, earlier))
-    if junit:
-        from ..report.junit import verdict_xml
-
-        junit_file.write(Path(junit), verdict_xml(verdict))
-    return verdict
-
-
 def run_command(flags: Namespace) -> Exit:
-    options, gate, earlier, verdict = Options.validate(**vars(flags)), None, None, None
+    options, verdict = Options.validate(**vars(flags)), None
     if flags.table and flags.format == "json":
         raise InputError("JSON holds every table but `curves`, so leave --table out, or use csv.")
-    if flags.require or flags.rules or flags.model or flags.against or flags.junit:
-        gate = Gate.read(flags.require, flags.rules, flags.model, flags.against)
-        options = gate.extend(options)
-        earlier = load(gate.against) if gate.against else None
-        out = Path(options.out).resolve() if options.out else None
-        if earlier and Path(gate.against).expanduser().resolve() == out:
-            raise InputError(
-                "--against and --out are the same folder, so a failed gate would pass on a retry. "
-                "Copy the accepted results elsewhere, and compare with those."
-            )
-        if earlier:
-            gate.refuse_other_quantities(options.affecting_numbers(), earlier)
+    gate = gating.RunGate.of(flags, options)
     if flags.junit:
         junit_file.check(Path(flags.junit))
-    result = _evaluate_any_labels(options, flags)
+    result = _evaluate_any_labels(gate.options if gate else options, flags, gate)
     try:
         if gate:
-            verdict = _judge(gate, result, earlier, flags.junit)
-    finally:  # A misspelt model in a requirement must not cost the results.
-        label = _shown_label(result, flags.show_label)
-        output.print_result(result, verdict, flags.format, flags.table, label)
+            verdict = gate.conclude(result, flags.junit)
+    finally:
+        output.print_result(result, verdict, flags, _shown_label(result, flags.show_label))
     if verdict is not None and not verdict:
         return Exit.GATE_FAILED
     return Exit.MODELS_FAILED if result.manifest["failures"] else Exit.FINE
 
 
 def check_command(flags: Namespace) -> Exit:
-    _warn(flags.repeats)
-    gate = Gate.read(flags.require, flags.rules, flags.model, flags.against)
-    result = load(flags.results)
-    if flags.format == "csv":  # Every other format has room for them in the verdict.
-        _warn(result.manifest["warnings"])
-    verdict = _judge(gate, result, load(gate.against) if gate.against else None, flags.junit)
-    output.print_verdict(verdict, flags.format, sys.stdout)
+    def read() -> Result:
+        result = load(flags.results)
+        if flags.format == "csv":  # Every other format has room for them in the verdict.
+            warn(result.manifest["warnings"])
+        return result
+
+    warn(flags.repeats)
+    output.print_verdict(verdict := gating.check(flags, read), flags.format, sys.stdout)
     return Exit.FINE if verdict else Exit.GATE_FAILED
+
+
+def history_command(flags: Namespace) -> Exit:
+    from .history import print_history
+
+    print_history(flags)
+    return Exit.FINE
 
 
 def report_command(flags: Namespace) -> Exit:
     from ..report.html import write_report
 
-    _warn(flags.repeats)
+    warn(flags.repeats)
     if flags.models and not flags.plots:
         raise InputError("--model chooses what --plots draws, so give --plots png or svg too.")
     result, folder = load(flags.results), Path(flags.results).expanduser()
@@ -174,7 +158,7 @@ def demo_command(flags: Namespace) -> Exit:
     with tempfile.TemporaryDirectory() as folder:
         path = write_checkpoints(Path(folder) / "demo.parquet", bool(flags.out))
         result = _evaluate(path, options, flags)
-    output.print_result(result, None, flags.format, flags.table)
+    output.print_result(result, None, flags)
     if flags.out:
         from ..report.html import write_report
 
@@ -197,6 +181,7 @@ def doctor_command(flags: Namespace) -> Exit:
 COMMANDS: dict[str, Callable[[Namespace], Exit]] = {
     "run": run_command,
     "check": check_command,
+    "history": history_command,
     "report": report_command,
     "demo": demo_command,
     "doctor": doctor_command,

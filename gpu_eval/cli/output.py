@@ -1,11 +1,15 @@
 """Printing results and verdicts in the format that was asked for."""
 
+import shlex
 import sys
-from typing import TextIO
+from argparse import Namespace
+from collections.abc import Mapping
+from typing import Any, TextIO
+
+import pyarrow as pa
 
 from ..report import formats
-from ..report.hints import answer, hints
-from ..results.gates.gate import Verdict, tally
+from ..results.gates.verdict import Verdict
 from ..results.labels import view
 from ..results.reading import what_was_read
 from ..results.result import Result
@@ -13,42 +17,57 @@ from ..text import printable
 from .status import tell
 
 
+def _pointer(out: str | None) -> str:
+    if not out:
+        return "More: --details prints every table; --out FOLDER keeps them, for a report."
+    return printable(f"More: --details prints every table; or gpu-eval report {shlex.quote(out)}")
+
+
 def print_result(
-    result: Result,
-    verdict: Verdict | None,
-    format: str,
-    table: str | None,
-    label: str | None = None,
+    whole: Result, verdict: Verdict | None, flags: Namespace, label: str | None = None
 ) -> None:
     """`label` chooses one of several, in place of their average."""
-    whole, viewed = result, view(result, label)
-    result = whole if label is None else viewed
-    chosen = getattr(result, table or "metrics")
-    if format == "csv" or table:  # Standard output then holds the table alone.
+    result, format = whole if label is None else view(whole, label), flags.format
+    if format == "csv" or flags.table:  # Standard output then holds the table alone.
         for line in what_was_read(result.manifest):
             tell(line)
     if format == "json":
         sys.stdout.writelines(formats.result_json(result, verdict))
-    elif format == "csv":
-        sys.stdout.writelines(formats.as_csv(chosen))
+        return
+    if format == "csv" or flags.table:
+        print_table(getattr(result, flags.table or "metrics"), format, result.manifest)
     elif format == "markdown":
-        for line in [] if table else what_was_read(result.manifest):
-            print(f"{formats.markdown_text(line)}\n")
-        sys.stdout.writelines(formats.as_markdown(chosen))
-        for line in [] if table else answer(viewed) + hints(viewed):
-            print(f"\n{formats.markdown_text(line)}")
+        from ..report import markdown
+
+        sys.stdout.write(markdown.of_result(whole, verdict, label))
+        return
     else:
         from ..report import terminal
 
-        if table:
-            terminal.print_table(terminal.Screen(), chosen)
+        if flags.details:
+            terminal.print_details(terminal.Screen(), whole, label)
         else:
-            terminal.print_result(terminal.Screen(), whole, label)
+            terminal.print_summary(terminal.Screen(), whole, label, _pointer(flags.out))
     if verdict is not None and format == "csv":
         print_verdict(verdict, "table", sys.stderr)
-    elif verdict is not None and format != "json":
+    elif verdict is not None:
         print()
         print_verdict(verdict, format, sys.stdout)
+
+
+def print_table(table: pa.Table, format: str, manifest: Mapping[str, Any]) -> None:
+    if format == "csv":
+        sys.stdout.writelines(formats.as_csv(table))
+    elif format == "json":
+        sys.stdout.writelines((*formats.table_json(table), "\n"))
+    elif format == "markdown":
+        from ..report import markdown
+
+        sys.stdout.writelines(markdown.of_table(table, manifest))
+    else:
+        from ..report import terminal
+
+        terminal.print_table(terminal.Screen(), table, manifest)
 
 
 def print_verdict(verdict: Verdict, format: str, stream: TextIO) -> None:
@@ -57,10 +76,9 @@ def print_verdict(verdict: Verdict, format: str, stream: TextIO) -> None:
     elif format == "csv":
         stream.writelines(formats.as_csv(verdict.table))
     elif format == "markdown":
-        stream.write(f"**{tally(verdict)}**\n\n")
-        stream.writelines(formats.as_markdown(verdict.table))
-        for warning in verdict.warnings:
-            stream.write(f"\nWarning: {formats.markdown_text(printable(warning))}\n")
+        from ..report import markdown
+
+        stream.write(markdown.of_verdict(verdict))
     elif format == "junit":
         from ..report.junit import verdict_xml
 

@@ -12,6 +12,7 @@ from ..metrics.schema import TABLES
 from ..options import SECTIONS, Options
 
 FORMATS = ("table", "json", "csv", "markdown")
+HISTORY_TABLES = ("runs", "metrics", "operating_points", "checks")
 
 _STATUSES = """exit status: 0 fine; 1 a gate failed; 2 bad usage or input; 3 some or all models
 failed, and the rest are reported; 4 any other failure; 130 or 143 stopped by a signal."""
@@ -30,7 +31,7 @@ _REQUIREMENTS = """requirements:
   roc_auc>=0.8 on slices>=1000        every slice of at least 1,000 rows
   ... on slices with positives>=20    or of at least 20 positives
   roc_auc>=0.8 on labels              every label or class; or: on label NAME
-  roc_auc>=previous-0.005             against earlier results, with --against
+  roc_auc>=previous-0.005             against earlier results, with --against[-last]
 """
 
 
@@ -85,6 +86,8 @@ def _add_gate_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--rules", metavar="FILE", help="a TOML file of requirements")
     group.add_argument("--for", dest="model", metavar="MODEL|best", help="(default: every model)")
     group.add_argument("--against", metavar="RESULTS", help="the earlier results, for `previous`")
+    help = "`previous` is the latest run in the folder that passed its gate"
+    group.add_argument("--against-last", action="store_true", help=help)
     group.add_argument("--junit", metavar="FILE", help="also write the verdict as JUnit XML")
 
 
@@ -93,6 +96,7 @@ def _add_output_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--format", choices=FORMATS, default="table", help="(default: table)")
     help = f"print just this one: {', '.join(TABLES)}"
     group.add_argument("--table", choices=TABLES, metavar="NAME", help=help)
+    group.add_argument("--details", action="store_true", help="every table, not just the summary")
 
 
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:
@@ -148,7 +152,17 @@ def build_parser() -> argparse.ArgumentParser:
     check = command("check", "hold saved results to requirements", epilog=_REQUIREMENTS)
     check.add_argument("results", help="a folder written by --out")
     check.add_argument("--format", choices=(*FORMATS, "junit"), default="table")
+    help = "only look: do not store the verdict with the run"
+    check.add_argument("--no-store", action="store_true", help=help)
     _add_gate_flags(check)
+
+    history = command("history", "list the runs that a results folder has seen")
+    history.add_argument("results", help="a folder written by --out")
+    help = "only the last N runs (default: 20, but all in csv and json)"
+    history.add_argument("--last", type=int, metavar="N", help=help)
+    history.add_argument("--model", help="follow this model, not each run's best")
+    history.add_argument("--table", choices=HISTORY_TABLES, default="runs", help="(default: runs)")
+    history.add_argument("--format", choices=FORMATS, default="table", help="(default: table)")
 
     report = command("report", "write report.html, and plots if asked, into a results folder")
     report.add_argument("results", help="a folder written by --out")

@@ -1,6 +1,7 @@
 """The command's exit statuses, and its messages on standard error."""
 
 import sys
+from collections.abc import Iterable
 from enum import IntEnum
 
 from ..text import printable
@@ -18,3 +19,8 @@ class Exit(IntEnum):
 
 def tell(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        tell(f"warning: {warning}")

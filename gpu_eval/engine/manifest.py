@@ -3,6 +3,7 @@
 import math
 import platform
 import sys
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -25,11 +26,31 @@ def _place(data: object) -> Any:
     return redact(str(data)) if is_path(data) else "(in memory)"
 
 
+def _given(data: Any, options: Options) -> dict[str, Any]:
+    """The paths and patterns as the caller wrote them, so that the run can be repeated."""
+
+    def pattern(text: Any) -> Any:
+        name, equals, path = str(text).partition("=")
+        is_named = is_path(text) and equals and "/" not in name
+        return f"{name}={redact(path)}" if is_named else _place(text)
+
+    models = options.models
+    if isinstance(models, Mapping):
+        models = [f"{name}={each}" if is_path(each) else None for name, each in models.items()]
+    listed = [] if models is None else models if isinstance(models, list | tuple) else [models]
+    return {"data": _place([data] if is_path(data) else data), "models": [*map(pattern, listed)]}
+
+
 def _describe_labels(dataset: Dataset) -> dict[str, Any]:
     if not (labels := dataset.labels):
         return {}
     facts = {"labels_are_classes": labels.are_classes, "labels_matched_by": labels.matched_by}
     return {"labels": list(labels.names), **facts}
+
+
+def _score_types(results: BatchResults) -> dict[str, str]:
+    types = results["details"]["score_type"].to_pylist() if results.names else []
+    return dict(zip(results.names, types, strict=True))
 
 
 def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) -> dict[str, Any]:
@@ -46,6 +67,7 @@ def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) 
         "positive": positive if is_json and positive == positive else str(positive),
         "weight": dataset.roles.weight,
         "scores": columns | {name: origin.column for name, origin in known.items()},
+        "score_types": _score_types(results),
         "guessed": ["label"] * (options.label is None) + ["scores"] * (not options.scores),
         "rows_paired_by": "row" if is_wide else "id" if options.id else "position",
         "file_count": len(dataset.source.files),
@@ -55,7 +77,7 @@ def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) 
     }
 
 
-def describe_run(job: Job, results: BatchResults) -> dict[str, Any]:
+def describe_run(data: Any, job: Job, results: BatchResults) -> dict[str, Any]:
     dataset, options = job.dataset, job.options
     settings = options.described()
     if given := job.given_thresholds:
@@ -70,7 +92,7 @@ def describe_run(job: Job, results: BatchResults) -> dict[str, Any]:
             "python": platform.python_version(),
             **{name: module.__version__ for name, module in libraries.items() if module},
         },
-        "inputs": _describe_inputs(dataset, options, results),
+        "inputs": _describe_inputs(dataset, options, results) | {"given": _given(data, options)},
         "options": settings,
         "failures": dict(sorted(results.errors.items(), key=lambda item: natural_key(item[0]))),
     }

@@ -1,7 +1,7 @@
 """A whole run: open the input, evaluate what is not yet known, compare, rank and store."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 from ..names import require
 from ..options import Options
 from ..results import store
+from ..results.gates.verdict import Verdict
+from ..results.history import Place
 from ..results.label_tables import with_each_label
 from ..results.leaderboard import ranking, result_tables
 from ..results.result import Result
@@ -24,8 +26,14 @@ from .stages import Stages
 from .thresholds import GivenThresholds
 
 
-def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] = ()) -> Result:
-    """`warnings` are the caller's, to be stored with the run's own."""
+def run(
+    data: Any,
+    options: Options,
+    watcher: Watcher,
+    warnings: Sequence[str] = (),
+    judge: Callable[[Result], Verdict] | None = None,
+) -> Result:
+    """`warnings` are the caller's, to be stored with the run's own; so is what `judge` finds."""
     started, out = time.perf_counter(), Path(options.out) if options.out else None
     given = (
         None if options.thresholds_from is None else GivenThresholds.read(options.thresholds_from)
@@ -54,7 +62,7 @@ def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] =
             tables = with_each_label(
                 tables, ranked, stages.pairings, baseline, labels.names, options
             )
-        manifest = describe_run(job, ranked) | executor.describe()
+        manifest = describe_run(data, job, ranked) | executor.describe()
         job.workspace.warnings.extend(review(job, ranked, manifest))
         manifest |= {
             "baseline": baseline,
@@ -64,10 +72,11 @@ def run(data: Any, options: Options, watcher: Watcher, warnings: Sequence[str] =
             "notices": job.workspace.notices.summary(),
             "warnings": [*warnings, *options.without_effect(), *job.workspace.warnings.summary()],
         }
+        verdict, place = judge(Result(**tables, manifest=manifest)) if judge else None, None
         if out and cache:
-            store.write(out, manifest, tables)
+            place = Place(out.absolute(), store.write(out, manifest, tables, verdict).token)
             cache.drop_unused()
-        return Result(**tables, manifest=manifest)
+        return Result(**tables, manifest=manifest, verdict=verdict, _place=place)
 
 
 def _named_baseline(job: Job) -> str | None:

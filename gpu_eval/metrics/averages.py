@@ -104,6 +104,7 @@ class AverageTabulation:
 
         sheet = Sheet(len(self.names), is_testable=whole.spread.has_enough(Quantity("roc_auc")))
         sheet.add(**{name: first_known(name) for name in ("dropped", "rows_digest", "origin")})
+        sheet.add(score_type=first_known("score_type"))
         for name in ("scarcer_class_groups", "effective_groups") if self.options.group else ():
             sheet.add(**{name: self._stacked("details", name, of_labels=True).max(axis=0)})
         return sheet

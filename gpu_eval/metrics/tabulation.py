@@ -31,6 +31,7 @@ DETAILS = pa.schema(
         ("effective_groups", pa.float64()),
         ("dropped", pa.string()),  # Which of its rows were left out.
         ("rows_digest", pa.string()),  # Where its rows may be its own.
+        ("score_type", pa.string()),
         ("origin", pa.string()),  # As JSON, where it has files of its own.
     ]
 )
@@ -83,6 +84,7 @@ class Tabulation:
             and np.minimum(groups.with_positives, groups.with_negatives),
             effective_groups=groups and groups.effective,
             dropped=dropped,
+            score_type=[self.columns[0].dtype] * len(names),
             rows_digest=[self._truth.own_digest] * len(names),
             origin=[column.origin and column.origin.as_json() for column in self.columns],
         )

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ..errors import InputError
-from ..results.store import explained, write_atomically
+from ..results.writing import explained, write_atomically
 
 
 def require_ours(path: Path, mark: str, marked_bytes: int) -> None:

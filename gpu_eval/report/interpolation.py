@@ -17,6 +17,7 @@ from .hints import known_values
 # rows, so this keeps a chord within 0.003 of it; false positives matter on a log axis only.
 FLAGGED_GROWTH = 1.1
 FP_GROWTH = 1.3
+ROUND_FPRS = np.array([1e-5, 1e-4, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1])  # Readers look for these.
 _FIELDS = ("threshold", "tp", "fp")
 
 
@@ -88,11 +89,12 @@ def _thinned(curve: Curve, most: int) -> Curve:
     if curve.tp.size <= most:
         return curve
     kept = [np.array([0, 1, curve.tp.size - 1])]
+    kept.append(curve.fp.searchsorted(ROUND_FPRS * curve.fp[-1], "right") - 1)
     for counts in (curve.tp, curve.fp):
         if counts[-1] > 0:
             least = counts[counts.searchsorted(0, "right")]
             kept.append(counts.searchsorted(np.linspace(least, counts[-1], most // 3)))
-            kept.append(counts.searchsorted(np.geomspace(least, counts[-1], most // 6 - 2)))
+            kept.append(counts.searchsorted(np.geomspace(least, counts[-1], max(most // 6 - 6, 2))))
     rows = np.unique(np.concatenate(kept).clip(max=curve.tp.size - 1))
     return Curve(curve.threshold[rows], curve.tp[rows], curve.fp[rows])
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from ..text import printable
 
 if TYPE_CHECKING:
-    from ..results.gates.gate import Verdict
+    from ..results.gates.verdict import Verdict
 
 
 class _Case(NamedTuple):

@@ -12,6 +12,7 @@ from ..core.arrays import Array
 from ..errors import InputError
 from ..metrics.declarations import class_metrics
 from ..metrics.quantities import goodness
+from ..metrics.schema import TABLES
 from ..metrics.sheet import ModelRows
 from ..names import require
 from .batch import BatchResults
@@ -123,7 +124,7 @@ def view(result: "Result", label: str | None = None) -> "Result":
         is_own = table["label"].is_null() if label is None else pc.equal(table["label"], label)
         return table.filter(is_own).drop_columns("label")
 
-    tables = {name: own(table) for name, table in vars(result).items() if name != "manifest"}
+    tables = {name: own(getattr(result, name)) for name in TABLES}
     inputs = {key: value for key, value in result.manifest["inputs"].items() if key != "labels"}
     manifest = result.manifest | {"inputs": inputs | {"viewed": names, "shown_label": label}}
     if label is None:

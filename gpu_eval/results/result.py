@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,9 @@ from ..metrics.sheet import empty_table
 from . import preview
 
 if TYPE_CHECKING:
-    from .gates.gate import Verdict
+    from .gates.verdict import Verdict
+    from .history import Place
+    from .nights import Night
 
 StrPath = str | os.PathLike[str]
 
@@ -24,7 +27,22 @@ StrPath = str | os.PathLike[str]
 class Result:
     """The tables of a run, best model first. A table that was not asked for is empty.
 
-    `manifest` says how the run was made: inputs, options, versions, backend, timings, failures.
+    Each is a `pyarrow.Table`, whose columns docs/format.md lists.
+
+    Attributes:
+        metrics: the leaderboard: a row for each model.
+        operating_points: the threshold, counts and rates, for each model and rule.
+        curves: the points of each model's ROC and PR curves.
+        slices: with `by`, as `metrics` for each slice.
+        slice_operating_points: with `by`, as `operating_points` for each slice.
+        calibration: predicted against observed, in 15 bins of equal width.
+        reliability: the same in bins of about equal weight, which suit rare events.
+        comparisons: with `baseline`, each model's difference from it, and its test.
+        slice_comparisons: with `by`, `baseline` and `intervals`, the same for each slice.
+        label_metrics: with several labels or classes, as `metrics` for each.
+        confusion: with classes, the rows of each true and predicted class.
+        manifest: a dict of how the run was made: inputs, options, versions, timings, failures.
+        verdict: what the gates stored with this run found, or None if there was none.
     """
 
     metrics: pa.Table
@@ -43,18 +61,53 @@ class Result:
     )
     confusion: pa.Table = field(default_factory=lambda: empty_table(LATER_TABLES["confusion"]))
     manifest: dict[str, Any]
+    verdict: "Verdict | None" = None
+    _place: "Place | None" = None
 
     @property
     def backend(self) -> str:
         """Which backend ran: "cuda" or "cpu". `manifest["backend_reason"]` says why."""
         return str(self.manifest["backend"])
 
+    @property
+    def history(self) -> pa.Table:
+        """The leaderboards of all runs into this result's folder, up to this one.
+
+        The columns are `run` and `created`, then those of `metrics`, then `gate_passed`, which is
+        null for a run without a gate. It is read from the folder on each use. A result that came
+        from no folder has just its own run.
+        """
+        from .nights import stacked
+
+        return stacked(nights_of(self))
+
+    def scalars(self, *, slices: bool = False) -> dict[str, float]:
+        """The numbers as a flat dict, for MLflow, TensorBoard or Weights & Biases.
+
+        Names are like "step_500/roc_auc" and "step_500/recall_at_fpr_le_0.01". They hold the
+        metrics, operating points and comparisons, and the same for each label. What is undefined
+        is left out. Other characters than letters, digits and "_.-" become "_", and names that
+        would then be equal end in a digest.
+
+        Args:
+            slices: also give each slice's numbers, as in "step_500/slice_country_de/roc_auc".
+        """
+        from .scalars import scalars
+
+        whole = self.metrics, self.label_metrics, self.operating_points, self.comparisons
+        sliced = self.slices, self.slice_operating_points, self.slice_comparisons
+        return scalars(whole, sliced if slices else (), self.manifest["options"]["by"])
+
     def save(self, path: StrPath) -> None:
-        """Write to a folder, replacing earlier results there at once and touching nothing else."""
+        """Write to a folder, where it becomes the current result and joins the history.
+
+        Earlier results there are replaced at once, and files that are not gpu-eval's stay.
+        """
         from . import store
 
-        with store.locked(_local(path)):
-            store.write(_local(path), self.manifest, tables_of(self))
+        with store.locked(folder := _local(path)):
+            if not _is_current(self, folder):
+                store.write(folder, self.manifest, tables_of(self), _latest_verdict(self))
 
     def check(
         self,
@@ -63,22 +116,27 @@ class Result:
         rules: StrPath | None = None,
         model: str | None = None,
         against: "Result | StrPath | None" = None,
+        against_last: bool = False,
     ) -> "Verdict":
         """Hold the result to requirements such as "roc_auc>=0.9"; true if all are met.
 
-        In a test, write `assert result.check(...)`: a failure then lists what was missed.
+        In a test, write `assert result.check(...)`: a failure then says what was missed.
 
         Args:
             require: one requirement, or a list of them.
-            rules: a TOML file with any of the keys `require`, `model` and `against`.
+            rules: a TOML file with any of the keys `require`, `model`, `against`, `against_last`.
             model: a name, a pattern or "best", for requirements that name none; by default all.
             against: the earlier result that `previous` in a requirement refers to.
+            against_last: `previous` is the latest earlier run in this result's folder that passed
+                its gate, or had none. The verdict is then stored with this run.
         """
         from .gates.gate import Gate
+        from .gates.stored import earlier_result, keep_verdict
 
-        gate = Gate.read(require, rules, model, against)
-        earlier = None if gate.against is None else as_result(gate.against)
-        verdict = gate.judge(self, earlier)
+        gate = Gate.read(require, rules, model, against, against_last)
+        with keep_verdict(gate, self, gate.against_last) as keep:
+            earlier = earlier_result(gate, self._place)
+            keep(verdict := gate.judge(self, earlier))
         for doubt in gate.doubts(self, earlier):  # The run's own were issued when it ended.
             warnings.warn(doubt, stacklevel=2)
         return verdict
@@ -100,12 +158,57 @@ def _local(path: object) -> Path:
     return Path(path).expanduser()
 
 
-def load(path: StrPath) -> Result:
-    """Read the results that `Result.save` or `out` wrote to a folder."""
+def place_of(result: Result) -> "Place | None":
+    return result._place
+
+
+def nights_of(result: Result) -> "Iterator[Night]":
+    """Its history, with each run's `metrics`."""
+    from . import nights
+
+    runs = result._place.runs_so_far() if result._place else []
+    yield from nights.read(runs)
+    if not (runs and result._place and runs[-1].token == result._place.token):
+        number = runs[-1].number + 1 if runs else 1
+        yield nights.Night(number, result.manifest, result.verdict, result.metrics)
+
+
+def _latest_verdict(result: Result) -> "Verdict | None":
+    run = result._place and result._place.run()
+    return run.verdict() if run else result.verdict
+
+
+def _is_current(result: Result, folder: Path) -> bool:
+    """Saving a run again must not make two of it."""
     from . import store
 
-    manifest, tables = store.read(_local(path))
-    return Result(**tables, manifest=manifest)
+    if (store.read_manifest(folder) or {}).get("seconds") != result.manifest.get("seconds"):
+        return False
+    with suppress(InputError):
+        stored = store.read(folder)
+        return stored.manifest == result.manifest and stored.tables == tables_of(result)
+    return False
+
+
+def load(path: StrPath, *, run: int | None = None) -> Result:
+    """Read the results that `Result.save` or `out` wrote to a folder.
+
+    Args:
+        path: the folder.
+        run: the number of a run in its history, in place of the current one. It has no curves.
+    """
+    from . import history, store
+
+    if run is None:
+        stored = store.read(_local(path))
+    elif found := [each for each in history.stored_runs(_local(path)) if each.number == run]:
+        stored = store.read_run(found[-1])
+    else:
+        raise InputError(
+            f"The history in {path} has no run {run!r}. `gpu-eval history` lists them."
+        )
+    manifest, tables, verdict, place = stored
+    return Result(**tables, manifest=manifest, verdict=verdict, _place=place)
 
 
 def as_result(result: Result | StrPath) -> Result:

@@ -13,7 +13,8 @@ import pyarrow as pa
 from ..metrics.curves import compacted, expanded
 from ..metrics.sheet import ModelRows
 from .batch import BatchResults
-from .store import PRIVATE, explained
+from .store import PRIVATE
+from .writing import explained
 
 Fingerprints = Mapping[str, str]  # By model, for those whose work can be reused.
 

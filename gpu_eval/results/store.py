@@ -4,20 +4,26 @@ import json
 import os
 import re
 import secrets
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import InputError, RunError
+from ..errors import InputError
 from ..metrics.schema import LATER_TABLES, TABLES
+from . import history
+from .gates.verdict import Verdict
+from .history import Place, StoredRun
+from .writing import explained, sync_folder, write_atomically
 
 FORMAT = "gpu-eval results"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+HAS_HISTORY = "has_history"  # A key of the manifest, which the first release did not write.
 PRIVATE = ".gpu-eval"  # The lock, and finished models for resuming.
 _GENERATION = re.compile(r"tables-[0-9a-f]{16}")
 _held_locks: list[os.stat_result] = []
@@ -44,39 +50,54 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
     return manifest
 
 
-def read(folder: Path) -> tuple[dict[str, Any], dict[str, pa.Table]]:
+class Stored(NamedTuple):
+    """Results as they were read."""
+
+    manifest: dict[str, Any]
+    tables: dict[str, pa.Table]
+    verdict: Verdict | None
+    place: Place
+
+
+def _table_names(manifest: dict[str, Any]) -> list[str]:
+    has_all = "with_intervals" in manifest.get("options", ())  # Both came in one release.
+    return [name for name in TABLES if has_all or name not in LATER_TABLES]
+
+
+def read(folder: Path) -> Stored:
     while manifest := read_manifest(folder):
         try:
             generation = str(manifest.pop("tables", None))
+            manifest.pop(HAS_HISTORY, None)
             if not _GENERATION.fullmatch(generation):
                 raise OSError("the manifest names no tables")
-            has_all = "with_intervals" in manifest.get("options", ())  # Both came in one release.
-            names = [name for name in TABLES if has_all or name not in LATER_TABLES]
-            return manifest, {name: _read_table(folder / generation, name) for name in names}
+            tables = {n: _read_table(folder / generation, n) for n in _table_names(manifest)}
         except (OSError, pa.ArrowException) as error:
             if (read_manifest(folder) or {}).get("tables", "None") == generation:
                 raise InputError(f"The results in {folder} are damaged: {error}") from None
-            # Otherwise a writer replaced them meanwhile, so read the new ones.
+            continue  # A writer replaced them meanwhile, so read the new ones.
+        place, verdict = Place(folder.absolute(), generation.removeprefix("tables-")), None
+        try:
+            verdict = run.verdict() if (run := place.run()) else None
+        except InputError as error:  # The results themselves are whole.
+            warnings.warn(str(error), stacklevel=3)
+        return Stored(manifest, tables, verdict, place)
     unfinished = (
         " A run began there; repeat its command to finish it." * (folder / PRIVATE).exists()
     )
     raise InputError(f"{folder} holds no saved results: it has no {MANIFEST}.{unfinished}")
 
 
+def read_run(run: StoredRun) -> Stored:
+    with run.opened() as record:
+        manifest = record.manifest()
+        tables = {name: record.table(name) for name in _table_names(manifest)}
+        return Stored(manifest, tables, record.verdict(), Place(run.folder, run.token))
+
+
 def _read_table(generation: Path, name: str) -> pa.Table:
     with pq.ParquetFile(generation / f"{name}.parquet", page_checksum_verification=True) as file:
         return file.read()
-
-
-@contextmanager
-def explained(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(
-            f"Cannot write to {folder}: {error.strerror or error}. Free some space or choose "
-            "another folder; earlier results there are intact."
-        ) from error
 
 
 @contextmanager
@@ -117,36 +138,52 @@ if hasattr(os, "register_at_fork"):  # Only recent releases of filelock see to t
     os.register_at_fork(after_in_child=_disown_locks)
 
 
-def write_atomically(path: Path, content: bytes | memoryview, staging: Path) -> None:
-    """`staging` is a folder of ours on the same file system."""
-    partial = staging / f"{secrets.token_hex(8)}.partial"
-    try:
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def write(
+    folder: Path, manifest: dict[str, Any], tables: dict[str, pa.Table], verdict: Verdict | None
+) -> StoredRun:
+    """With the lock held. New tables go beside the old; replacing the manifest switches over.
 
-
-def write(folder: Path, manifest: dict[str, Any], tables: dict[str, pa.Table]) -> None:
-    """With the lock held. New tables go beside the old; replacing the manifest switches over."""
+    The run joins the history before that, with its verdict, so that it is never there without.
+    """
     generation = folder / f"tables-{secrets.token_hex(8)}"
     try:
         with explained(folder):
+            start_history(folder)
             generation.mkdir()
             for name, table in tables.items():
                 with (generation / f"{name}.parquet").open("xb") as file:
                     pq.write_table(table, file, write_page_checksum=True, **_encoding(name, table))
                     file.flush()
                     os.fsync(file.fileno())
-            _sync_folder(generation)
-            text = json.dumps({**manifest, "tables": generation.name}, indent=2, allow_nan=False)
-            write_atomically(folder / MANIFEST, f"{text}\n".encode(), folder / PRIVATE)
-            _sync_folder(folder)
+            sync_folder(generation)
+            run = history.append(generation, manifest, verdict, folder / PRIVATE)
+            text = json.dumps(
+                manifest | {"tables": generation.name, HAS_HISTORY: True}, indent=2, allow_nan=False
+            )
+            try:
+                write_atomically(folder / MANIFEST, f"{text}\n".encode(), folder / PRIVATE)
+            except OSError:
+                run.path.unlink()
+                raise
+            sync_folder(folder)
+            return run
     finally:
         _remove_unused(folder)
+
+
+def lacks_a_history(folder: Path) -> bool:
+    """Whether it holds results that were stored without one, and have not joined one since."""
+    manifest = read_manifest(folder) or {}
+    if HAS_HISTORY in manifest or not _GENERATION.fullmatch(name := str(manifest.get("tables"))):
+        return False
+    return Place(folder, name.removeprefix("tables-")).run() is None
+
+
+def start_history(folder: Path) -> None:
+    """With the lock held."""
+    if lacks_a_history(folder) and (manifest := read_manifest(folder)):
+        with explained(folder):
+            history.append(folder / manifest.pop("tables"), manifest, None, folder / PRIVATE)
 
 
 def _encoding(name: str, table: pa.Table) -> dict[str, Any]:
@@ -156,15 +193,6 @@ def _encoding(name: str, table: pa.Table) -> dict[str, Any]:
     # Compressing millions of points takes longer than finding them, and saves only a quarter.
     steps = {f.name: "DELTA_BINARY_PACKED" for f in table.schema if f.type == pa.int64()}
     return texts | {"compression": "none", "column_encoding": steps, "write_statistics": False}
-
-
-def _sync_folder(folder: Path) -> None:
-    with suppress(OSError):  # Not every system can.
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _remove_unused(folder: Path) -> None:

@@ -16,8 +16,12 @@ FEATURES = {
     "groups": {"group": "user", "metrics": "gauc"},
     "groups of one row": {"group": "row", "metrics": "gauc", "baseline": "m0"},
     "everything": {
-        "weight": "w", "by": "g", "group": "user", "baseline": "best",
-        "intervals": True, "metrics": ["gauc", "calibration"],
+        "weight": "w",
+        "by": "g",
+        "group": "user",
+        "baseline": "best",
+        "intervals": True,
+        "metrics": ["gauc", "calibration"],
     },
 }
 SMALL_THINGS = 150_000  # Bytes that do not grow with the rows, such as a curve's points.

@@ -182,3 +182,28 @@ def test_missing_matplotlib_names_the_extra(result, tmp_path, monkeypatch):
     for call in (lambda: plot.roc(result), lambda: save_figures(result, tmp_path, "png")):
         with pytest.raises(InputError, match=r"gpu-eval\[plot\]"):
             call()
+
+
+def test_intervals_groups_and_labels_are_shown():
+    data = scores(["m.cat", "m.dog"]) | {"user": np.arange(500) // 5}
+    data |= {"cat": (y := data.pop("y")), "dog": ~y}
+    result = evaluate(data, label=["cat", "dog"], group="user", intervals=True, at="max_f1")
+    ax, row = plot.pr(result, ax=axes(), label="cat"), result.label_metrics.to_pylist()[0]
+    assert ax.get_title() == "cat; 95% intervals by user"
+    assert f"{row['average_precision_low']:.4f} to {row['average_precision_high']:.4f}" in legend(ax)[0]
+    point = result.operating_points.to_pylist()[1]
+    upright, level = (bars.get_segments()[0] for bars in ax.collections)
+    assert [*upright[:, 1]] == [point["precision_low"], point["precision_high"]]
+    assert [*level[:, 0]] == [point["recall_low"], point["recall_high"]]
+
+
+@pytest.mark.parametrize("classes", [3, 40])
+def test_the_confusion_of_classes(tmp_path, classes):
+    y = np.arange(800) % classes
+    logits = np.random.default_rng(0).normal(size=(800, classes)) + 2 * np.eye(classes)[y]
+    result = evaluate({"y": y, "m": logits}, logits=True)
+    ax = plot.confusion_matrix(result, ax=axes())
+    shown = [int(text.get_text()) for text in ax.get_yticklabels()]
+    expected = [[np.mean(logits.argmax(axis=1)[y == a] == p) for p in shown] for a in shown]
+    assert len(shown) == min(classes, 30) and np.allclose(ax.images[0].get_array(), expected)
+    assert tmp_path / "plots/classes-m.svg" in save_figures(result, tmp_path, "svg")

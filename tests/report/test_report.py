@@ -10,7 +10,8 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsing import NAMES, ROWS, cells, evaluate, listed, opened, overflows, scores, traces
+from playwright.sync_api import expect
 
 import gpu_eval
 from gpu_eval.errors import InputError, RunError
@@ -18,61 +19,12 @@ from gpu_eval.report.html import write_report
 from gpu_eval.report.html.payload import payload
 from gpu_eval.report.html.steps import training_runs
 
-ROWS = 2000
-NAMES = [
-    "</script><b>x",
-    '<a href="x">y</a>',
-    "<img src=x onerror=alert(1)>",
-    *("$a_$", "模型", "%{x}&amp;", "__proto__", "Infinity", "e\x1b[31m", "long" * 40),
-]
-
-
-def evaluate(data, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return gpu_eval.evaluate(data, backend="cpu", **options)
-
-
-def scores(names, rows=ROWS):
-    """The earlier a name, the better its model."""
-    random = np.random.default_rng(0)
-    y, noise = random.random(rows) < 0.2, random.normal(size=rows)
-    logits = {name: noise + y * (2 - 1.5 * i / len(names)) - 1 for i, name in enumerate(names)}
-    return {"y": y} | {name: 1 / (1 + np.exp(-values)) for name, values in logits.items()}
-
-
 DATA = scores([f"step_{step}" for step in (300, 1000, 200, 100, 20)]) | {
     "broken": np.full(ROWS, np.nan),
     "day": [
         (datetime.date(2024, 1, 1), datetime.date(2024, 1, 2), None)[i % 3] for i in range(ROWS)
     ],
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        (pytest.fail if "CI" in os.environ else pytest.skip)("chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@contextmanager
-def opened(browser, result, folder):
-    """Fails afterwards if the page complained, opened a dialog or asked for anything."""
-    address, trouble = write_report(result, folder).as_uri(), []
-    with browser.new_context(viewport={"width": 1280, "height": 1200}, offline=True) as context:
-        page = context.new_page()
-        page.on("console", lambda m: m.type in ("error", "warning") and trouble.append(m.text))
-        page.on("pageerror", lambda error: trouble.append(error.stack))
-        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda r: r.url.startswith((address, "blob:")) or trouble.append(r.url))
-        page.goto(address)
-        assert not trouble
-        page.wait_for_selector("body[data-ready]")
-        yield page
-    assert not trouble
 
 
 @pytest.fixture(scope="module")
@@ -85,24 +37,6 @@ def page(browser, result, tmp_path_factory):
     """Loading takes long, so tests share it, and leave it as they found it."""
     with opened(browser, result, tmp_path_factory.mktemp("report")) as page:
         yield page
-
-
-def listed(page):
-    return page.locator("#leaderboard tbody .name").all_text_contents()
-
-
-def traces(page, chart, kind):
-    script = "(chart, kind) => chart.data.filter(t => t.meta === kind).map(t => [t.x, t.y])"
-    return page.locator(chart).evaluate(script, kind)
-
-
-def cells(page, section):
-    script = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-    return page.locator(f"{section} tbody tr").evaluate_all(script)
-
-
-def overflows(page):
-    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
 def assert_explorer_is_exact(page, model):
@@ -134,15 +68,15 @@ def test_it_opens_with_the_answer(page, result):
 def test_the_leaderboard_sorts_and_filters(page, result):
     ranked = result.metrics["model"].to_pylist()
     assert listed(page) == ranked
-    page.get_by_role("button", name="Model").click()
+    page.locator("#leaderboard").get_by_role("button", name="Model").click()
     assert listed(page) == ["broken", *(f"step_{n}" for n in (20, 100, 200, 300, 1000))]
-    page.get_by_role("button", name="ROC-AUC").dblclick()
+    page.locator("#leaderboard").get_by_role("button", name="ROC-AUC").dblclick()
     assert listed(page) == [*reversed(ranked[:-1]), "broken"]
-    expect(page.locator("th[aria-sort=ascending]")).to_have_text("ROC-AUC")
+    expect(page.locator("#leaderboard th[aria-sort=ascending]")).to_have_text("ROC-AUC")
     page.fill("#filter", "P_10")
     assert listed(page) == ["step_100", "step_1000"]
     page.fill("#filter", "")
-    page.get_by_role("button", name="#").press("Enter")
+    page.locator("#leaderboard").get_by_role("button", name="#").press("Enter")
     assert listed(page) == ranked
 
 
@@ -200,7 +134,7 @@ def test_the_other_sections_hold_the_results_values(page, result):
     slices = sorted(result.slices.slice(0, 3).to_pylist(), key=lambda row: row["roc_auc"])
     for shown, row in zip(cells(page, "#slices"), slices, strict=True):
         assert shown[:2] == [f"day={row['day'] or 'null'}", str(row["rows"])]
-        assert float(shown[3]) == pytest.approx(row["roc_auc"], abs=6e-5)
+        assert shown[3] == f"{row['roc_auc']:.4f}{row['roc_auc_low']:.4f} to {row['roc_auc_high']:.4f}"
 
     test = result.comparisons.to_pylist()[0]
     interval = f"{test['difference_low']:.4f} to {test['difference_high']:.4f}"
@@ -209,7 +143,7 @@ def test_the_other_sections_hold_the_results_values(page, result):
     assert shown[5] == "worse"
 
     observed = page.locator("#calibration .chart").evaluate("chart => chart.data[1].y")
-    assert observed == result.calibration.slice(0, 15)["observed"].drop_null().to_pylist()
+    assert observed == result.reliability.slice(0, 20)["observed"].to_pylist()
 
 
 def test_dark_mode_reaches_the_charts(page):
@@ -286,9 +220,9 @@ def test_of_many_slices_the_largest_and_the_worst_are_kept():
     data = scores(["m"], 40_000) | {"g": np.append(np.arange(39_000) % 10_000, [7] * 1000)}
     sliced = evaluate(data, by="g")
     slices = payload(sliced)["slices"]
-    assert slices["total"] == 10_000 and len(slices["labels"]) <= 40
+    assert slices["total"] == 10_000 and len(slices["labels"]) <= 20 + 3 * 20
     assert "g=7" in slices["labels"]
-    assert slices["labels"][0] == sliced.metrics["worst_slice"][0].as_py()
+    assert sliced.metrics["worst_slice"][0].as_py() in slices["labels"]
 
 
 @pytest.mark.parametrize(
@@ -300,6 +234,16 @@ def test_of_many_slices_the_largest_and_the_worst_are_kept():
         (
             ["a/ckpt1", "a/ckpt2", "b/ckpt1", "b/ckpt2"],
             {"a": [(1, 0), (2, 1)], "b": [(1, 2), (2, 3)]},
+        ),
+        (
+            [f"epoch=0{n}-val_loss={loss}" for n, loss in enumerate([0.4, 0.31, 0.28, 0.31])],
+            {"": [(0, 0), (1, 1), (2, 2), (3, 3)]},
+        ),
+        (["step_1.5M", "step_250k", "step_1M"], {"": [(250_000, 1), (10**6, 2), (1_500_000, 0)]}),
+        (["step_1_a9f", "step_2_07c", "step_3_a9f"], {"": [(1, 0), (2, 1), (3, 2)]}),
+        (
+            ["step_1", "step_2", "step_1_ema", "step_2_ema", "other/step_2"],
+            {"": [(1, 0), (2, 1)], "ema": [(1, 2), (2, 3)], "other": [(2, 4)]},
         ),
         (["resnet50", "resnet101", "deep1", "deep2", "step_1"], {}),
     ],

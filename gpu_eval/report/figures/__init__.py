@@ -49,6 +49,10 @@ def save_figures(
         for label in shown
         for stem, draw in _drawings(view(result, label), models).items()
     }
+    for row in chosen_rows(result, models or None)[: None if models else 1]:
+        if len(result.confusion) and not labels:
+            path = plots / f"classes-{_stem(row['model'])}.{format}"
+            drawings[path] = partial(drawing.confusion_matrix, result, row["model"])
     if not drawings:
         raise InputError("The result has neither curves nor operating points to plot.")
     if os.path.lexists(plots) and not plots.is_dir():

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...errors import InputError
+from ...results.labels import is_an_average
 from ...results.result import Result
 from ...text import number
-from ..hints import prevalence
+from ..confusion import confusion_of
+from ..hints import confidence_level, prevalence
 from ..interpolation import Curve
+from ..thresholds import shortest
 from .lettering import fit_font, literal
 from .selection import Row, chosen_row, chosen_rows, of_label, point_at, points_of, with_curves
 
@@ -23,6 +26,7 @@ SIZE = (5.6, 4.6)
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
 DASHES = ("-", "--", "-.", ":")
 MARKERS = "sD^v*"
+MOST_NUMBERED_CLASSES = 12
 GREY = "#777777"
 UNIT = (-0.02, 1.02)
 ABBREVIATIONS = {"roc_auc": "AUC", "average_precision": "AP"}
@@ -125,8 +129,12 @@ def confusion_matrix(
     Args:
         model: its name; by default the best.
         at: a rule that was evaluated; by default "max_f1", or else the first with a threshold.
-        label: which of several labels or classes; by default their micro average.
+        label: which of several labels or classes; by default their micro average. With classes,
+            and neither `label` nor `at`, it is the matrix of all classes, or of the 30 with most
+            errors.
     """
+    if label is None and at is None and len(result.confusion):
+        return _confusion_of_classes(result, chosen_row(result, model)["model"], _axes(ax))
     result = of_label(result, label)
     row = chosen_row(result, model)
     point = point_at(points_of(result, row["model"]), at)
@@ -145,9 +153,31 @@ def confusion_matrix(
     ax.set(xlabel="Predicted", ylabel="Actual")
     ax.tick_params(length=0)
     ax.grid(False)
-    threshold = f"score ≥ {point['threshold']:.6g}"
+    score_type = result.manifest["inputs"].get("score_types", {}).get(row["model"])
+    threshold = f"score ≥ {shortest(point['threshold'], score_type)}"
     rule = "" if point["rule"].lstrip("-")[0].isdigit() else f"{point['rule']}: "
     fit_font(ax.set_title(f"{literal(row['model'])}\n{rule}{threshold}"))
+    return ax
+
+
+def _confusion_of_classes(result: Result, model: str, ax: Axes) -> Axes:
+    names, counts, totals, omitted = confusion_of(result, model)
+    shares = counts / np.where(totals > 0, totals, 1)[:, None]
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    size = min(10, 170 / len(names))
+    for y, x in np.argwhere(counts) if len(names) <= MOST_NUMBERED_CLASSES else ():
+        text = f"{counts[y, x]:,.0f}" if counts[y, x] >= 1e4 else f"{counts[y, x]:,.4g}"
+        colour = "white" if shares[y, x] > 0.6 else "black"
+        ax.text(x, y, text, ha="center", va="center", color=colour, size=0.8 * size, usetex=False)
+    ticks = range(len(names)), [*map(literal, names)]
+    ax.set_xticks(*ticks, rotation=45, ha="right", size=size)
+    ax.set_yticks(*ticks, size=size)
+    for text in (*ax.get_xticklabels(), *ax.get_yticklabels()):
+        fit_font(text)
+    ax.set(xlabel="Predicted", ylabel="Actual")
+    ax.grid(False)
+    some = f"\nthe {len(names)} classes with most errors" * bool(omitted)
+    fit_font(ax.set_title(literal(model) + some))
     return ax
 
 
@@ -184,12 +214,23 @@ def _overlay(
     earlier = sum(line.get_gid() is not None for line in ax.lines)  # Of a call on the same Axes.
     for index, (row, curve) in enumerate(zip(rows, curves, strict=True), earlier):
         style = _line_style(index)
-        label = f"{literal(row['model'])} ({ABBREVIATIONS[metric]} {number(row[metric])})"
+        ends = [row.get(f"{metric}_{end}") for end in ("low", "high")]
+        interval = "" if ends[0] is None else f", {' to '.join(map(number, ends))}"
+        label = f"{literal(row['model'])} ({ABBREVIATIONS[metric]} {number(row[metric])}{interval})"
         ax.plot(getattr(curve, x), getattr(curve, y), label=label, gid=f"curve-{index}", **style)
         for marker, point in zip(MARKERS, points_of(result, row["model"]), strict=False):
             if None not in (place := (point[x], point[y])):
                 marks = {"marker": marker, "linestyle": "", **_open_marks(style["color"])}
                 ax.plot(*place, label=_once(ax, point["rule"]), zorder=3, **marks)
+                for draw, along, across in ((ax.vlines, y, x), (ax.hlines, x, y)):
+                    if (low := point.get(f"{along}_low")) is not None:
+                        draw(point[across], low, point[f"{along}_high"], style["color"], lw=1)
+    options, label = result.manifest["options"], result.manifest["inputs"].get("shown_label")
+    about = ["Micro average"] if is_an_average(result) else [] if label is None else [label]
+    if group := options.get("group"):
+        about.append(f"{confidence_level(result)} intervals by {', '.join(group)}")
+    if about:
+        fit_font(ax.set_title("; ".join(map(literal, about)), size="medium"))
 
 
 def _no_skill(ax: Axes, x: Any, y: Any) -> None:

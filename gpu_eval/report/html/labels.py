@@ -7,8 +7,10 @@ from ...arrow import floats
 from ...names import require
 from ...results.labels import label_names, view, worst_labels
 from ...results.result import Result
+from ..confusion import confusion_of
 from ..hints import answer, shown_metrics
-from .payload import DETAILED_MODELS, POINTS_IN_ALL, payload, strict
+from .payload import DETAILED_MODELS, payload
+from .values import strict
 
 LISTED_LABELS = 100  # In the table of labels, the best model's worst first.
 VIEWED_LABELS = 12  # Of those, the ones that the whole page can switch to.
@@ -41,8 +43,20 @@ def of_labels(result: Result, asked: Sequence[str]) -> dict[str, Any]:
     def whole_page(label: str) -> dict[str, Any]:
         own = view(result, label)
         facts = {"label": label, "number": names.index(label), "answer": answer(own)[0]}
-        return payload(own, POINTS_IN_ALL // len(viewed)) | strict(facts)
+        return payload(own, 1 / len(viewed)) | strict(facts)
 
     labels = {"total": len(names), "names": listed, "positives": grid("positives")[0]}
     labels["values"] = {metric: grid(metric) for metric in metrics}
-    return {"labels": strict(labels), "labelViews": [*map(whole_page, viewed)]}
+    ends = (metric + end for metric in metrics for end in ("_low", "_high"))
+    labels["intervals"] = {name: grid(name) for name in ends if name in table.column_names}
+    views = [*map(whole_page, viewed)]
+    return strict({"labels": labels, "confusions": _confusions(result)}) | {"labelViews": views}
+
+
+def _confusions(result: Result) -> list[dict[str, Any]]:
+    found = []
+    for model in result.confusion["model"].unique()[:LISTED_MODELS].to_pylist():
+        names, counts, totals, omitted = confusion_of(result, model)
+        sizes = {"counts": counts.tolist(), "totals": totals.tolist(), "omitted": omitted}
+        found.append({"model": model, "names": names, **sizes})
+    return found

@@ -11,13 +11,15 @@ from ...results.labels import view
 from ...results.result import Result
 from . import prose
 from .labels import of_labels
+from .nights import of_nights
 from .payload import payload
 
 GENERATOR = '<meta name="generator" content="gpu-eval">'
 # They share one scope, in this order: an inline module cannot import another.
 SCRIPTS = (
-    *("elements", "state", "charts", "leaderboard", "curves", "threshold"),
-    *("steps", "differences", "labels", "slices", "calibration", "main"),
+    *("numbers", "elements", "tables", "state", "charts", "leaderboard", "curves", "aiming"),
+    *("threshold", "steps", "nights", "differences", "labels", "classes", "slices", "calibration"),
+    "main",
 )
 STYLES = ("theme", "layout", "tables")
 
@@ -40,9 +42,8 @@ def page(whole: Result, labels: Sequence[str]) -> str:
     result = view(whole)
     plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
     script = "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
-    data = json.dumps(
-        payload(result) | of_labels(whole, labels), allow_nan=False, separators=(",", ":")
-    )
+    content = payload(result) | of_labels(whole, labels) | of_nights(whole)
+    data = json.dumps(content, allow_nan=False, separators=(",", ":"))
     return Template(_asset("page.html")).substitute(
         generator=GENERATOR,
         policy=_policy(plotly, script),
@@ -52,6 +53,8 @@ def page(whole: Result, labels: Sequence[str]) -> str:
         answer=prose.conclusion(result),
         hints=prose.reading_hints(result),
         problems=prose.problems(result),
+        gate=prose.gate(result),
+        command=prose.command(whole),
         run=prose.provenance(result),
         data=data.replace("<", "\\u003c"),  # So that no name can end the element.
         plotly=plotly,

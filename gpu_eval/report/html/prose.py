@@ -5,11 +5,14 @@ from html import escape
 from typing import Any
 
 from ...errors import counted
+from ...results.gates.verdict import misses, tally
 from ...results.labels import is_an_average
 from ...results.reading import what_was_read
 from ...results.result import Result
 from ...text import printable
-from ..hints import answer, hints, prevalence
+from ..columns import cell_text
+from ..command import repeating_command
+from ..hints import answer, hints, known_values, prevalence
 
 OPEN_FAILURES = 3  # Any more are folded away.
 LISTED = 200
@@ -45,6 +48,8 @@ def facts(result: Result) -> str:
         weighted = " by weight" if manifest["options"]["weight"] else ""
         share = 100 * (prevalence(rows[0]) or 0)
         parts.append(f"{rows[0]['positives']:,} positive ({share:.3g}%{weighted})")
+    if len(groups := set(known_values(result, "groups").values())) == 1:
+        parts.append(f"{counted(groups.pop(), 'group')}, which intervals and tests take as units")
     if manifest["inputs"]["file_count"]:
         parts.append(manifest["inputs"]["table"].rstrip("/").rpartition("/")[2])
     parts.append(manifest["created"][:10])
@@ -71,7 +76,50 @@ def problems(result: Result) -> str:
         parts.append(f"<details>{summary}{_list(_bounded(folded, LISTED))}</details>")
     if warnings := result.manifest["warnings"]:
         parts += [_tag("h3", "Warnings"), _list(_bounded(warnings, LISTED_VALUES))]
-    return f'<div class="problems">{"".join(parts)}</div>' if parts else ""
+    told = f'<div class="problems">{"".join(parts)}</div>' if parts else ""
+    if (verdict := result.verdict) is None:
+        return told
+    missed = _list(_bounded(misses(verdict), OPEN_FAILURES)) * (not verdict.passed)
+    kind = "problems passed" if verdict.passed else "problems"
+    return f'<div class="{kind}" id="verdict">{_tag("h3", tally(verdict))}{missed}</div>{told}'
+
+
+def gate(result: Result) -> str:
+    """Each check, those that failed first."""
+    if (verdict := result.verdict) is None:
+        return ""
+    names, left = ("model", "slice", "value", "bound", "notes"), ' class="text"'
+
+    def row(check: Mapping[str, Any]) -> str:
+        outcome = "pass" if check["passed"] else _tag("span", "FAIL", ' class="failed-check"')
+        texts = {n: "" if check[n] is None else cell_text(n, check[n]) for n in names}
+        cells = (
+            _tag("td", text, left * (n not in ("value", "bound"))) for n, text in texts.items()
+        )
+        requirement = _tag("bdi", check["requirement"], ' class="name"')
+        start = f'<th scope="row" class="text pinned">{requirement}</th><td{left}>{outcome}</td>'
+        return f"<tr>{start}{''.join(cells)}</tr>"
+
+    checks = sorted(verdict.table.to_pylist(), key=lambda check: check["passed"])
+    titles = (
+        _tag("th", n.title(), left * (n not in ("value", "bound"))) for n in ("verdict", *names)
+    )
+    head = f'<thead><tr><th class="text pinned">Requirement</th>{"".join(titles)}</tr></thead>'
+    own = [warning for warning in verdict.warnings if warning not in result.manifest["warnings"]]
+    own += [f"{len(checks) - LISTED:,} more checks are left out."] * (len(checks) > LISTED)
+    return (
+        '<section id="gate" data-link="Gate"><div class="heading"><h2>Gate</h2></div>'
+        '<div class="scroller" tabindex="0" role="region" aria-label="Gate">'
+        f"<table>{head}<tbody>{''.join(map(row, checks[:LISTED]))}</tbody></table></div>"
+        f'<div class="notes">{_list(own) if own else ""}</div></section>'
+    )
+
+
+def command(result: Result) -> str:
+    if (line := repeating_command(result.manifest)) is None:
+        return ""
+    code = _tag("code", line, ' id="command"')
+    return f'<div class="command">{code}<button id="copy" type="button">Copy</button></div>'
 
 
 def _definitions(heading: str, entries: Mapping[str, Any]) -> str:
@@ -90,7 +138,9 @@ def provenance(result: Result) -> str:
         "finished": manifest["created"],
         "table": inputs["table"],
         "label column": inputs["label"],
-        "files": inputs["file_count"] or None,
+        "files": inputs["files"] if inputs["file_count"] > 1 else None,
+        "file count": inputs["file_count"] or None,
+        "model patterns": inputs.get("given", {}).get("models"),
         "model files": list(inputs["models"].values()),
         "backend": f"{result.backend} ({manifest['backend_reason']})",
         "devices": manifest.get("devices"),

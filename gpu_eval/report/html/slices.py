@@ -12,9 +12,10 @@ from ...core.arrays import Array
 from ...metrics.quantities import goodness
 from ...results.result import Result
 from ...text import printable, slice_label
+from .values import packed
 
 LARGEST = WORST = 20
-DECIMALS = 5
+LISTED_MODELS = 10  # The best so many always have a column, and their intervals.
 
 
 def _codes(column: pa.ChunkedArray) -> Array:
@@ -31,36 +32,89 @@ def _number_slices(keys: pa.Table) -> tuple[Array, Array]:
     return first, slices
 
 
+def _chosen(grids: Sequence[Array], rows: Array) -> Array:
+    """The largest slices, the best model's worst by each metric, and every model's very worst.
+
+    `grids` are turned so that higher is better. After the first, only the listed models count.
+    """
+    if rows.size <= LARGEST + WORST:
+        return np.arange(rows.size)
+    chosen = [np.argsort(-rows, kind="stable")[:LARGEST]]
+    for number, grid in enumerate(grids):
+        worst_first = np.argsort(grid[: LISTED_MODELS if number else None], axis=1, kind="stable")
+        chosen += [worst_first[0, :WORST], worst_first[:, 0]]
+    return np.unique(np.concatenate(chosen))
+
+
+class _Placed:
+    """The rows of a table of slices, as cells of a grid of models by slices."""
+
+    def __init__(self, table: pa.Table, models: Sequence[str], slices: Array, count: int) -> None:
+        owners = pc.index_in(table["model"], pa.array(models)).fill_null(-1).combine_chunks()
+        self._is_listed, self._shape = to_numpy(owners) >= 0, (len(models), count)
+        self._cells = to_numpy(owners)[self._is_listed], slices[self._is_listed]
+
+    def grid(self, values: Array) -> Array:
+        grid = np.full(self._shape, np.nan)
+        grid[self._cells] = values[self._is_listed]
+        return grid
+
+
+def _signs(result: Result, keys: pa.Table, models: Sequence[str], metric: str) -> Array | None:
+    """1 where a model beats the baseline on a slice, -1 where it loses; `keys` has each slice."""
+    tests = result.slice_comparisons
+    if not len(tests := tests.filter(pc.equal(tests["metric"], metric))):
+        return None
+    own = tests.select(range(keys.num_columns)).rename_columns(keys.column_names)
+    numbers = _number_slices(pa.concat_tables([keys, own]))[1]
+    slices = numbers[: len(keys)].argsort()[numbers[len(keys) :]]
+    is_real = floats(tests["p_adjusted"]) < 1 - result.manifest["options"]["confidence"]
+    signs = np.sign(goodness(floats(tests["difference"]), metric)) * is_real
+    return _Placed(tests, models, slices, len(keys)).grid(signs)
+
+
 def heat_map(
-    result: Result, models: Sequence[str], metrics: Sequence[str]
+    result: Result, models: Sequence[str], metrics: Sequence[str], room: int
 ) -> dict[str, Any] | None:
-    """`values[metric][model][slice]`, worst slice first by the first of the models and metrics."""
+    """Grids are packed as (models, slices). Later metrics are left out beyond `room` values."""
     table, by = result.slices, result.manifest["options"]["by"]
     if not len(table) or not models:
         return None
     keys = table.select(range(len(by))).rename_columns(by)
     first, slices = _number_slices(keys)
-    owners = to_numpy(pc.index_in(table["model"], pa.array(models)).fill_null(-1).combine_chunks())
-    listed = owners >= 0
+    keys, placed = keys.take(from_numpy(first)), _Placed(table, models, slices, first.size)
+    columns = table.column_names[len(by) :]
 
     def grid(column: str) -> Array:
-        values = np.full((len(models), first.size), np.nan)
-        values[owners[listed], slices[listed]] = floats(table[column])[listed]
-        return values
+        return placed.grid(floats(table[column]))
 
     rows, positives = (np.nan_to_num(grid(name)).max(axis=0) for name in ("rows", "positives"))
-    grids = {metric: grid(metric) for metric in metrics}
-    worst_first = np.argsort(goodness(grids[metrics[0]][0], metrics[0]), kind="stable")
-    chosen = worst_first
-    if first.size > LARGEST + WORST:
-        largest = np.argsort(-rows, kind="stable")[:LARGEST]
-        chosen = chosen[np.isin(chosen, [*largest, *worst_first[:WORST]])]
-    labels = map(slice_label, rows_of(keys.take(from_numpy(first[chosen]))))
+    grids: dict[str, Array] = {}
+    for metric in (name for name in metrics if name in columns):
+        more = grids | {metric: grid(metric)}
+        wanted = _chosen([goodness(values, name) for name, values in more.items()], rows)
+        if grids and len(more) * (len(models) + 3 * LISTED_MODELS) * wanted.size > room:
+            break
+        grids, chosen = more, wanted
+
+    def of_metric(metric: str) -> dict[str, str]:
+        ends = {
+            end: grid(f"{metric}_{end}") for end in ("low", "high") if f"{metric}_{end}" in columns
+        }
+        more = ends | {"signs": _signs(result, keys, models, metric)}
+        listed = {name: each[:LISTED_MODELS] for name, each in more.items() if each is not None}
+        return {
+            name: packed(each[:, chosen])
+            for name, each in ({"values": grids[metric]} | listed).items()
+        }
+
+    labels = map(slice_label, rows_of(keys.take(from_numpy(chosen))))
     return {
         "total": first.size,
-        "selection": f"the {LARGEST} largest and the best model's {WORST} worst",
+        "selection": f"the {LARGEST} largest, the best model's {WORST} worst, each model's worst",
+        "listedModels": LISTED_MODELS,
         "labels": [*map(printable, labels)],
         "rows": rows[chosen].tolist(),
         "positives": positives[chosen].tolist(),
-        "values": {name: g[:, chosen].round(DECIMALS).tolist() for name, g in grids.items()},
+        "grids": {metric: of_metric(metric) for metric in grids},
     }

@@ -1,40 +1,63 @@
 """Finds training runs among model names, such as step_500 or large/epoch=3."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 # The finest unit first, for names that hold several.
 _UNITS = ("step", "iter(?:ation)?", "update", "ckpt", "checkpoint", "epoch", "ep", "round")
-_NUMBER = r"([0-9]{1,15})(k(?![a-z]))?"
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
+# A fraction needs a multiple, since step_5.1 may be a second try at step 5.
+_NUMBER = r"([0-9]{1,15}(?:\.[0-9]{1,9}(?=[kmb](?![a-z])))?)([kmb](?![a-z]))?"
 _PATTERNS = [
     *(re.compile(rf"(?<![a-z]){unit}s?[-_=:. ]?{_NUMBER}", re.IGNORECASE) for unit in _UNITS),
-    re.compile(rf"^{_NUMBER}$"),
+    re.compile(rf"^{_NUMBER}$", re.IGNORECASE),
 ]
+# What a trainer measured at a checkpoint, and wrote into its name.
+_MEASURE = re.compile(
+    r"(?:(?:val(?:id)?|train|eval|test|dev)[-_]?)?"
+    r"(?:loss|acc(?:uracy)?|au(?:ro)?c|ap|f1|error|ppl|score)[-_=:]?-?[0-9]*\.[0-9]+(?:e-?[0-9]+)?",
+    re.IGNORECASE,
+)
 
 
-def _parse(name: str) -> tuple[int, str, str] | None:
-    """The step, and the text before and after all counters."""
-    found = [match for pattern in _PATTERNS if (match := pattern.search(name))]
-    if not found:
+class _Checkpoint(NamedTuple):
+    """A name, taken apart around its counters."""
+
+    step: int
+    place: int  # Among the names.
+    prefix: str
+    suffix: str
+
+
+def _parse(index: int, name: str) -> _Checkpoint | None:
+    name = _MEASURE.sub("", name)
+    if not (found := [match for pattern in _PATTERNS if (match := pattern.search(name))]):
         return None
-    step = int(found[0][1]) * (1000 if found[0][2] else 1)
-    return step, name[: min(m.start() for m in found)], name[max(m.end() for m in found) :]
+    step = int(Decimal(found[0][1]) * _MULTIPLES[(found[0][2] or "").lower()])
+    start, end = min(match.start() for match in found), max(match.end() for match in found)
+    return _Checkpoint(step, index, name[:start].strip("-_/. "), name[end:].strip("-_/. "))
+
+
+def _runs_of(prefix: str, checkpoints: Sequence[_Checkpoint]) -> Iterator[dict[str, Any]]:
+    """A suffix may name the run (step_5_ema), or vary with the step (step_5_a9f3)."""
+    by_suffix: dict[str, list[_Checkpoint]] = defaultdict(list)
+    for checkpoint in checkpoints:
+        by_suffix[checkpoint.suffix].append(checkpoint)
+    are_distinct = len({each.step for each in checkpoints}) == len(checkpoints)
+    if are_distinct and 2 * len(by_suffix) > len(checkpoints):
+        by_suffix = {"": list(checkpoints)}
+    for suffix, run in by_suffix.items():
+        name = "…".join(filter(None, (prefix, suffix)))
+        yield {"name": name, "points": sorted((each.step, each.place) for each in run)}
 
 
 def training_runs(names: Sequence[str]) -> list[dict[str, Any]]:
-    """Each run with two steps or more: its name, and (step, index into `names`) in order."""
-    parsed = {index: found for index, name in enumerate(names) if (found := _parse(name))}
-    # A suffix may name the run (step_5_ema), or vary with the step (step_5_loss_0.31).
-    for by_suffix in (True, False):
-        runs: dict[str, list[tuple[int, int]]] = {}
-        for index, (step, prefix, suffix) in parsed.items():
-            name = f"{prefix}…{suffix * by_suffix}".strip("…-_/. ")
-            runs.setdefault(name, []).append((step, index))
-        if several := [
-            {"name": name, "points": sorted(points)}
-            for name, points in runs.items()
-            if len({step for step, _ in points}) > 1
-        ]:
-            return several
-    return []
+    """Each run's name, and (step, index into `names`) in order. None unless one has two steps."""
+    by_prefix: dict[str, list[_Checkpoint]] = defaultdict(list)
+    for checkpoint in filter(None, map(_parse, range(len(names)), names)):
+        by_prefix[checkpoint.prefix].append(checkpoint)
+    runs = [run for group in by_prefix.items() for run in _runs_of(*group)]
+    return runs if any(run["points"][0][0] < run["points"][-1][0] for run in runs) else []

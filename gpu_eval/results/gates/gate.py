@@ -8,66 +8,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
 from ...errors import InputError, counted, listing, quoted, suggestion
 from ...metrics.quantities import Quantity
 from ...options import Asked, Options
-from ...text import number, printable
 from ..measures import differences
-from ..preview import aligned
 from .quantities import Value, require_options, values_of
 from .requirements import OPERATORS, Requirement, read_gate_file
+from .verdict import Verdict, verdict_of
 
 if TYPE_CHECKING:  # It imports the gate.
     from ..result import Result
 
-_SCHEMA = pa.schema(
-    [
-        *((name, pa.string()) for name in ("requirement", "model", "slice")),
-        *((name, pa.float64()) for name in ("value", "bound")),
-        ("passed", pa.bool_()),
-        ("notes", pa.string()),
-    ]
-)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Verdict:
-    """The outcome of a gate: true if every requirement was met.
-
-    `table` has a row for each requirement and model: `requirement model slice value bound passed
-    notes`. For a requirement on labels or slices, the row shows the worst of them.
-
-    `warnings` are the run's, then the gate's own: reasons to doubt the verdict, whichever it is.
-    """
-
-    table: pa.Table
-    warnings: tuple[str, ...] = ()
-
-    @property
-    def passed(self) -> bool:
-        return all(self.table["passed"].to_pylist())
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __repr__(self) -> str:
-        def cells(row: dict[str, Any]) -> list[str]:
-            subject = [printable(row[name] or "") for name in ("requirement", "model", "slice")]
-            return [*subject, number(row["value"], 6), printable(row["notes"] or "")]
-
-        failed = [cells(row) for row in self.table.to_pylist() if not row["passed"]]
-        warnings = (f"warning: {printable(warning)}" for warning in self.warnings)
-        return "\n".join([tally(self), *aligned(failed), *warnings])
-
-
-def tally(verdict: Verdict) -> str:
-    checks = verdict.table["passed"].to_pylist()
-    doubts = f", with {counted(len(verdict.warnings), 'warning')}" * bool(verdict.warnings)
-    if all(checks):
-        return f"Gate passed: {counted(len(checks), 'check')}{doubts}."
-    return f"Gate failed: {checks.count(False):,} of {counted(len(checks), 'check')}{doubts}."
+NO_EARLIER_RUN = "No earlier run passed its gate, so these requirements were skipped"
 
 
 @dataclass(frozen=True)
@@ -77,17 +29,27 @@ class Gate:
     requirements: list[Requirement]
     model: str | None
     against: Any
+    against_last: bool = False  # The earlier results are then the last that passed, if any did.
 
     @classmethod
-    def read(cls, require: Any, rules: Any, model: str | None, against: Any) -> Gate:
+    def read(
+        cls, require: Any, rules: Any, model: str | None, against: Any, against_last: bool = False
+    ) -> Gate:
         settings = read_gate_file(Path(rules)) if rules is not None else {}
         texts = [*_as_list(settings.get("require", [])), *_as_list(require)]
         if not texts:
             raise InputError("A gate needs a requirement, such as 'roc_auc>=0.9'.")
-        against = settings.get("against") if against is None else against
-        gate = cls([*map(Requirement.parse, texts)], model or settings.get("model"), against)
-        if against is None and gate.relative:
-            raise InputError("`previous` in a requirement needs `against`, the earlier results.")
+        if against is None and not against_last:
+            against, against_last = settings.get("against"), settings.get("against_last", False)
+        if against is not None and against_last:
+            raise InputError("Give either `against` or `against_last`, not both.")
+        requirements = [*map(Requirement.parse, texts)]
+        gate = cls(requirements, model or settings.get("model"), against, against_last)
+        if against is None and not against_last and gate.relative:
+            raise InputError(
+                "`previous` in a requirement needs the earlier results: `against`, or "
+                "`against_last` for the last run that passed."
+            )
         return gate
 
     @property
@@ -115,13 +77,17 @@ class Gate:
 
     def refuse_other_quantities(self, options: Mapping[str, Any], earlier: Result) -> None:
         """Refuse `previous` where the earlier run has no such quantity, or meant another by it."""
+        remedy = " To start afresh, run once without that requirement." * self.against_last
         for wanted in self.relative:
-            require_options(wanted, earlier.manifest["options"])
+            try:
+                require_options(wanted, earlier.manifest["options"])
+            except InputError as error:
+                raise InputError(f"{error} The earlier run was none such.{remedy}") from None
             names = wanted.options_that_define()
             for difference in differences({"options": options}, earlier.manifest, names):
                 raise InputError(
                     f"The requirement {quoted(wanted.text)} would compare two different "
-                    f"quantities: the earlier run had {difference}."
+                    f"quantities: the earlier run had {difference}.{remedy}"
                 )
 
     def doubts(self, result: Result, earlier: Result | None) -> list[str]:
@@ -134,8 +100,11 @@ class Gate:
             found.append(f"Failed, and so could not be ranked: {listing(failures, len(failures))}.")
         if self.relative and earlier and earlier.manifest == result.manifest:
             found.append("`against` is this very result, so `previous` compares it with itself.")
-        if earlier and not self.relative:
+        if self.against is not None and not self.relative:
             found.append("`against` has no effect, since no requirement speaks of `previous`.")
+        if self.relative and not earlier:
+            skipped = [wanted.text for wanted in self.relative]
+            found.append(f"{NO_EARLIER_RUN}: {listing(skipped, len(skipped))}.")
         if self.model and self.model not in scopes:
             ignored = quoted(self.model)
             found.append(f"The model {ignored} is ignored: each requirement names its own.")
@@ -158,10 +127,16 @@ class Gate:
         rows = [
             {"requirement": wanted.text, "passed": False, **row}
             for wanted in self.requirements
+            if earlier or not wanted.relative
             for row in self._rows(wanted, result, earlier)
         ]
-        warnings = (*result.manifest["warnings"], *self.doubts(result, earlier))
-        return Verdict(pa.Table.from_pylist(rows, _SCHEMA), warnings)
+        return verdict_of(rows, (*result.manifest["warnings"], *self.doubts(result, earlier)))
+
+    def unjudged(self, reason: str) -> Verdict:
+        """What is stored for a run that this gate could not judge, so that it has not passed."""
+        note = f"the gate could not be judged. {reason}"
+        rows = ({"requirement": w.text, "passed": False, "notes": note} for w in self.requirements)
+        return verdict_of(rows, ())
 
     def _rows(
         self, wanted: Requirement, result: Result, earlier: Result | None

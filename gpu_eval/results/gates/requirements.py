@@ -177,7 +177,7 @@ def _quantity(quantity: str, text: str) -> _Subject:
 
 
 def read_gate_file(path: Path) -> dict[str, Any]:
-    """A TOML file's `require`, `model` and `against`, the last relative to the file."""
+    """A TOML file's `require`, `model`, `against_last`, and `against` relative to the file."""
     import tomllib
 
     try:
@@ -188,11 +188,14 @@ def read_gate_file(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
-    known = ["require", "model", "against"]
+    known = ["require", "model", "against", "against_last"]
     for key, value in settings.items():
         if key not in known:
             raise InputError(f"{path} has the unknown key {quoted(key)}. {suggestion(key, known)}")
-        if key != "require" and not isinstance(value, str):
+        if key == "against_last":
+            if not isinstance(value, bool):
+                raise InputError(f"In {path}, `{key}` must be true or false, not {quoted(value)}.")
+        elif key != "require" and not isinstance(value, str):
             raise InputError(f"In {path}, `{key}` must be text in quotes, not {quoted(value)}.")
     if "against" in settings:
         settings["against"] = path.parent / Path(settings["against"]).expanduser()

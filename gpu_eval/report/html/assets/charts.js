@@ -54,11 +54,35 @@ function axis(title, settings = {}) {
   };
 }
 
-const unitAxis = (title) => axis(title, { range: [...UNIT_RANGE] });
+const unitAxis = (title) => axis(title, { type: "linear", range: [...UNIT_RANGE] });
 
-// The reader's zoom lasts until `view` changes.
-function draw(chart, traces, xaxis, yaxis, view = "fixed") {
+// Every tick is written out, so that any zoom has labels.
+const logAxis = (title, least, most) =>
+  axis(title, { type: "log", range: [Math.log10(least), Math.log10(most)], tickformat: ".3~g", nticks: 6 });
+
+// An interval along a line, where every point has one.
+function bandOf(x, low, high, style) {
+  const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
+  const fill = { fill: "tonexty", fillcolor: `${colourOf(style)}30` };
+  return low.every(isKnown) ? [{ ...edge, y: low }, { ...edge, y: high, ...fill }] : [];
+}
+
+// On the page the legend stands beside the chart, but a picture needs its own.
+function savePicture(chart) {
+  const data = chart.data.map((trace) => ({ ...trace, showlegend: Boolean(trace.name) }));
+  const layout = { ...structuredClone(chart.layout), showlegend: true, margin: { l: 60, r: 16, t: 16, b: 50 } };
+  const filename = chart.id || chart.closest("section").id;
+  Plotly.downloadImage({ data, layout }, { format: "png", width: 900, height: 560, scale: 2, filename });
+}
+
+const views = new WeakMap(); // What each chart's axes were last set to.
+
+// The reader's zoom lasts until the axes change. Plotly would go on resetting to the axes that it
+// first drew, so other axes get a new plot.
+function draw(chart, traces, xaxis, yaxis, onClick) {
+  const view = JSON.stringify([xaxis, yaxis].map(({ title, type, range }) => [title.text, type, range]));
   const font = { color: themed("--muted"), family: getComputedStyle(chart).fontFamily, size: 12 };
+  const isTouched = matchMedia("(pointer: coarse)").matches;
   const layout = {
     xaxis,
     yaxis,
@@ -66,13 +90,23 @@ function draw(chart, traces, xaxis, yaxis, view = "fixed") {
     uirevision: view,
     showlegend: false,
     hovermode: "closest",
-    // On a touch screen, dragging has to scroll the page.
-    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    dragmode: isTouched ? false : "zoom", // On a touch screen, dragging has to scroll the page.
     margin: { l: 48, r: 8, t: 8, b: 42 },
     paper_bgcolor: themed("--card"),
     plot_bgcolor: themed("--card"),
     hoverlabel: { bgcolor: themed("--card"), font: { ...font, color: themed("--ink") }, align: "left" },
   };
-  const config = { displaylogo: false, modeBarButtons: [["resetScale2d", "toImage"]] };
-  Plotly.react(chart, traces, layout, config);
+  const save = { name: "save", title: "Save as a picture", icon: Plotly.Icons.camera, click: savePicture };
+  const config = {
+    displaylogo: false,
+    doubleClick: isTouched ? false : "reset", // There, one tap would count as two clicks.
+    modeBarButtons: [isTouched ? [save] : ["resetScale2d", save]],
+  };
+  if (views.get(chart) === view) {
+    Plotly.react(chart, traces, layout, config);
+    return;
+  }
+  views.set(chart, view);
+  Plotly.newPlot(chart, traces, layout, config);
+  if (onClick) chart.on("plotly_click", onClick);
 }

@@ -12,17 +12,17 @@ const hasBothClasses = (model) => model.curve && isKnown(model.roc_auc);
 
 const AXES = { roc: ["fpr", "recall"], pr: ["recall", "precision"] };
 const coordinates = (chart, points) => {
-  const [x, y] = AXES[chart].map((rate) => points.map((point) => point[rate]));
+  const [x, y] = AXES[chart].map((key) => points.map((point) => point[key]));
   return { x, y };
 };
 
-function describePoint(heading, point) {
+function describePoint(heading, point, model) {
   if (!isKnown(point.threshold)) return hoverText(heading, "between two thresholds");
   return hoverText(
     heading,
-    `threshold ${exact(point.threshold)}`,
-    `precision ${decimal(point.precision)}, recall ${decimal(point.recall)}`,
-    `FPR ${decimal(point.fpr)}`,
+    `threshold ${threshold(point.threshold, model.scoreType)}`,
+    `precision ${rate(point.precision)}, recall ${rate(point.recall)}`,
+    `FPR ${rate(point.fpr)}`,
   );
 }
 
@@ -35,7 +35,8 @@ function curveTraces(chart, model) {
   return [
     {
       ...coordinates(chart, line),
-      text: curve.map((point) => describePoint(model.model, point)),
+      text: curve.map((point) => describePoint(model.model, point, model)),
+      name: plain(model.model),
       meta: "curve",
       mode: "lines",
       line: lineOf(style),
@@ -43,7 +44,7 @@ function curveTraces(chart, model) {
     },
     {
       ...coordinates(chart, model.points),
-      text: model.points.map((point) => describePoint(`${model.model} at ${point.rule}`, point)),
+      text: model.points.map((point) => describePoint(`${model.model} at ${point.rule}`, point, model)),
       meta: "rules",
       mode: "markers",
       marker: {
@@ -64,20 +65,29 @@ function sliderTrace(chart) {
   return { ...sliderCoordinates(chart), marker, meta: "slider", mode: "markers", hoverinfo: "skip" };
 }
 
+// Nothing is drawn: these only name the marks in a saved picture's legend.
+const ruleKeys = (model) =>
+  (model?.points ?? []).map(({ rule }, index) => ({
+    x: [null],
+    y: [null],
+    name: plain(rule),
+    mode: "markers",
+    marker: { color: themed("--muted"), size: 8, symbol: ruleSymbol(index)[0] },
+  }));
+
 function drawCurves() {
   const shown = chosenModels().filter(hasBothClasses);
-  const traces = (chart) => [...shown.flatMap((model) => curveTraces(chart, model)), sliderTrace(chart)];
+  const traces = (chart) => [...shown.flatMap((model) => curveTraces(chart, model)), ...ruleKeys(shown[0]), sliderTrace(chart)];
 
   const logarithmic = find("#log-fpr").checked;
   const lowest = -Math.log10(Math.max(10, ...shown.map((model) => model.negatives)));
   const diagonal = logarithmic ? Array.from({ length: 61 }, (_, i) => 10 ** (lowest * (1 - i / 60))) : [0, 1];
-  const logAxis = { type: "log", range: [lowest - 0.05, 0.05], dtick: 1, exponentformat: "power" };
+  const title = "False positive rate";
   draw(
     find("#roc"),
     [guide(diagonal, diagonal, "no skill"), ...traces("roc")],
-    axis("False positive rate", logarithmic ? logAxis : { type: "linear", range: [...UNIT_RANGE] }),
+    logarithmic ? logAxis(title, 0.9 * 10 ** lowest, 1.1) : unitAxis(title),
     unitAxis("True positive rate (recall)"),
-    logarithmic ? "log" : "linear",
   );
 
   // Models of a long table may differ in prevalence; sums of weights differ by rounding alone.
@@ -96,7 +106,7 @@ function moveSliderPoint() {
 
 function showFocusChoices() {
   const choices = chosenModels().map((model) => {
-    const radio = element("input", { type: "radio", name: "focus" });
+    const radio = element("input", { type: "radio", name: "focus", autocomplete: "off" });
     radio.checked = model === state.focus;
     radio.addEventListener("change", () => setFocus(model));
     return element("label", {}, radio, swatch(state.chosen.get(model)), nameTag(model.model));

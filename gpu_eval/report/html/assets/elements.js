@@ -1,14 +1,12 @@
 // Building blocks of the page. Users' text only ever enters it as text nodes.
 
-const MISSING = "–";
-const MOST_TABLE_ROWS = 500;
-const SCALED_ROWS = 20; // Intervals are drawn to fit these, or the worst model would dwarf them.
 const MOST_NOTES = 5;
 
 const find = (selector) => document.querySelector(selector);
 const titleOf = (metric) => report.titles[metric];
 const clamped = (share) => Math.min(Math.max(share, 0), 1);
-const isKnown = (value) => value != null && !Number.isNaN(value);
+const isLowerBetter = (metric) => report.lowerIsBetter.includes(metric);
+const nameOf = (model) => model.model;
 
 function element(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
@@ -20,39 +18,16 @@ function element(tag, attributes = {}, ...children) {
 }
 
 const nameTag = (name) => element("bdi", { class: "name" }, name);
+const small = (...children) => element("small", {}, ...children);
 const cell = (...children) => element("td", {}, ...children);
 const textCell = (...children) => element("td", { class: "text" }, ...children);
-const rowHeader = (...children) => element("th", { scope: "row", class: "text" }, ...children);
-const columnHeader = (title, isText) =>
-  element("th", { scope: "col", class: isText ? "text" : null }, title);
+const rowHeader = (...children) => element("th", { scope: "row", class: "text pinned" }, ...children);
+const columnHeader = (title, isText, isName) =>
+  element("th", { scope: "col", class: isName ? "text pinned" : isText ? "text" : null }, title);
 
 function table(headers, rows) {
   const body = element("tbody", {}, ...rows.map((cells) => element("tr", {}, ...cells)));
   return element("table", {}, element("thead", {}, element("tr", {}, ...headers)), body);
-}
-
-function decimal(value) {
-  if (!isKnown(value)) return MISSING;
-  const size = Math.abs(value);
-  if (size === Infinity) return exact(value);
-  return size === 0 || (size >= 1e-4 && size < 1e6) ? value.toFixed(4) : value.toExponential(1);
-}
-
-const signed = (value) => (value > 0 ? "+" : "") + decimal(value);
-
-// Every digit, so that a threshold copied from the page gives the same counts.
-const exact = (value) => (isKnown(value) ? String(value).replace("Infinity", "inf") : MISSING);
-
-const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const FRACTIONAL = new Intl.NumberFormat("en", { maximumSignificantDigits: 5 });
-const count = (value) => (isKnown(value) ? (value < 1e4 ? FRACTIONAL : WHOLE).format(value) : MISSING);
-
-// Maps the values' range onto 0 to 1.
-function scaleOf(values) {
-  const finite = values.filter(Number.isFinite);
-  const least = finite.reduce((a, b) => Math.min(a, b), Infinity);
-  const most = finite.reduce((a, b) => Math.max(a, b), -Infinity);
-  return (value) => (most > least ? (value - least) / (most - least) : 0.5);
 }
 
 // An estimate and its interval, drawn. The numbers stand beside it, so screen readers skip it.
@@ -67,8 +42,14 @@ function intervalBar(scale, value, low, high) {
   if (isKnown(low)) {
     bar.append(element("i", { class: "span", style: `left:${at(low)};right:calc(100% - ${at(high)})` }));
   }
-  bar.append(element("i", { class: "dot", style: `left:${at(value)}` }));
+  bar.append(element("i", { class: "estimate", style: `left:${at(value)}` }));
   return bar;
+}
+
+// The head of a column of such bars.
+function scaleEnds({ least, most }, format) {
+  const ends = most > least ? [least, most].map((end) => element("span", {}, format(end))) : [];
+  return element("div", { class: "ends" }, ...ends);
 }
 
 function shade(node, share) {

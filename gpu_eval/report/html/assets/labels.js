@@ -4,12 +4,12 @@ const addressOf = (view) => `${location.pathname}${view ? `?label=${view.number}
 
 function setUpLabelChoice() {
   const select = find("#label-choice select");
-  const views = [null, ...everything.labelViews];
+  const offered = [null, ...everything.labelViews];
   const option = (view) => element("option", {}, view ? `Label ${view.label}` : "Average of all labels");
-  select.append(...views.map(option));
-  select.addEventListener("change", () => location.assign(addressOf(views[select.selectedIndex])));
+  select.append(...offered.map(option));
+  select.addEventListener("change", () => location.assign(addressOf(offered[select.selectedIndex])));
   // Also on coming back, when the browser would restore the choice that led away.
-  addEventListener("pageshow", () => (select.selectedIndex = views.indexOf(shownLabel ?? null)));
+  addEventListener("pageshow", () => (select.selectedIndex = offered.indexOf(shownLabel ?? null)));
   find("#label-choice").hidden = false;
   if (!shownLabel) return;
   const order = element("p", {}, "Models stand in the order of their average over all labels.");
@@ -18,17 +18,21 @@ function setUpLabelChoice() {
 }
 
 function drawLabels(metric) {
-  const { names, positives, values } = everything.labels;
+  const { names, positives, values, intervals } = everything.labels;
   const scale = scaleOf(values[metric].flat());
   const share = (value) => (everything.lowerIsBetter.includes(metric) ? 1 - scale(value) : scale(value));
-  const valueCell = (value) => (isKnown(value) ? shade(cell(decimal(value)), share(value)) : cell(MISSING));
+  const interval = (model, label) => {
+    const [low, high] = ["_low", "_high"].map((end) => intervals[metric + end]?.[model][label]);
+    return isKnown(low) ? element("small", { class: "below" }, span(low, high)) : null;
+  };
+  const valueCell = (value, ends) => (isKnown(value) ? shade(cell(decimal(value), ends), share(value)) : cell(MISSING));
   const rows = names.map((name, index) => {
     const view = everything.labelViews.find(({ label }) => label === name);
     const title = view ? element("a", { href: addressOf(view) }, nameTag(name)) : nameTag(name);
-    return [rowHeader(title), cell(count(positives[index])), ...values[metric].map((own) => valueCell(own[index]))];
+    return [rowHeader(title), cell(count(positives[index])), ...values[metric].map((own, model) => valueCell(own[index], interval(model, index)))];
   });
   const listed = everything.models.slice(0, values[metric].length);
-  const headers = [columnHeader("Label", true), columnHeader("Positives")];
+  const headers = [columnHeader("Label", true, true), columnHeader("Positives")];
   find("#labels .scroller").replaceChildren(table([...headers, ...listed.map((m) => columnHeader(nameTag(m.model)))], rows));
 }
 

@@ -1,5 +1,8 @@
 // The sortable, filterable table of models, where the reader chooses what the charts show.
 
+const CLOSE_WIDTHS = 10; // Bars are fitted to the models within so many intervals of the best.
+const SCALED_MODELS = 20; // Or to so many, if no other is that close.
+
 function badges(model) {
   const isBest = !shownLabel && model.rank === 1 && isKnown(model[rankBy]);
   const labels = {
@@ -15,30 +18,41 @@ function badges(model) {
 }
 
 function modelCell(model) {
-  const box = element("input", { type: "checkbox", "aria-label": `Show ${model.model}` });
+  const box = element("input", { type: "checkbox", autocomplete: "off", "aria-label": `Show ${model.model}` });
   box.disabled = !isDetailed(model);
   const parts = [box, swatch(null), nameTag(model.model), ...badges(model)];
   return rowHeader(element("div", { class: "choice" }, ...parts));
 }
 
+const endsOf = (model, metric) => [model[`${metric}_low`], model[`${metric}_high`]];
+
+// One poor model must not squeeze the intervals of the good ones into dots.
+function rankingScale() {
+  const [best] = models;
+  const [low, high] = endsOf(best, rankBy);
+  const close = models.filter((model) => Math.abs(model[rankBy] - best[rankBy]) <= CLOSE_WIDTHS * (high - low));
+  const fitted = close.length > 1 ? close : models.slice(0, SCALED_MODELS);
+  return scaleOf(fitted.flatMap((model) => [model[rankBy], ...endsOf(model, rankBy)]));
+}
+
+const fieldColumn = (key, title, format, descending) => ({
+  key,
+  title,
+  descending,
+  value: (model) => model[key],
+  cell: (model) => cell(format(model[key])),
+});
+
 function metricColumns(metric) {
-  const ends = (model) => [model[`${metric}_low`], model[`${metric}_high`]];
-  const columns = [
-    {
-      key: metric,
-      title: titleOf(metric),
-      descending: !report.lowerIsBetter.includes(metric),
-      cell: (model) => cell(decimal(model[metric])),
-    },
-  ];
-  if (models.some((model) => isKnown(ends(model)[0]))) {
-    const text = (model) => (isKnown(ends(model)[0]) ? ends(model).map(decimal).join(" to ") : MISSING);
+  const columns = [fieldColumn(metric, titleOf(metric), decimal, !isLowerBetter(metric))];
+  if (models.some((model) => isKnown(endsOf(model, metric)[0]))) {
     const title = `${level} interval`;
-    columns.push({ title, isText: true, cell: (model) => textCell(element("small", {}, text(model))) });
+    columns.push({ title, isText: true, cell: (model) => textCell(small(span(...endsOf(model, metric)))) });
   }
   if (metric === rankBy && models.length > 1) {
-    const scale = scaleOf(models.slice(0, SCALED_ROWS).flatMap((m) => [m[metric], ...ends(m)]));
-    columns.push({ cell: (model) => cell(intervalBar(scale, model[metric], ...ends(model))) });
+    const scale = rankingScale();
+    const bar = (model) => cell(intervalBar(scale, model[metric], ...endsOf(model, metric)));
+    columns.push({ title: scaleEnds(scale, decimal), cell: bar });
   }
   return columns;
 }
@@ -46,90 +60,44 @@ function metricColumns(metric) {
 function leaderboardColumns() {
   const has = (key) => models.some((model) => isKnown(model[key]));
   const varies = (key) => new Set(models.map((model) => model[key]).filter(isKnown)).size > 1;
-  const counts = Object.entries({ rows: "Rows", positives: "Positives" });
+  const sizes = Object.entries({ rows: "Rows", positives: "Positives", groups: "Groups" });
   const worst = (part) => ({
-    key: `worst_${part}_value`,
-    title: `Worst ${part}`,
+    ...fieldColumn(`worst_${part}_value`, `Worst ${part}`),
     isText: true,
-    cell: (model) =>
-      textCell(decimal(model[`worst_${part}_value`]), " ", element("small", {}, model[`worst_${part}`])),
+    cell: (model) => textCell(decimal(model[`worst_${part}_value`]), " ", small(model[`worst_${part}`])),
   });
   return [
-    { key: "rank", title: "#", cell: (model) => cell(isKnown(model[rankBy]) ? model.rank : MISSING) },
-    { key: "model", title: "Model", isText: true, cell: modelCell },
+    { ...fieldColumn("rank", "#"), cell: (model) => cell(isKnown(model[rankBy]) ? model.rank : MISSING) },
+    { ...fieldColumn("model", "Model"), isText: true, isName: true, cell: modelCell },
     ...report.metrics.filter(has).flatMap(metricColumns),
-    ...counts
-      .filter(([key]) => varies(key))
-      .map(([key, title]) => ({ key, title, descending: true, cell: (m) => cell(count(m[key])) })),
+    ...sizes.filter(([key]) => varies(key)).map(([key, title]) => fieldColumn(key, title, count, true)),
+    ...(has("groups_used") ? [fieldColumn("groups_used", "Groups used", count, true)] : []),
     ...["label", "slice"].filter((part) => has(`worst_${part}`)).map(worst),
   ];
 }
 
-// Names sort as people read them, and undefined values come last either way.
-function sortedModels({ key, descending }) {
-  const collator = new Intl.Collator("en", { numeric: true });
-  const compare = key === "model" ? collator.compare : (a, b) => (a > b) - (a < b);
-  const known = models.filter((model) => isKnown(model[key]));
-  known.sort((a, b) => compare(a[key], b[key]) * (descending ? -1 : 1));
-  return [...known, ...models.filter((model) => !isKnown(model[key]))];
-}
-
 function setUpLeaderboard() {
-  const columns = leaderboardColumns();
   const rows = new Map();
-  let order = { key: "rank", descending: false };
 
   function showChoice(row, model) {
     row.querySelector("input").checked = state.chosen.has(model);
     row.querySelector(".swatch").replaceWith(swatch(state.chosen.get(model)));
   }
 
-  function rowOf(model) {
-    if (!rows.has(model)) {
-      const row = element("tr", {}, ...columns.map((column) => column.cell(model)));
-      row.addEventListener("click", () => toggle(model));
-      showChoice(row, model);
-      rows.set(model, row);
-    }
-    return rows.get(model);
-  }
-
-  function showRows() {
-    const wanted = find("#filter").value.trim().toLowerCase();
-    const matching = sortedModels(order).filter((m) => m.model.toLowerCase().includes(wanted));
-    const shown = matching.slice(0, MOST_TABLE_ROWS);
-    find("#leaderboard tbody").replaceChildren(...shown.map(rowOf));
-    const limited = models.some((model) => !model.error && !isDetailed(model));
-    find("#leaderboard-status").textContent = [
-      shown.length < models.length ? `Showing ${count(shown.length)} of ${count(models.length)}.` : "",
-      models.some(isDetailed) ? "Choose rows to overlay them below." : "",
-      limited ? `This file holds details of the best ${report.detailedModels}.` : "",
-    ].join(" ");
-    for (const { key, header } of columns) {
-      if (key === order.key) header.setAttribute("aria-sort", order.descending ? "descending" : "ascending");
-      else header.removeAttribute("aria-sort");
-    }
-  }
-
-  function sortButton({ key, title, descending = false }) {
-    const button = element("button", { type: "button" }, title);
-    button.addEventListener("click", () => {
-      order = { key, descending: key === order.key ? !order.descending : descending };
-      showRows();
-    });
-    return button;
-  }
-
-  for (const column of columns) {
-    const title = column.key ? sortButton(column) : column.title;
-    column.header = title ? columnHeader(title, column.isText) : cell();
-  }
-  find("#leaderboard thead").append(element("tr", {}, ...columns.map((column) => column.header)));
-  find("#filter").addEventListener("input", showRows);
+  const fill = sortableTable(find("#leaderboard"), nameOf, (row, model) => {
+    row.addEventListener("click", () => toggle(model));
+    showChoice(row, model);
+    rows.set(model, row);
+  });
+  fill(leaderboardColumns(), models, "rank");
+  const limited = models.some((model) => !model.error && !isDetailed(model));
+  find("#leaderboard-status").textContent = [
+    models.some(isDetailed) ? "Choose rows to overlay them below." : "",
+    limited ? `This file holds details of the best ${report.detailedModels}.` : "",
+  ].join(" ");
   find("#clear").addEventListener("click", clearChoice);
   const evaluated = models.filter((model) => !model.error);
   listNotes(find("#leaderboard .notes"), evaluated.map((model) => [model.model, model.notes]));
   subscribe(["choice"], () => rows.forEach(showChoice));
-  showRows();
   find("#leaderboard").hidden = false;
 }

@@ -6,14 +6,21 @@ setUpSlider();
 setUpCurves();
 setUpOperatingPoints();
 setUpSteps();
+setUpNights();
 setUpCalibration();
 setUpDifferences();
 setUpLabels();
+setUpClasses();
 setUpSlices();
 
 for (const section of document.querySelectorAll("section[data-link]:not([hidden])")) {
   find("nav").append(element("a", { href: `#${section.id}` }, section.dataset.link));
 }
+
+find("#copy")?.addEventListener("click", () => {
+  getSelection().selectAllChildren(find("#command"));
+  document.execCommand("copy"); // The clipboard's own interface needs a secure address.
+});
 
 // A chart's room also changes when its neighbour appears, which Plotly does not notice.
 const resizer = new ResizeObserver((entries) => entries.forEach(({ target }) => Plotly.Plots.resize(target)));

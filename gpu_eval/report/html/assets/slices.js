@@ -1,42 +1,63 @@
 // The heat map of slices. It is a table, so that every value can be read without its colour.
 
-const SLICED_MODELS = 10;
+const SIGNS = { 1: ["▲", "better than the baseline"], "-1": ["▼", "worse than the baseline"] };
+
+function sliceColumn(model, metric, grids, scale) {
+  const { labels } = report.slices;
+  const at = (grid, slice) => grid?.[model.detail * labels.length + slice];
+  const value = (slice) => at(grids.values, slice);
+  const [worst] = sortedBy([...labels.keys()], value, isLowerBetter(metric));
+
+  function heatCell(slice) {
+    if (!isKnown(value(slice))) return element("td", { class: "empty" }, MISSING);
+    const [mark, meaning] = SIGNS[at(grids.signs, slice)] ?? [];
+    const interval = isKnown(at(grids.low, slice)) ? span(at(grids.low, slice), at(grids.high, slice)) : null;
+    const drawn = cell(
+      element(slice === worst ? "b" : "span", {}, decimal(value(slice))),
+      mark && element("abbr", { title: meaning }, mark),
+      interval && element("small", { class: "below" }, interval),
+    );
+    return shade(drawn, isLowerBetter(metric) ? 1 - scale(value(slice)) : scale(value(slice)));
+  }
+
+  const title = nameTag(model.model);
+  return { key: `model ${model.rank}`, title, value, descending: isLowerBetter(metric), cell: heatCell };
+}
 
 function setUpSlices() {
   const { slices } = report;
   if (!slices) return;
   const select = find("#slices select");
+  const fill = sortableTable(find("#slices"), (slice) => slices.labels[slice]);
+  const size = slices.labels.length;
+  const sizeColumn = (key, title) => {
+    const value = (slice) => slices[key][slice];
+    return { key, title, value, descending: true, cell: (slice) => cell(count(value(slice))) };
+  };
 
   function showSlices() {
     const metric = select.value;
-    const shown = models.filter((m) => isDetailed(m) && (m.rank <= SLICED_MODELS || state.chosen.has(m)));
-    const columns = shown.map((model) => slices.values[metric][model.detail]);
-    const scale = scaleOf(columns.flat());
-    const strength = (value) => (report.lowerIsBetter.includes(metric) ? 1 - scale(value) : scale(value));
-    const heatCell = (value) =>
-      isKnown(value) ? shade(cell(decimal(value)), strength(value)) : element("td", { class: "empty" }, MISSING);
-    const headers = [
-      columnHeader("Slice", true),
-      columnHeader("Rows"),
-      columnHeader("Positives"),
-      ...shown.map((model) => columnHeader(nameTag(model.model))),
+    const shown = models.filter((m) => isDetailed(m) && (m.rank <= slices.listedModels || state.chosen.has(m)));
+    const grids = Object.fromEntries(Object.entries(slices.grids[metric]).map(([key, text]) => [key, unpacked(text)]));
+    const values = shown.flatMap(({ detail }) => [...grids.values.subarray(detail * size, (detail + 1) * size)]);
+    const name = (slice) => slices.labels[slice];
+    const columns = [
+      { key: "slice", title: "Slice", isText: true, isName: true, value: name, cell: (s) => rowHeader(nameTag(name(s))) },
+      sizeColumn("rows", "Rows"),
+      sizeColumn("positives", "Positives"),
+      ...shown.map((model) => sliceColumn(model, metric, grids, scaleOf(values))),
     ];
-    const rows = slices.labels.map((label, index) => [
-      rowHeader(nameTag(label)),
-      cell(count(slices.rows[index])),
-      cell(count(slices.positives[index])),
-      ...columns.map((values) => heatCell(values[index])),
-    ]);
-    find("#slices .scroller").replaceChildren(table(headers, rows));
-    find("#slices .muted").textContent = [
-      `${titleOf(metric)}, worst slice first; stronger colour is better.`,
-      rows.length < slices.total ? `${rows.length} of ${count(slices.total)} slices: ${slices.selection}.` : "",
-      models[SLICED_MODELS] ? `The best ${SLICED_MODELS} models and the chosen ones.` : "",
-      columns.flat().every(isKnown) ? "" : "A dash is undefined, as where a slice has one class.",
+    fill(columns, [...slices.labels.keys()], `model ${shown[0].rank}`);
+    find("#slices > .muted").textContent = [
+      `${titleOf(metric)}. Stronger colour is better, and each model's worst slice is bold.`,
+      grids.signs ? "▲ and ▼ mark a difference from the baseline, after adjusting over all models and slices." : "",
+      size < slices.total ? `${size} of ${count(slices.total)} slices: ${slices.selection}.` : "",
+      models[slices.listedModels] ? `The best ${slices.listedModels} models and the chosen ones.` : "",
+      values.every(isKnown) ? "" : "A dash is undefined, as where a slice has one class.",
     ].join(" ");
   }
 
-  offerMetrics(select, Object.keys(slices.values), showSlices);
+  offerMetrics(select, Object.keys(slices.grids), showSlices);
   subscribe(["choice"], showSlices);
   find("#slices").hidden = false;
 }

@@ -66,14 +66,13 @@ function chooseFirst() {
 function curveOf(model) {
   if (!model?.curve) return null;
   if (typeof model.curve === "string") {
-    const bytes = Uint8Array.from(atob(model.curve), (character) => character.charCodeAt(0));
-    const values = new Float64Array(bytes.buffer);
+    const values = unpacked(model.curve);
     const size = values.length / 3;
     const [positives, negatives] = [values[2 * size - 1], values[3 * size - 1]];
-    model.curve = Array.from(values.subarray(0, size), (threshold, index) => {
+    model.curve = Array.from(values.subarray(0, size), (score, index) => {
       const [tp, fp] = [values[size + index], values[2 * size + index]];
       return {
-        threshold,
+        threshold: score,
         tp,
         fp,
         fn: Math.max(positives - tp, 0),

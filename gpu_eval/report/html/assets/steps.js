@@ -5,22 +5,26 @@ const MOST_MARKED_STEPS = 40; // More marks than this would hide the line.
 function runTraces(run, style, metric) {
   const members = run.points.map(([, index]) => models[index]);
   const x = run.points.map(([step]) => step);
+  const customdata = run.points.map(([, index]) => index);
   const [y, low, high] = ["", "_low", "_high"].map((end) => members.map((m) => m[metric + end] ?? null));
-  const band = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
-  const fill = { fill: "tonexty", fillcolor: `${colourOf(style)}30` };
+  const text = members.map((model) => hoverText(model.model, decimal(model[metric])));
   const size = members.length > MOST_MARKED_STEPS ? 3 : 6;
-  const line = {
-    x,
-    y,
-    customdata: run.points.map(([, index]) => index),
-    text: members.map((model) => hoverText(model.model, decimal(model[metric]))),
-    meta: "run",
-    mode: "lines+markers",
-    line: lineOf(style),
-    marker: markerOf(style, members.map((model) => (state.chosen.has(model) ? 12 : size))),
-    hoverinfo: "text",
-  };
-  return low.every(isKnown) ? [{ ...band, y: low }, { ...band, y: high, ...fill }, line] : [line];
+  const marker = markerOf(style, members.map((model) => (state.chosen.has(model) ? 10 : size)));
+  const name = plain(run.name || "checkpoints");
+  const line = { x, y, customdata, text, name, marker, meta: "run", mode: "lines+markers", line: lineOf(style) };
+  const peaks = sortedBy([...y.keys()], (at) => y[at], !isLowerBetter(metric)).slice(0, members.length > 1 ? 1 : 0);
+  const atPeak = (values) => peaks.map((at) => values[at]);
+  const ring = { symbol: "circle-open", size: 20, color: colourOf(style), line: { width: 1.5 } };
+  const peak = { x: atPeak(x), y: atPeak(y), customdata: atPeak(customdata), text: atPeak(text), marker: ring };
+  return [
+    ...bandOf(x, low, high, style),
+    { ...line, hoverinfo: "text" },
+    { ...peak, meta: "peak", mode: "markers", hoverinfo: "text" },
+  ];
+}
+
+function chooseClicked({ points: [{ customdata }] }) {
+  if (customdata != null) toggle(models[customdata]);
 }
 
 function setUpSteps() {
@@ -38,7 +42,7 @@ function setUpSteps() {
       const height = baseline[metric];
       traces.unshift(guide(ends, [height, height], hoverText(`baseline: ${baseline.model}`)));
     }
-    draw(chart, traces, axis("Step"), axis(titleOf(metric)), metric);
+    draw(chart, traces, axis("Step"), axis(titleOf(metric)), chooseClicked);
   }
 
   if (report.runs.length > 1) {
@@ -48,7 +52,4 @@ function setUpSteps() {
   find("#steps").hidden = false;
   offerMetrics(select, metrics, drawSteps);
   subscribe(["choice", "theme"], drawSteps);
-  chart.on("plotly_click", ({ points: [{ customdata }] }) => {
-    if (customdata != null) toggle(models[customdata]);
-  });
 }

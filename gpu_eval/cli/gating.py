@@ -1,0 +1,98 @@
+"""The gate of `run` and of `check`: its flags, its earlier results, and its verdict."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import InputError, RunError
+from ..options import Options
+from ..results.gates.gate import Gate
+from ..results.gates.stored import earlier_result, keep_verdict
+from ..results.gates.verdict import Verdict
+from ..results.history import Place
+from ..results.result import Result, place_of
+from . import junit_file
+from .status import tell, warn
+
+
+def _gate_of(flags: Namespace) -> Gate:
+    return Gate.read(flags.require, flags.rules, flags.model, flags.against, flags.against_last)
+
+
+def _earlier(gate: Gate, own: Place | None) -> Result | None:
+    earlier = earlier_result(gate, own)
+    if gate.against_last and earlier and (place := place_of(earlier)):
+        which = f"run {run.number}" if (run := place.run()) else "the run"
+        tell(f"`previous` is {which} of {earlier.manifest['created'][:10]}, the last that passed.")
+    return earlier
+
+
+def _announce(
+    verdict: Verdict, gate: Gate, result: Result, earlier: Result | None, junit: str | None
+) -> None:
+    warn(gate.doubts(result, earlier))
+    if junit:
+        from ..report.junit import verdict_xml
+
+        junit_file.write(Path(junit), verdict_xml(verdict))
+
+
+@dataclass
+class RunGate:
+    """The gate of a run that has not begun, which is judged before the run is stored."""
+
+    gate: Gate
+    options: Options  # With all that the gate needs.
+    earlier: Result | None
+    problem: InputError | None = None  # Why it could not be judged.
+
+    @classmethod
+    def of(cls, flags: Namespace, options: Options) -> "RunGate | None":
+        given = flags.require, flags.rules, flags.model, flags.against, flags.against_last
+        if not (any(given) or flags.junit):
+            return None
+        gate = _gate_of(flags)
+        options, out = gate.extend(options), Path(options.out) if options.out else None
+        earlier = _earlier(gate, Place(out, "") if out else None)
+        if gate.against and out and Path(gate.against).expanduser().resolve() == out.resolve():
+            raise InputError(
+                "--against and --out are the same folder, so a failed gate would pass on a retry. "
+                "Use --against-last, which takes the last run there that passed."
+            )
+        if earlier:
+            gate.refuse_other_quantities(options.affecting_numbers(), earlier)
+        return cls(gate, options, earlier)
+
+    def judge(self, result: Result) -> Verdict:
+        """A misspelt model in a requirement must not cost the results, nor let them pass."""
+        try:
+            return self.gate.judge(result, self.earlier)
+        except InputError as error:
+            self.problem = error
+            return self.gate.unjudged(str(error))
+
+    def conclude(self, result: Result, junit: str | None) -> Verdict:
+        if self.problem:
+            raise self.problem
+        assert result.verdict is not None
+        _announce(result.verdict, self.gate, result, self.earlier, junit)
+        return result.verdict
+
+
+def check(flags: Namespace, read: Callable[[], Result]) -> Verdict:
+    """The verdict is stored with the run, if the folder has a history or is to get one."""
+    gate, result = _gate_of(flags), read()
+    place = place_of(result)
+    is_stored = not flags.no_store and bool(gate.against_last or (place and place.run()))
+    with keep_verdict(gate, result, is_stored) as keep:
+        earlier = _earlier(gate, place)
+        verdict = gate.judge(result, earlier)
+        _announce(verdict, gate, result, earlier, flags.junit)
+        try:
+            keep(verdict)
+        except RunError as error:
+            if gate.against_last:
+                raise
+            tell(f"The verdict is not stored, since {error.__cause__}.")
+    return verdict

@@ -1,0 +1,93 @@
+"""Tables for people, as columns of text that a terminal or Markdown then lays out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from ..arrow import python_values
+from ..text import number, p_value, printable
+from .thresholds import shortest
+
+
+@dataclass
+class Column:
+    """A title and its cells. In a terminal, a line break in the title keeps it narrow."""
+
+    title: str
+    cells: list[str]
+    is_text: bool = False
+    follower: "Column | None" = None  # Its interval, which must stay beside it.
+
+    def with_follower(self) -> list["Column"]:
+        return [self, self.follower] if self.follower else [self]
+
+
+@dataclass
+class Section:
+    """A titled table. Its keys say what each row is about."""
+
+    title: str
+    keys: Sequence[Column]
+    columns: Sequence[Column]
+    notes: Sequence[str] = field(default=())
+
+
+def cell_text(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float) and name in ("p_value", "p_adjusted"):
+        return p_value(value)
+    if isinstance(value, float):
+        return number(value, 6 if name in ("value", "bound") else 4)
+    if isinstance(value, list):
+        return ", ".join(map(number, value))
+    if name == "created" and value:
+        return f"{value:%Y-%m-%d %H:%M}" if hasattr(value, "strftime") else printable(value)
+    return number(value) if isinstance(value, int | None) else printable(value)
+
+
+def column_of(table: pa.Table, name: str, title: str | None = None) -> Column:
+    values = python_values(table[name])
+    is_text = any(isinstance(value, str | list) for value in values)
+    cells = ["" if is_text and value is None else cell_text(name, value) for value in values]
+    return Column(printable(name) if title is None else title, cells, is_text)
+
+
+def thresholds_of(table: pa.Table, manifest: Mapping[str, Any]) -> Column:
+    types = manifest.get("inputs", {}).get("score_types", {})
+    pairs = zip(table["threshold"].to_pylist(), table["model"].to_pylist(), strict=True)
+    return Column("threshold", [shortest(value, types.get(model)) for value, model in pairs])
+
+
+def with_interval(table: pa.Table, name: str, level: str, title: str | None = None) -> Column:
+    column = column_of(table, name, title)
+    if f"{name}_low" in table.column_names and table[f"{name}_low"].null_count < len(table):
+        ends = zip(table[f"{name}_low"].to_pylist(), table[f"{name}_high"].to_pylist(), strict=True)
+        cells = ["-" if low is None else f"{number(low)} to {number(high)}" for low, high in ends]
+        column.follower = Column(f"{level} interval", cells)
+    return column
+
+
+def used_columns(table: pa.Table) -> list[str]:
+    """Leaves out the text columns that are null throughout."""
+    return [
+        own.name
+        for own, column in zip(table.schema, table.columns, strict=True)
+        if own.type != pa.string() or column.null_count < len(table) or not len(table)
+    ]
+
+
+def whole_table(table: pa.Table, shown: Sequence[str], manifest: Mapping[str, Any]) -> Section:
+    """Those columns of any table that gpu-eval makes."""
+    first = shown.index("model") if "model" in shown else 0
+    named = (name for name in ("label", "rule", "metric", "actual") if name in shown[first:])
+    keys = [*shown[: first + 1], *named]
+    columns = {
+        name: thresholds_of(table, manifest)
+        if name == "threshold" and name not in keys
+        else column_of(table, name)
+        for name in shown
+    }
+    return Section("", [columns.pop(name) for name in keys], list(columns.values()))

@@ -1,0 +1,44 @@
+"""The command that repeats a run. It is made from the manifest, which holds no secrets."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..options import Options
+
+IN_MEMORY = "(in memory)"
+# A flag is left out where it has its default: that of `evaluate`, if not simply nothing.
+_DEFAULTS = {"average": "macro", "duplicates": "error", "missing": "error", "beta": 1.0}
+_DEFAULTS |= {"rank_by": "roc_auc", "curve_points": 1000, "confidence": 0.95, "seed": 0}
+_DEFAULTS |= {"bootstrap": 0, "logits": False, "intervals": False}
+
+
+def _flags(options: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+    for name in Options.declared():
+        value = options.get(name)
+        if value is None or (name in _DEFAULTS and value == _DEFAULTS[name]):
+            continue
+        is_usual = value == ["0.5", "max_f1"] and not (options["logits"] or options["costs"])
+        if name == "at" and (is_usual or options.get("thresholds_from")):
+            continue
+        if name in ("costs", "metrics") and value:
+            value = ",".join(map(str, value))
+        for each in value if isinstance(value, list) else [value]:
+            yield f"--{name.replace('_', '-')}", "null" if each is None else each
+
+
+def repeating_command(manifest: Mapping[str, Any]) -> str | None:
+    """None if some of its input was in memory. Where and how it ran are left out."""
+    inputs, options = manifest["inputs"], manifest["options"]
+    given = inputs.get("given") or {  # The first release recorded only what they came to.
+        "data": inputs["files"] if 0 < inputs["file_count"] == len(inputs["files"]) else IN_MEMORY,
+        "models": [f"{name}={path}" for name, path in inputs["models"].items()],
+    }
+    patterns = [*given["models"], options.get("thresholds_from") or ""]
+    if given["data"] == IN_MEMORY or any(str(each).endswith(IN_MEMORY) for each in patterns):
+        return None
+    words = ["gpu-eval", "run", *(f"./{p}" if p.startswith("-") else p for p in given["data"])]
+    for flag, value in _flags(options | {"models": given["models"]}):
+        text = [] if value is True and flag in ("--logits", "--intervals") else [str(value)]
+        words += [f"{flag}={value}"] if str(value).startswith("-") else [flag, *text]
+    return shlex.join(words)

@@ -1,0 +1,43 @@
+"""One model's confusion of classes, small enough to be drawn."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrow import floats
+from ..core.arrays import Array
+from ..results.labels import label_names
+from ..results.result import Result
+from .interpolation import by_model
+
+MOST_CLASSES = 30
+
+
+class Confusion(NamedTuple):
+    """Of all classes, or of those with most errors. With weights, it holds those, not rows."""
+
+    names: list[str]
+    counts: Array  # As (true, predicted).
+    totals: Array  # Of each true class, whatever was predicted.
+    omitted: int
+
+
+def confusion_of(result: Result, model: str) -> Confusion:
+    names, table = label_names(result.manifest), by_model(result.confusion)[model]
+    places = {name: place for place, name in enumerate(names)}
+    actual, predicted = (
+        np.array([*map(places.get, table[side].to_pylist())]) for side in ("actual", "predicted")
+    )
+    sizes = floats(table["weight" if "weight" in table.column_names else "rows"])
+    wrong = sizes * (actual != predicted)
+    errors = sum(np.bincount(side, wrong, len(names)) for side in (actual, predicted))
+    shown = np.sort(np.argsort(-errors, kind="stable")[:MOST_CLASSES])
+    is_shown, counts = (
+        np.isin(actual, shown) & np.isin(predicted, shown),
+        np.zeros((shown.size,) * 2),
+    )
+    counts[tuple(shown.searchsorted(side[is_shown]) for side in (actual, predicted))] = sizes[
+        is_shown
+    ]
+    totals = np.bincount(actual, sizes, len(names))[shown]
+    return Confusion([names[place] for place in shown], counts, totals, len(names) - shown.size)

@@ -1,0 +1,159 @@
+"""The full tables of a result, for the terminal's details and for Markdown.
+
+With several labels, `result` is a view: of their average, or of one.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrow import floats, from_numpy, rows_of
+from ..errors import counted
+from ..metrics.quantities import goodness
+from ..results.gates.verdict import Verdict
+from ..results.labels import is_an_average, label_names, view
+from ..results.result import Result
+from ..text import number, printable
+from .columns import Column, Section, column_of, thresholds_of, with_interval
+from .hints import confidence_level, known_values, names, shown_metrics
+from .leads import roc_leads
+
+MODELS_WITH_POINTS = 3  # The best so many have their operating points shown.
+SHOWN_LABELS = 10
+_COUNTS = ("tp", "fp", "fn", "tn")
+_RATES = ("accuracy", "precision", "recall", "fpr", "f1")
+
+
+def evaluated(result: Result) -> pa.Table:
+    """The rows of `metrics` without the failures, which come last."""
+    return result.metrics.slice(0, result.metrics["error"].null_count)
+
+
+def headline(result: Result) -> str:
+    title, table = counted(len(result.metrics), "model"), evaluated(result)
+    rows, positives = (set(table[name].to_pylist()) for name in ("rows", "positives"))
+    if len(rows) == len(positives) == 1:
+        title += f" on {counted(rows.pop(), 'row')}"
+        title += "" if is_an_average(result) else f", {positives.pop():,} positive"
+        if len(groups := set(known_values(result, "groups").values())) == 1:
+            title += f", in {counted(groups.pop(), 'group')}"
+    return title
+
+
+def ranked_names(result: Result) -> list[Column]:
+    table, tied = evaluated(result), known_values(result, "tied_with_best")
+    models = enumerate(table["model"].to_pylist(), 1)
+    ranks = [f"={rank}" if tied.get(model) else str(rank) for rank, model in models]
+    return [Column("#", ranks), column_of(table, "model")]
+
+
+def leaderboard(result: Result) -> Section:
+    table, level = evaluated(result), confidence_level(result)
+    columns = [with_interval(table, m, level) for m in shown_metrics(result.manifest["options"])]
+    if len(set(table["rows"].to_pylist())) > 1:
+        columns.append(column_of(table, "rows"))
+    for worst in ("worst_label", "worst_slice"):
+        if worst in table.column_names:
+            columns.append(column_of(table, worst))
+            columns[-1].follower = column_of(table, f"{worst}_value")
+    return Section("", ranked_names(result), columns)
+
+
+def tests_of(result: Result, metric: str) -> pa.Table:
+    wanted = [each == metric for each in result.comparisons["metric"].to_pylist()]
+    return result.comparisons.filter(from_numpy(np.array(wanted, bool)))
+
+
+def comparisons(result: Result) -> Section | None:
+    metric, level = result.manifest["options"]["rank_by"], confidence_level(result)
+    if not len(tests := tests_of(result, metric)):
+        return None
+    columns = [with_interval(tests, "difference", level), column_of(tests, "p_adjusted")]
+    notes = ["p_adjusted allows for testing several models; each interval is for its model alone."]
+    if leads := roc_leads(result, tests.to_pylist()):
+        cells = [leads.get(model, "") for model in tests["model"].to_pylist()]
+        columns.append(Column("ROC curve's recall", cells, is_text=True))
+    title = f"{metric} against {printable(tests['baseline'][0].as_py())}"
+    return Section(title, [column_of(tests, "model")], columns, notes * (len(tests) > 1))
+
+
+def labels(whole: Result) -> Section:
+    """The best model's, the worst first."""
+    count, options = len(label_names(whole.manifest)), view(whole).manifest["options"]
+    own = whole.label_metrics.slice(0, count)
+    metrics = [name for name in shown_metrics(options) if name in own.column_names]
+    order = goodness(floats(own[metrics[0]]), metrics[0]).argsort(kind="stable")[:SHOWN_LABELS]
+    own = own.take(from_numpy(order))
+    which = f"The {SHOWN_LABELS} worst labels" if count > SHOWN_LABELS else "Labels"
+    title = f"{which} of {printable(own['model'][0].as_py())} (--show-label NAME shows any in full)"
+    columns = [with_interval(own, name, confidence_level(whole)) for name in metrics]
+    return Section(title, [column_of(own, "label")], [column_of(own, "positives"), *columns])
+
+
+def best_points(result: Result, models: int) -> pa.Table:
+    return result.operating_points.slice(0, models * len(result.manifest["options"]["at"]))
+
+
+def operating_points(result: Result) -> Section | None:
+    if not len(points := best_points(result, MODELS_WITH_POINTS)):
+        return None
+    has_counts = not is_an_average(result) or points["tp"].null_count < len(points)
+    rates = [*_RATES, *["f_beta"] * (result.manifest["options"]["beta"] != 1), "specificity", "mcc"]
+    columns = [thresholds_of(points, result.manifest)]
+    for name in [*_COUNTS * has_counts, *rates]:
+        columns.append(with_interval(points, name, confidence_level(result)))
+    whose = f" of the best {MODELS_WITH_POINTS}" * (len(evaluated(result)) > MODELS_WITH_POINTS)
+    keys = [column_of(points, "model"), column_of(points, "rule")]
+    return Section(f"Operating points{whose}", keys, columns)
+
+
+def details(whole: Result, label: str | None) -> list[Section]:
+    if not len(evaluated(result := view(whole, label))):
+        return []
+    of_labels = labels(whole) if is_an_average(result) else None
+    return [
+        *filter(
+            None, (leaderboard(result), comparisons(result), of_labels, operating_points(result))
+        )
+    ]
+
+
+def remarks(result: Result, points: pa.Table) -> Iterator[str]:
+    """The failures, and each note on the leaderboard and on those operating points, once."""
+    if failed := list(known_values(result, "error")):
+        yield f"Failed: {names(failed, 8)}."
+    subjects: dict[str, list[str]] = {}
+    for row in rows_of(evaluated(result).select(["model", "notes"])) + rows_of(points):
+        if row["notes"]:
+            subject = f"{row['model']} at {row['rule']}" if "rule" in row else row["model"]
+            subjects.setdefault(row["notes"], []).append(subject)
+    yield from (f"{names(who)}: {printable(note)}." for note, who in subjects.items())
+
+
+def checks(verdict: Verdict) -> Section:
+    table, passed = verdict.table, verdict.table["passed"].to_pylist()
+    outcome = Column("verdict", ["pass" if each else "FAIL" for each in passed], is_text=True)
+    keys = [outcome, column_of(table, "requirement"), column_of(table, "model")]
+    return Section("", keys, [column_of(table, "value")])
+
+
+def runs(table: pa.Table, model: str | None) -> Section:
+    """From `nights.overview`: of each run's best model, or of the one named."""
+    rows, metrics = table.to_pylist(), set(table["rank_by"].to_pylist())
+    gates = [{None: "none", True: "pass", False: "FAIL"}[row["gate_passed"]] for row in rows]
+    value = with_interval(table, "value", "")
+    value.cells = [number(row["value"]) for row in rows]
+    value.title = metrics.pop() if len(metrics) == 1 else "value"
+    if value.follower:
+        value.follower.title = "interval"
+    columns = [column_of(table, "created", "created (UTC)"), Column("gate", gates, is_text=True)]
+    columns += [column_of(table, "best")] * (model is None)
+    columns += [*[column_of(table, "rank_by")] * bool(metrics), value]
+    notes = [
+        printable(f"At run {r['run']}, something changed: {r['changed']}.")
+        for r in rows
+        if r["changed"]
+    ]
+    title = "" if model is None else printable(model)
+    return Section(title, [column_of(table, "run")], columns, notes)

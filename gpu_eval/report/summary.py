@@ -1,0 +1,128 @@
+"""A result on one screen: a table of what was asked for, and a few sentences on the best model."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrow import floats, rows_of
+from ..metrics.declarations import calibration_metrics
+from ..metrics.quantities import Quantity
+from ..results.labels import is_an_average
+from ..results.result import Result
+from ..rules import Rule, parse_rule
+from ..text import number, p_value, printable
+from . import sections
+from .columns import Column, column_of, with_interval
+from .hints import confidence_level, shown_metrics
+from .leads import roc_leads
+from .thresholds import shortest
+
+MOST_RULES = 4
+# Where all of them were asked for at once, these stand for the metrics of calibration.
+_OF_CALIBRATION = ("log_loss", "ece_quantile")
+_DEFAULT_RULES = (["0.5", "max_f1"], ["0", "max_f1"])
+# The rate that a rule leaves free to differ between models. By default, F1.
+_FREE_RATES = dict.fromkeys(("fpr<=", "specificity>=", "precision>="), "recall")
+_FREE_RATES |= {"recall>=": "precision", "top=": "precision", "max_f_beta": "f_beta"}
+_FREE_RATES |= {"youden": "balanced_accuracy", "top_left": "balanced_accuracy"}
+
+
+class Choice(NamedTuple):
+    """The columns of the summary's table."""
+
+    asked: list[Column]
+    spare: list[Column]  # Shown as far as there is room.
+
+
+def _narrow(name: str) -> str:
+    """A title on two lines, where one would be wider than its numbers."""
+    if "@" in name:
+        return name.replace("@", "\n@")
+    breaks = [at for at, letter in enumerate(name) if letter == "_" and len(name) > 7]
+    at = min(breaks, key=lambda at: abs(2 * at - len(name)), default=None)
+    return name if at is None else f"{name[:at]}\n{name[at + 1 :]}"
+
+
+def _ranking(result: Result) -> Column:
+    metric, level = result.manifest["options"]["rank_by"], confidence_level(result)
+    column = with_interval(sections.evaluated(result), metric, level, _narrow(metric))
+    if column.follower and not any("-" in cell for cell in column.follower.cells if cell != "-"):
+        column.follower.cells = [cell.replace(" to ", "-") for cell in column.follower.cells]
+    return column
+
+
+def _against_the_baseline(result: Result) -> list[Column]:
+    options, baseline = result.manifest["options"], result.manifest["baseline"]
+    tests = {row["model"]: row for row in sections.tests_of(result, options["rank_by"]).to_pylist()}
+    if not tests:
+        return []
+    differences, p_values = [], []
+    for model in sections.evaluated(result)["model"].to_pylist():
+        difference = tests.get(model, {}).get("difference")
+        sign = "+" * (difference is not None and difference > 0)
+        differences.append("base" if model == baseline else sign + number(difference))
+        p_values.append("" if model == baseline else p_value(tests[model]["p_adjusted"], 3))
+    title = "minus\nbest" if options["baseline"] == "best" else "minus\nbase"
+    return [Column(title, differences, follower=Column("p", p_values))]
+
+
+def _asked_rules(options: Mapping[str, Any]) -> list[Rule]:
+    usual = next((rules for rules in _DEFAULT_RULES if options["at"][:2] == rules), [])
+    return [*map(parse_rule, options["at"][len(usual) :])]
+
+
+def _at_rules(result: Result) -> Iterator[Column]:
+    options = result.manifest["options"]
+    rules = [*map(parse_rule, options["at"])]
+    for rule in _asked_rules(options)[:MOST_RULES]:
+        if rule != Quantity.parse(options["rank_by"]).at:
+            rate = _FREE_RATES.get(rule.kind, "f1")
+            values = floats(result.operating_points[rate])[rules.index(rule) :: len(rules)]
+            cells = [number(None if np.isnan(value) else value) for value in values.tolist()]
+            yield Column(_narrow(f"{rate}@{rule}"), cells)
+
+
+def columns(result: Result) -> Choice:
+    options, table = result.manifest["options"], sections.evaluated(result)
+    wanted = options["metrics"]
+    if set(calibration_metrics()) <= set(wanted):
+        wanted = [m for m in wanted if m in _OF_CALIBRATION or m not in calibration_metrics()]
+    others = {m: column_of(table, m, _narrow(m)) for m in shown_metrics(options)[1:]}
+    asked = [_ranking(result), *_against_the_baseline(result)]
+    asked += [others.pop(metric) for metric in wanted if metric in others]
+    asked += _at_rules(result)
+    if len(set(table["rows"].to_pylist())) > 1:
+        asked.append(column_of(table, "rows"))
+    for part in ("label", "slice"):
+        if f"worst_{part}_value" in table.column_names:
+            asked.append(column_of(table, f"worst_{part}_value", f"worst\n{part}"))
+    return Choice(asked, list(others.values()))
+
+
+def _point(point: Mapping[str, Any], score_type: str | None) -> str | None:
+    rates = {"precision": "precision", "recall": "recall", "fpr": "FPR"}
+    if point["recall"] is None and point["fpr"] is None:
+        return None  # Its note says why.
+    told = ", ".join(f"{title} {number(point[rate])}" for rate, title in rates.items())
+    threshold = shortest(point["threshold"], score_type)
+    is_plain = point["threshold"] is None or point["rule"] == threshold
+    return f"  at {point['rule']}{'' if is_plain else f' (score >= {threshold})'}: {told}"
+
+
+def of_the_best(result: Result) -> list[str]:
+    """Its thresholds, where it does worst, and how its curve lies against a rival's."""
+    manifest, (best,) = result.manifest, sections.evaluated(result).slice(0, 1).to_pylist()
+    score_type = manifest["inputs"].get("score_types", {}).get(best["model"])
+    points = rows_of(sections.best_points(result, 1))
+    asked = [*map(str, _asked_rules(manifest["options"]))]
+    points.sort(key=lambda point: point["rule"] not in asked)
+    lines = [*filter(None, (_point(point, score_type) for point in points[:MOST_RULES]))]
+    for part in ("label", "slice"):
+        if (worst := best.get(f"worst_{part}")) is not None:
+            lines.append(f"  worst {part}: {worst} ({number(best[f'worst_{part}_value'])})")
+    lines = [f"{best['model']}{', on average' * is_an_average(result)}:", *lines] if lines else []
+    for test in sections.tests_of(result, "roc_auc").slice(0, 1).to_pylist():
+        for model, lead in roc_leads(result, [test]).items():
+            lines.append(f"Against {test['baseline']}, the recall of {model} is {lead}.")
+    return [*map(printable, lines)]

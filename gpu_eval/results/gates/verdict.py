@@ -1,0 +1,105 @@
+"""The outcome of a gate, as people read it and as it is stored."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ...errors import counted
+from ...text import number, printable
+
+_SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("requirement", "model", "slice")),
+        *((name, pa.float64()) for name in ("value", "bound")),
+        ("passed", pa.bool_()),
+        ("notes", pa.string()),
+    ]
+)
+LONGEST_REPR = 240  # pytest cuts the middle out of a longer one.
+Check = Mapping[str, Any]  # A row of a verdict's table.
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Verdict:
+    """The outcome of a gate: true if every requirement was met. `str` lists all that was missed.
+
+    Attributes:
+        table: a row for each requirement and model: `requirement model slice value bound passed
+            notes`. For a requirement on labels or slices, the row shows the worst of them.
+        warnings: the run's, then the gate's own: reasons to doubt the verdict, whichever it is.
+    """
+
+    table: pa.Table
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        """Whether every requirement was met."""
+        return all(self.table["passed"].to_pylist())
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        warnings = (f"warning: {printable(warning)}" for warning in self.warnings)
+        return "\n".join([tally(self), *(f"{miss}." for miss in misses(self)), *warnings])
+
+    def __repr__(self) -> str:
+        """One line, since pytest would spell line breaks out."""
+        missed, line = misses(self), tally(self)
+        if not missed:
+            return " ".join(str(self).splitlines())
+        for count, miss in enumerate(missed):
+            rest = f" And {len(missed) - count:,} more: print it."
+            if count and len(line) + len(miss) + len(rest) + 2 > LONGEST_REPR:
+                return line + rest
+            line += f" {miss}."
+        return line
+
+    def _repr_pretty_(self, printer: Any, is_a_cycle: bool) -> None:
+        printer.text(str(self))
+
+
+def verdict_of(checks: Iterable[Check], warnings: Iterable[str]) -> Verdict:
+    return Verdict(pa.Table.from_pylist(list(checks), _SCHEMA), tuple(dict.fromkeys(warnings)))
+
+
+def tally(verdict: Verdict) -> str:
+    checks = verdict.table["passed"].to_pylist()
+    doubts = f", with {counted(len(verdict.warnings), 'warning')}" * bool(verdict.warnings)
+    if all(checks):
+        return f"Gate passed: {counted(len(checks), 'check')}{doubts}."
+    return f"Gate failed: {checks.count(False):,} of {counted(len(checks), 'check')}{doubts}."
+
+
+def misses(verdict: Verdict) -> list[str]:
+    """A phrase for each check that failed."""
+    return [_miss(check) for check in verdict.table.to_pylist() if not check["passed"]]
+
+
+def _miss(check: Check) -> str:
+    facts = []
+    if check["value"] is not None:
+        where = f" on {check['slice']}" if check["slice"] else ""
+        facts.append(f"{check['model']} has {number(check['value'], 6)}{where}")
+        if "previous" in check["requirement"] and check["bound"] is not None:
+            facts.append(f"the bound is {number(check['bound'], 6)}")
+    elif check["model"]:
+        facts.append(", ".join(filter(None, (check["model"], check["slice"]))))
+    facts += [check["notes"].rstrip(".")] if check["notes"] else []
+    return printable(f"{check['requirement']}: {'; '.join(facts)}")
+
+
+def combined(verdicts: Iterable[Verdict]) -> Verdict | None:
+    """Of several gates on one run. Where a check was repeated, the latest counts."""
+    checks: dict[tuple[str, str | None], Check] = {}
+    warnings: list[str] = []
+    for verdict in (verdicts := list(verdicts)):
+        own = {(row["requirement"], row["model"]): row for row in verdict.table.to_pylist()}
+        for requirement, _ in own:  # A check without a model stood for all of them.
+            checks.pop((requirement, None), None)
+        checks |= own
+        warnings += verdict.warnings
+    return verdict_of(checks.values(), warnings) if verdicts else None

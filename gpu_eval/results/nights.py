@@ -1,0 +1,106 @@
+"""A history as tables: each run's rows, after its number and its time."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrow import from_numpy
+from ..errors import InputError
+from .gates.verdict import Verdict, verdict_of
+from .history import StoredRun
+from .measures import differences
+
+# Where one of these differs from the run before, the two may have measured different things.
+_MEASURING = (
+    *("label", "positive", "classes", "ignore_label", "average", "scores", "weight", "where"),
+    *("group", "logits", "max_fpr", "beta", "costs", "thresholds_from", "rank_by"),
+)
+_TIME = pa.timestamp("s", "UTC")
+_RUNS = pa.schema(
+    [
+        *(("run", pa.int64()), ("created", _TIME), ("models", pa.int64()), ("rows", pa.int64())),
+        *((name, pa.string()) for name in ("best", "rank_by")),
+        *((name, pa.float64()) for name in ("value", "value_low", "value_high")),
+        *(("gate_passed", pa.bool_()), ("changed", pa.string())),
+    ]
+)
+
+
+class Night(NamedTuple):
+    """One run, with one of its tables."""
+
+    number: int
+    manifest: Mapping[str, Any]
+    verdict: Verdict | None
+    table: pa.Table
+
+    @property
+    def created(self) -> datetime:
+        return datetime.fromisoformat(self.manifest["created"])
+
+    @property
+    def gate_passed(self) -> bool | None:
+        return None if self.verdict is None else self.verdict.passed
+
+
+def read(runs: Iterable[StoredRun], table: str = "metrics") -> Iterator[Night]:
+    """`table` may also be "checks", the verdict's. A damaged run is left out, with a warning."""
+    for run in runs:
+        try:
+            with run.opened() as record:
+                verdict = record.verdict()
+                if table != "checks":
+                    own = record.table(table)
+                else:
+                    own = (verdict_of([], []) if verdict is None else verdict).table
+                night = Night(run.number, record.manifest(), verdict, own)
+        except InputError as error:
+            warnings.warn(str(error), stacklevel=2)
+        else:
+            yield night
+
+
+def stacked(nights: Iterable[Night]) -> pa.Table:
+    """A column that only some runs have is null for the others."""
+    tables, facts = [], []
+    for night in nights:
+        tables.append(night.table)
+        passed = -1 if night.gate_passed is None else night.gate_passed
+        facts.append((night.number, int(night.created.timestamp()), passed))
+    if not tables:
+        raise InputError("No run of the history can be read.")
+    table = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
+    numbers, times, passed = np.array(facts, np.int64).repeat([*map(len, tables)], axis=0).T
+    table = table.add_column(0, "created", from_numpy(times).view(_TIME))
+    table = table.add_column(0, "run", from_numpy(numbers))
+    return table.append_column("gate_passed", from_numpy(passed > 0, passed >= 0))
+
+
+def with_changes(nights: Iterable[Night]) -> Iterator[tuple[Night, str | None]]:
+    """Each, with how the run before it measured otherwise."""
+    before = None
+    for night in nights:
+        changes = [*differences(night.manifest, before.manifest, _MEASURING)] if before else []
+        yield night, f"the run before had {'; '.join(changes)}" if changes else None
+        before = night
+
+
+def overview(nights: Sequence[Night], model: str | None = None) -> pa.Table:
+    """A row for each run, from its `metrics`: of its best model, or of the one named."""
+    rows = []
+    for night, changed in with_changes(nights):
+        metric, names = night.manifest["options"]["rank_by"], night.table["model"].to_pylist()
+        place = 0 if model is None else names.index(model) if model in names else len(names)
+        own = next(iter(night.table.slice(place, 1).to_pylist()), {})
+        rows.append(
+            {"run": night.number, "created": night.created, "models": len(names)}
+            | {"rows": own.get("rows"), "rank_by": metric}
+            | {"best": names[0] if night.table[metric][0].is_valid else None}
+            | {f"value{end}": own.get(metric + end) for end in ("", "_low", "_high")}
+            | {"gate_passed": night.gate_passed, "changed": changed}
+        )
+    return pa.Table.from_pylist(rows, _RUNS)

@@ -1,0 +1,84 @@
+"""A result's numbers under flat names that MLflow, TensorBoard and Weights & Biases all accept."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ..arrow import rows_of
+from ..metrics.quantities import Quantity
+from ..text import slice_label
+
+LONGEST_PART = 48  # Bytes. MLflow takes names of 250 characters, and a name has up to four parts.
+_SIGNS = {"<=": "_le_", ">=": "_ge_", "@": "_at_"}
+Parts = tuple[str, ...]
+
+
+def _readable(part: str) -> str:
+    for sign, word in _SIGNS.items():
+        part = part.replace(sign, word)
+    return re.sub(r"[^\w.-]+|^\.|\.$", "_", part) or "_"
+
+
+def _tagged(part: str) -> str:
+    start = _readable(part).encode()[: LONGEST_PART - 13].decode(errors="ignore")
+    return f"{start}-{hashlib.sha256(ascii(part).encode()).hexdigest()[:12]}"
+
+
+def _safe(parts: Iterable[str]) -> dict[str, str]:
+    """Distinct also where case is ignored. One that would not be gets a digest of itself."""
+    names = {part: _readable(part) for part in parts}
+    names |= {p: _tagged(p) for p, name in names.items() if len(name.encode()) > LONGEST_PART}
+    while clashes := [*_clashing(names)]:
+        names |= {part: _tagged(part) for part in clashes}
+    return names
+
+
+def _clashing(names: Mapping[str, str]) -> Iterator[str]:
+    """Of those that clash, one that is unchanged and in lower case may stay."""
+    uses = Counter(name.casefold() for name in names.values())
+    shared = {part: name for part, name in names.items() if uses[name.casefold()] > 1}
+    changed = {n.casefold() for p, n in shared.items() if p != n.casefold() and n != _tagged(p)}
+    for part, name in shared.items():
+        may_stay = part == name.casefold() and name in changed
+        if not may_stay and name != _tagged(part):
+            yield part
+
+
+def _name(column: str, row: Mapping[str, Any]) -> str | None:
+    if "rule" in row:
+        return f"{column}@{row['rule']}"
+    if "baseline" in row:
+        metric, rule = Quantity.parse(row["metric"])
+        return f"{metric}_{column}{f'@{rule}' if rule else ''}"
+    return None if "@" in column else column  # A rate that ranks is an operating point's too.
+
+
+def _numbers(table: pa.Table, by: Sequence[str] = ()) -> Iterator[tuple[Parts, float]]:
+    """The slices are named `by`, and stand in the table's first columns."""
+    slices = rows_of(table.select(range(len(by))).rename_columns(list(by))) if by else None
+    table = table.select(range(len(by), table.num_columns))
+    for place, row in enumerate(rows_of(table)):
+        parts = [row["model"], *([] if row.get("label") is None else [f"label={row['label']}"])]
+        if slices:  # The text "null" is quoted, to keep it apart from a null.
+            values = {n: "'null'" if v == "null" else v for n, v in slices[place].items()}
+            parts.append(f"slice={slice_label(values)}")
+        for column, value in row.items():
+            if isinstance(value, int | float) and (name := _name(column, row)):
+                yield (*parts, name), float(value)
+
+
+def scalars(
+    whole: Iterable[pa.Table], sliced: Iterable[pa.Table], by: list[str]
+) -> dict[str, float]:
+    found = [entry for table in whole for entry in _numbers(table)]
+    found += [entry for table in sliced if len(table) for entry in _numbers(table, by)]
+    models = _safe({parts[0] for parts, _ in found})
+    others = _safe({part for parts, _ in found for part in parts[1:]})
+    return {
+        "/".join([models[model], *map(others.__getitem__, rest)]): value
+        for (model, *rest), value in found
+    }

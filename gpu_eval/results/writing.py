@@ -1,0 +1,49 @@
+"""Writing a file so that a crash leaves it whole or absent."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from ..errors import RunError
+
+
+@contextmanager
+def explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Cannot write to {folder}: {error.strerror or error}. Free some space or choose "
+            "another folder; earlier results there are intact."
+        ) from error
+
+
+@contextmanager
+def writing_atomically(path: Path, staging: Path) -> Iterator[BinaryIO]:
+    """`staging` is a folder of ours on the same file system."""
+    partial = staging / f"{secrets.token_hex(8)}.partial"
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | memoryview, staging: Path) -> None:
+    with writing_atomically(path, staging) as file:
+        file.write(content)
+
+
+def sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Not every system can.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

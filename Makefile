@@ -9,13 +9,16 @@ CUPY := $(VENV)/.cupy$(or $(DRIVER),13)
 # Each worker would open a context of its own on a GPU.
 WORKERS ?= $(if $(DRIVER),2,auto)
 
-.PHONY: demo test lint compatibility bench bench-gpu browser
+.PHONY: demo docs test lint compatibility bench bench-gpu browser
 
 demo: $(VENV)/.base
 	$(BIN)/gpu-eval demo --out demo-results
 
 test: $(VENV)/.test browser
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
+
+docs: $(VENV)/.test
+	$(BIN)/python tests/manual.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -65,5 +65,3 @@ def cells(page, section):
 
 def overflows(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
-
-

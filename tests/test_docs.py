@@ -9,12 +9,15 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import manual
 import numpy as np
 import pyarrow as pa
 import pytest
+import yaml
 from support import ROOT, sample, write
 
 import gpu_eval
+import gpu_eval.accumulator
 import gpu_eval.api
 import gpu_eval.sklearn
 from gpu_eval.cli import main
@@ -59,6 +62,7 @@ def examples_folder(tmp_path, monkeypatch):
 
 # The architecture's example is a piece of the source, and test_declarations.py adds that metric.
 EXAMPLES = [p for p in PAGES if blocks(p, "(?:bash|python)") and p.stem != "architecture"]
+EXAMPLES.remove(manual.TUTORIAL)
 
 
 @pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.stem)
@@ -77,7 +81,30 @@ def test_examples_run(page, examples_folder):
         exec(block, {})
 
 
-@pytest.mark.parametrize("module", [gpu_eval.api, gpu_eval.sklearn])
+def test_the_tutorial_shows_real_outputs(tmp_path):
+    page = manual.TUTORIAL.read_text()
+    assert "Gate failed" in page and "Traceback" not in page
+    real = manual.with_real_outputs(page, tmp_path)
+    assert manual.without_times(page) == manual.without_times(real), "Run `make docs`."
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    assert manual.API.read_text() == manual.api_reference(), "Run `make docs`."
+
+
+def test_the_ci_recipe_runs(examples_folder):
+    (recipe,) = blocks(ROOT / "docs/nightly.md", "yaml")
+    steps = yaml.safe_load(recipe)["jobs"]["evaluate"]["steps"]
+    (command,) = (step["run"] for step in steps if step.get("name") == "Evaluate")
+    settings = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    settings["GITHUB_STEP_SUMMARY"] = "summary.md"
+    for _ in range(2):
+        subprocess.run(["bash", "-ec", command], env=os.environ | settings, check=True)
+    assert Path("summary.md").read_text().count("**Gate passed") == 2
+    assert gpu_eval.load("nightly").history["gate_passed"].to_pylist() == [True] * 6
+
+
+@pytest.mark.parametrize("module", [gpu_eval.accumulator, gpu_eval.api, gpu_eval.sklearn])
 def test_docstrings(module):
     outcome = doctest.testmod(module)
     assert outcome.attempted and not outcome.failed
@@ -91,8 +118,11 @@ def test_the_readme_shows_the_demo_as_it_is(capsys, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+        assert (path := page.parent / target if target else page).exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
 def test_the_architecture_names_files_that_exist():

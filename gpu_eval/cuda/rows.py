@@ -111,7 +111,8 @@ class DeviceRows:
     def arranged(self, values: Array | None) -> DeviceArray:
         """As float64 or int64. None stands for the rows' own numbers."""
         dtype = np.float64 if values is not None and values.dtype.kind == "f" else np.int64
-        values = None if values is None else here(values).astype(dtype, copy=False)
+        values = here(values)
+        values = None if values is None else values.astype(dtype, copy=False)
         arranged = cupy.empty(len(self), dtype)
         self._launch("arrange", values, self.arrangement.as_argument(), arranged)
         return arranged

@@ -82,7 +82,7 @@ def stacked(nights: Iterable[Night]) -> pa.Table:
 
 def with_changes(nights: Iterable[Night]) -> Iterator[tuple[Night, str | None]]:
     """Each, with how the run before it measured otherwise."""
-    before = None
+    before: Night | None = None
     for night in nights:
         changes = [*differences(night.manifest, before.manifest, _MEASURING)] if before else []
         yield night, f"the run before had {'; '.join(changes)}" if changes else None
@@ -95,7 +95,7 @@ def overview(nights: Sequence[Night], model: str | None = None) -> pa.Table:
     for night, changed in with_changes(nights):
         metric, names = night.manifest["options"]["rank_by"], night.table["model"].to_pylist()
         place = 0 if model is None else names.index(model) if model in names else len(names)
-        own = next(iter(night.table.slice(place, 1).to_pylist()), {})
+        own: dict[str, Any] = next(iter(night.table.slice(place, 1).to_pylist()), {})
         rows.append(
             {"run": night.number, "created": night.created, "models": len(names)}
             | {"rows": own.get("rows"), "rank_by": metric}

@@ -145,10 +145,11 @@ class Truth:
 
     def all_rows(self, sliced: bool, numbered: bool, for_a_gpu: bool) -> Rows:
         """`numbered` for the bootstrap, which knows a group by the place of its first row."""
-        stored = self.positive, self.weights, self.slices if sliced else None, self.groups
-        positive, weights, slices, groups = (each and each.whole(for_a_gpu) for each in stored)
+        positive = self.positive.whole(for_a_gpu)
+        stored = self.weights, self.slices if sliced else None, self.groups
+        weights, slices, groups = (each.whole(for_a_gpu) if each else None for each in stored)
         numbers = None
-        if numbered and self.groups:
+        if numbered and groups is not None:
             numbers = groups if for_a_gpu else groups.astype(np.int64)
         elif numbered:
             numbers = self._table_rows()
@@ -168,12 +169,13 @@ class Truth:
             return on_a_gpu.reshape(-1, 2)
         totals = np.zeros(parts, float if weighted else np.int64)
         for rows in blocks(len(self), max(CHUNK_ROWS // 4, 4 * parts)):
-            stored = self.positive, weights, self.slices
-            positive, own, slices = (each and each.read(rows.start, rows.stop) for each in stored)
-            if slices is None:
+            positive = self.positive.read(rows.start, rows.stop)
+            own = weights.read(rows.start, rows.stop) if weights else None
+            if self.slices:
+                part = 2 * self.slices.read(rows.start, rows.stop) + ~positive
+                totals += np.bincount(part, own, parts)
+            elif own is not None:
                 totals += [(own * flags).sum() for flags in (positive, ~positive)]
-            else:
-                totals += np.bincount(2 * slices + ~positive, own, parts)
         return totals.reshape(-1, 2)
 
     @cached_property
@@ -187,7 +189,8 @@ class Truth:
     @cached_property
     def totals(self) -> Array:
         # On a GPU, only those without slices have the same bits in every run.
-        whole = self.weights and self.slices and sums_by_part(self.positive, self.weights, None, 2)
+        is_sliced_weight = self.weights and self.slices
+        whole = sums_by_part(self.positive, self.weights, None, 2) if is_sliced_weight else None
         return self.slice_totals.sum(axis=0) if whole is None else whole
 
     @property

@@ -31,7 +31,9 @@ def run(capsys, monkeypatch, tmp_path):
 def test_an_everyday_run_fits_one_screen(run, tmp_path, monkeypatch):
     monkeypatch.setattr("gpu_eval.cli.demo.ROWS", 20_000)
     path = write_checkpoints(tmp_path / "demo.parquet", with_channels=True)
-    lines = run(path, "--baseline", "best", "--by", "channel", "--metrics", "calibration").splitlines()
+    lines = run(
+        path, "--baseline", "best", "--by", "channel", "--metrics", "calibration"
+    ).splitlines()
     assert len(lines) <= 40 and max(map(cell_len, lines)) <= 80
     (rule,) = (at for at, line in enumerate(lines) if line.startswith("──"))
     assert any(line.startswith("Best by roc_auc") for line in lines[:rule])
@@ -49,7 +51,9 @@ def test_whatever_was_asked_for_is_shown(run, backend):
     assert all(f"{value.as_py():.4f}" in printed for value in wanted)
 
 
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64, np.int16])
+@pytest.mark.parametrize(
+    "dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64, np.int16]
+)
 def test_a_printed_threshold_gives_the_same_counts_with_no_digit_to_spare(evaluate, dtype):
     data = sample(2000, 1, digits=9)
     data["m0"] = (data["m0"] * 1000).astype(dtype)

@@ -45,7 +45,9 @@ def page(browser, result, tmp_path):
 
 
 def x_axis(page):
-    return page.locator("#roc").evaluate("c => [c._fullLayout.xaxis.type, ...c._fullLayout.xaxis.range]")
+    return page.locator("#roc").evaluate(
+        "c => [c._fullLayout.xaxis.type, ...c._fullLayout.xaxis.range]"
+    )
 
 
 def place_of(page, fpr, recall):
@@ -64,7 +66,10 @@ def zoom(page, least, most):
     page.mouse.down()
     page.mouse.move(*place_of(page, most, 0.9), steps=4)
     page.mouse.up()
-    page.wait_for_function("least => document.querySelector('#roc')._fullLayout.xaxis.range[0] > least", arg=np.log10(least) - 0.1)
+    page.wait_for_function(
+        "least => document.querySelector('#roc')._fullLayout.xaxis.range[0] > least",
+        arg=np.log10(least) - 0.1,
+    )
 
 
 def test_the_log_view_zooms_with_labels_and_resets_to_itself(page):
@@ -169,7 +174,8 @@ def test_a_saved_picture_has_its_legend(page, result):
     page.evaluate("""() => {
         const real = Plotly.downloadImage;
         Plotly.downloadImage = async (figure, options) => {
-            window.drawn = decodeURIComponent(await Plotly.toImage(figure, { ...options, format: "svg" }));
+            const picture = await Plotly.toImage(figure, { ...options, format: "svg" });
+            window.drawn = decodeURIComponent(picture);
             return real(figure, options);
         };
     }""")
@@ -217,7 +223,9 @@ def test_the_history_the_gate_and_the_command(browser, tmp_path):
 def test_classes_groups_and_intervals_appear(browser, tmp_path):
     random, y = np.random.default_rng(0), np.arange(600) % 3
     data = {"y": y, "user": np.arange(600) // 6, "g": np.arange(600) % 2}
-    data |= {name: random.normal(size=(600, 3)) + by * np.eye(3)[y] for name, by in (("a", 2), ("b", 0))}
+    data |= {
+        name: random.normal(size=(600, 3)) + by * np.eye(3)[y] for name, by in (("a", 2), ("b", 0))
+    }
     options = {"group": "user", "intervals": True, "by": "g", "baseline": "b", "logits": True}
     with opened(browser, result := evaluate(data, **options), tmp_path) as page:
         expect(page.locator("header")).to_contain_text("100 groups")

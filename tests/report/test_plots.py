@@ -190,7 +190,10 @@ def test_intervals_groups_and_labels_are_shown():
     result = evaluate(data, label=["cat", "dog"], group="user", intervals=True, at="max_f1")
     ax, row = plot.pr(result, ax=axes(), label="cat"), result.label_metrics.to_pylist()[0]
     assert ax.get_title() == "cat; 95% intervals by user"
-    assert f"{row['average_precision_low']:.4f} to {row['average_precision_high']:.4f}" in legend(ax)[0]
+    assert (
+        f"{row['average_precision_low']:.4f} to {row['average_precision_high']:.4f}"
+        in legend(ax)[0]
+    )
     point = result.operating_points.to_pylist()[1]
     upright, level = (bars.get_segments()[0] for bars in ax.collections)
     assert [*upright[:, 1]] == [point["precision_low"], point["precision_high"]]

@@ -4,16 +4,12 @@ import datetime
 import errno
 import os
 import re
-import shutil
-import warnings
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from browsing import NAMES, ROWS, cells, evaluate, listed, opened, overflows, scores, traces
 from playwright.sync_api import expect
 
-import gpu_eval
 from gpu_eval.errors import InputError, RunError
 from gpu_eval.report.html import write_report
 from gpu_eval.report.html.payload import payload
@@ -134,7 +130,9 @@ def test_the_other_sections_hold_the_results_values(page, result):
     slices = sorted(result.slices.slice(0, 3).to_pylist(), key=lambda row: row["roc_auc"])
     for shown, row in zip(cells(page, "#slices"), slices, strict=True):
         assert shown[:2] == [f"day={row['day'] or 'null'}", str(row["rows"])]
-        assert shown[3] == f"{row['roc_auc']:.4f}{row['roc_auc_low']:.4f} to {row['roc_auc_high']:.4f}"
+        assert (
+            shown[3] == f"{row['roc_auc']:.4f}{row['roc_auc_low']:.4f} to {row['roc_auc_high']:.4f}"
+        )
 
     test = result.comparisons.to_pylist()[0]
     interval = f"{test['difference_low']:.4f} to {test['difference_high']:.4f}"

@@ -52,7 +52,9 @@ def test_a_real_mlflow_store_takes_them_all(tmp_path, monkeypatch):
     import mlflow
 
     scores = sample(60, len(NAMES))
-    data = {"y": scores.pop("y"), "g": NAMES[-3:] * 20} | dict(zip(NAMES, scores.values(), strict=True))
+    data = {"y": scores.pop("y"), "g": NAMES[-3:] * 20} | dict(
+        zip(NAMES, scores.values(), strict=True)
+    )
     result = gpu_eval.evaluate(data, by="g", baseline="best", at="recall>=0.5")
     scalars = result.scalars(slices=True)
     assert sum(name.count("/") == 1 and name.endswith("/roc_auc") for name in scalars) == len(NAMES)

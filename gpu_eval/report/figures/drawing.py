@@ -172,8 +172,8 @@ def _confusion_of_classes(result: Result, model: str, ax: Axes) -> Axes:
     ticks = range(len(names)), [*map(literal, names)]
     ax.set_xticks(*ticks, rotation=45, ha="right", size=size)
     ax.set_yticks(*ticks, size=size)
-    for text in (*ax.get_xticklabels(), *ax.get_yticklabels()):
-        fit_font(text)
+    for label in (*ax.get_xticklabels(), *ax.get_yticklabels()):
+        fit_font(label)
     ax.set(xlabel="Predicted", ylabel="Actual")
     ax.grid(False)
     some = f"\nthe {len(names)} classes with most errors" * bool(omitted)

@@ -4,7 +4,7 @@
 than a whole small run.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -110,6 +110,11 @@ def rows_of(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
     """As `Table.to_pylist`, through `python_values`."""
     names, columns = table.column_names, map(python_values, table.columns)
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def taken(table: pa.Table, rows: Iterable[int]) -> pa.Table:
+    """As `Table.take`, for a few rows."""
+    return pa.concat_tables([table.slice(0, 0), *(table.slice(row, 1) for row in rows)])
 
 
 def floats(column: pa.ChunkedArray) -> Array:

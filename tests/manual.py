@@ -69,7 +69,10 @@ def api_reference():
         parts += entry(name, getattr(gpu_eval, name))
         parts += entry("Verdict", Verdict) if name == "Result" else ()
     for module in (gpu_eval.plot, gpu_eval.sklearn):
-        parts += [f"## `{module.__name__}`", *map(as_markdown, module.__doc__.strip().split("\n\n"))]
+        parts += [
+            f"## `{module.__name__}`",
+            *map(as_markdown, module.__doc__.strip().split("\n\n")),
+        ]
         for name in module.__all__:
             parts += entry(name, getattr(module, name))
     return "\n\n".join(parts) + "\n"

@@ -74,6 +74,7 @@ class Needs(NamedTuple):
     resampled: bool = False
     sliced: bool = False
     grouped: bool = False
+    whole_curves: bool = False
 
 
 class Footprint(NamedTuple):

@@ -7,14 +7,12 @@ from weakref import WeakKeyDictionary
 
 import cupy
 
-from ..core import curves
 from ..core.arrays import Array
 from ..core.contract import MAX_BATCH_SCORES, DeviceOrder, Footprint, IdChunk, Needs, Scores
 from ..core.devices import on_device
-from ..core.parts import Part, Segment
 from ..core.query import Baseline, Query, Window
 from ..core.rows import Rows
-from ..core.summary import POINT, Calibration, Replicates, Summary, as_points
+from ..core.summary import POINT, Calibration, Replicates, Summary
 from ..core.terms import Blend
 from . import dominance, pinned, sweep, upload
 from .batch import DeviceBatch
@@ -26,6 +24,7 @@ from .sorted_on_device import SortedOnDevice
 from .sorting import sort_parts
 from .squares import squares
 from .weights import replicate_sums, running_weights
+from .whole_curves import whole_curves
 
 BATCH_SCORES = 1 << 26  # Fills any card, yet leaves several batches to overlap with reading.
 USABLE_MEMORY = 0.8  # Of what is free; the rest is for fragmentation and other users.
@@ -39,7 +38,8 @@ def device_bytes(key_bytes: int, needs: Needs) -> float:
     plain = 4 * key_bytes + 1  # Its scores, the next batch's, its keys, a sort's scratch; labels.
     sorting = (48 + 16 * (key_bytes == 8)) * needs.ordered  # With weights, and their running sums.
     layouts = 1 + needs.sliced
-    by_row = 16 * needs.sliced + 8 * needs.sliced * needs.ordered + 32 * layouts * needs.grouped
+    by_row = 32 * needs.sliced + 8 * needs.sliced * needs.ordered + 32 * layouts * needs.grouped
+    by_row += (2 * key_bytes + 40) * needs.whole_curves
     comparing = (4 + 64 * needs.rise_share) * bool(needs.rise_share)
     return plain + sorting + by_row + comparing + 40 * needs.resampled + needs.term_bytes
 
@@ -118,8 +118,7 @@ class CudaBackend:
             results = self._reduce(batch, query)
             copies = {name: download(values) for name, values in results.items()}
             summary = Summary.blank(batch.segments, query)
-            for segment in _segments(batch) if query.whole_curve else ():  # The host waits here.
-                summary.curves.append(as_points(*map(cupy.asnumpy, curves.whole_curve(segment))))
+            curves_later = whole_curves(batch) if query.whole_curve else None
             if query.keep_sorted:
                 groups = self._groups(rows) if query.keep_order else None
                 summary.sorted = SortedOnDevice(batch, groups, query, self._working, held.copy())
@@ -130,6 +129,8 @@ class CudaBackend:
                 done.pop().synchronize()
             held.clear()
             _fill(summary, copies)
+            if curves_later:
+                summary.curves.extend(curves_later())
             return summary
 
         return finish
@@ -218,22 +219,6 @@ class CudaBackend:
         if query.baseline and query.paired:
             results["paired_squares"] = sweep.paired_squares(batch, query.baseline.placements)
         return results
-
-
-def _segments(batch: DeviceBatch) -> Iterator[Segment]:
-    """The models of an unsliced batch, as `core.curves` takes them."""
-    rows, split = len(batch.device_rows), batch.device_rows.positives
-    above = batch.window.above if batch.window else (0, 0)
-    for start in range(0, batch.keys.size, rows):
-        parts = []
-        for side, part in enumerate(
-            (slice(start, start + split), slice(start + split, start + rows))
-        ):
-            cumulative = None
-            if batch.running is not None:
-                cumulative = cupy.concatenate([cupy.zeros(1), batch.running[0, part]])
-            parts.append(Part(batch.keys[part], cumulative, above=above[side]))
-        yield Segment(*parts)
 
 
 def _fill(summary: Summary, copies: dict[str, Array]) -> None:

@@ -14,14 +14,16 @@ from .rows import DeviceRows, by_sorting
 STRETCH = 32  # Values that one thread adds up.
 
 
-def _rounds(sizes: Array) -> Iterator[DeviceArray]:
+def _rounds(starts: Array, dtype: str) -> Iterator[DeviceArray]:
     """Each cuts every group into stretches and leaves a sum for each, until one is left."""
-    while sizes.max() > 1:
-        stretches = -(-sizes // STRETCH)
-        within = np.arange(stretches.sum()) - np.repeat(stretches.cumsum() - stretches, stretches)
-        starts = np.repeat(sizes.cumsum() - sizes, stretches) + STRETCH * within
-        yield upload(np.append(starts, sizes.sum()).astype(np.uint32))
-        sizes = stretches
+    while (sizes := np.diff(starts)).max() > 1:
+        firsts = np.append(0, np.cumsum(-(-sizes // STRETCH)))
+        bounds = cupy.empty(firsts[-1] + 1, np.uint32)
+        edges = (upload(each.astype(np.uint32)) for each in (starts, firsts))
+        grid = (blocks_for(bounds.size),)
+        launch("cut_stretches", dtype, grid, *edges, sizes.size, STRETCH, bounds)
+        yield bounds
+        starts = firsts
 
 
 class DeviceGroups:
@@ -30,7 +32,7 @@ class DeviceGroups:
     def __init__(self, rows: Rows, arranged: DeviceRows) -> None:
         arrangement = by_sorting(rows, arranged.dtype, after=arranged.arrangement)
         self.places, self._starts = arrangement.positions, arrangement.offsets[::2]
-        self._rounds = list(_rounds(np.diff(self._starts)))
+        self._rounds = list(_rounds(self._starts, arranged.dtype))
         # With a slice for each group, in which each class's weights add up to 1.
         self.rows = DeviceRows(arrangement, arranged.dtype, arranged.weights)
         self.class_terms = self.add_up(self.rows.weights_by_side(), arranged.dtype)

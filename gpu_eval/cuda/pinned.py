@@ -15,6 +15,7 @@ SLOT_BYTES = 4 << 20  # Long enough to fill the bus.
 SLOTS_PER_READER = 2  # One being filled while the other is copied.
 MOST_SLOTS = 32  # Of one ring, and of all that are kept once their rings have closed.
 MOST_KEPT_RESULT = 16 << 20  # Bytes. Larger results are not pinned.
+OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation, for which CuPy has no name.
 
 _kept: list[Array] = []
 _keeping = threading.Lock()
@@ -29,7 +30,7 @@ def _new_buffer() -> Array | None:
     try:
         memory = cupy.cuda.PinnedMemory(SLOT_BYTES, runtime.hostAllocPortable)
     except runtime.CUDARuntimeError as error:
-        if error.status != runtime.errorMemoryAllocation:
+        if error.status != OUT_OF_MEMORY:
             raise
         return None
     return np.frombuffer(cupy.cuda.PinnedMemoryPointer(memory, 0), np.uint8)
@@ -43,7 +44,7 @@ def for_result(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array | None:
     try:
         return np.frombuffer(_results.malloc(size * dtype.itemsize), dtype, size).reshape(shape)
     except runtime.CUDARuntimeError as error:
-        if error.status != runtime.errorMemoryAllocation:
+        if error.status != OUT_OF_MEMORY:
             raise
         return None
 

@@ -1,12 +1,12 @@
 """Curves as they are drawn: a bounded number of real points, and the line between them."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..arrow import floats
 from ..core.arrays import Array
@@ -64,9 +64,11 @@ def _ratio(part: Array, whole: Array) -> Array:
 def by_model(table: pa.Table) -> dict[str, pa.Table]:
     """Each model's rows, which lie together in every table of a result."""
     parts, start = {}, 0
-    for entry in pc.value_counts(table["model"]).to_pylist():
-        parts[entry["values"]] = table.slice(start, entry["counts"])
-        start += entry["counts"]
+    names = table["model"]
+    while start < len(table):  # Not by `pyarrow.compute`, whose import outlasts a small run.
+        name = names[start].as_py()
+        stop = bisect_left(names, True, start, key=lambda each: each.as_py() != name)
+        parts[name], start = table.slice(start, stop - start), stop
     return parts
 
 

@@ -5,10 +5,9 @@ With several labels, `result` is a view: of their average, or of one.
 
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 
-from ..arrow import floats, from_numpy, rows_of
+from ..arrow import floats, rows_of, taken
 from ..errors import counted
 from ..metrics.quantities import goodness
 from ..results.gates.verdict import Verdict
@@ -61,8 +60,8 @@ def leaderboard(result: Result) -> Section:
 
 
 def tests_of(result: Result, metric: str) -> pa.Table:
-    wanted = [each == metric for each in result.comparisons["metric"].to_pylist()]
-    return result.comparisons.filter(from_numpy(np.array(wanted, bool)))
+    metrics = enumerate(result.comparisons["metric"].to_pylist())
+    return taken(result.comparisons, (row for row, each in metrics if each == metric))
 
 
 def comparisons(result: Result) -> Section | None:
@@ -84,7 +83,7 @@ def labels(whole: Result) -> Section:
     own = whole.label_metrics.slice(0, count)
     metrics = [name for name in shown_metrics(options) if name in own.column_names]
     order = goodness(floats(own[metrics[0]]), metrics[0]).argsort(kind="stable")[:SHOWN_LABELS]
-    own = own.take(from_numpy(order))
+    own = taken(own, order)
     which = f"The {SHOWN_LABELS} worst labels" if count > SHOWN_LABELS else "Labels"
     title = f"{which} of {printable(own['model'][0].as_py())} (--show-label NAME shows any in full)"
     columns = [with_interval(own, name, confidence_level(whole)) for name in metrics]

@@ -125,6 +125,7 @@ def view(result: "Result", label: str | None = None) -> "Result":
         return table.filter(is_own).drop_columns("label")
 
     tables = {name: own(getattr(result, name)) for name in TABLES}
+    tables["confusion"] = result.confusion.slice(0, 0)  # It takes all classes.
     inputs = {key: value for key, value in result.manifest["inputs"].items() if key != "labels"}
     manifest = result.manifest | {"inputs": inputs | {"viewed": names, "shown_label": label}}
     if label is None:

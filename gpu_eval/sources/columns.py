@@ -112,16 +112,29 @@ class ScoreBatch:
         return self.columns
 
     def pieces(self) -> list[Callable[[], Iterator[PlacedChunk]]]:
-        readers: list[Callable[[], Iterator[PlacedChunk]]] = []
+        """Short reads share a reader, and so a copy to a GPU."""
+        bundles: list[list[tuple[list[int], int, Piece]]] = []
+        room = 0
+        for models, start, piece in self._reads():
+            if (values := len(models) * piece.rows) > room:
+                bundles.append([])
+                room = READ_VALUES // 4
+            bundles[-1].append((models, start, piece))
+            room -= values
+        return [functools.partial(self._read_all, bundle) for bundle in bundles]
+
+    def _read_all(self, reads: list[tuple[list[int], int, Piece]]) -> Iterator[PlacedChunk]:
+        for read in reads:
+            yield from self._read(*read)
+
+    def _reads(self) -> Iterator[tuple[list[int], int, Piece]]:
+        """The models that are decoded together, the row at which they start, and from where."""
         for table, group in groupby(range(self.models), lambda model: self.columns[model].table):
             models = list(group)
             for start, piece in table.placed_pieces():
                 together = min(max(READ_VALUES // piece.rows, 1), READ_COLUMNS)
-                readers += [
-                    functools.partial(self._read, models[first : first + together], start, piece)
-                    for first in range(0, len(models), together)
-                ]
-        return readers
+                for first in range(0, len(models), together):
+                    yield models[first : first + together], start, piece
 
     def _read(self, models: list[int], start: int, piece: Piece) -> Iterator[PlacedChunk]:
         for chunks in piece.read([self.columns[model].name for model in models]):

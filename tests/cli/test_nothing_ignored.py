@@ -182,9 +182,9 @@ def test_a_gate_warns_of_what_it_cannot_see(evaluate):
     assert warned(result, "chosen with `scores` 'prob', not 'logit'")
     with pytest.warns(UserWarning):
         verdict = result.check("f1@max_f1>=previous for best", against=earlier)
-        assert "itself" in repr(result.check("roc_auc>=previous", against=result))
+        assert "itself" in str(result.check("roc_auc>=previous", against=result))
     assert verdict and all(
-        p in repr(verdict) for p in ("[b]est", "'torn'", "`thresholds_from` unset")
+        p in str(verdict) for p in ("[b]est", "'torn'", "`thresholds_from` unset")
     )
 
 

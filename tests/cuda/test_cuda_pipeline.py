@@ -126,7 +126,8 @@ def test_long_columns_take_plain_sorts_and_little_memory(counters, monkeypatch, 
     before = counters.peak_memory
     on_gpu(sample(300_000, 6, share=0.01))
     assert counters.sorts == 2 * 6
-    assert counters.peak_memory - before <= 3 * (4 * 600_000) + 200_000
+    # The scores of a batch and of its two neighbours, its keys, and one column's scratch.
+    assert counters.peak_memory - before <= 4 * (4 * 600_000 + 300_000) + 200_000
 
 
 def test_a_small_device_spills(simulator, counters, monkeypatch):

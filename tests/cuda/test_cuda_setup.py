@@ -93,7 +93,8 @@ def test_doctor(cupy, capsys, monkeypatch):
 @pytest.mark.parametrize("dtype", availability.CHECKED_TYPES.values())
 def test_the_self_check_launches_every_kernel(counters, dtype):
     availability.self_check.__wrapped__(0, dtype)
-    kernels = set(re.findall(r"__global__ void (\w+)", source.kernel_source(dtype, 128, 8)))
+    kernel = r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)"
+    kernels = set(re.findall(kernel, source.kernel_source(dtype, 128, 8)))
     packing = {f"{verb}_{what}" for verb in ("pack", "unpack") for what in ("parts", "positions")}
     assert kernels - set(counters.kernels) == (packing if dtype == "float64" else set())
 

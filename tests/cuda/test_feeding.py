@@ -47,7 +47,7 @@ def test_short_models_of_many_classes_add_none_either(counters):
 
 @pytest.mark.parametrize(
     ("job", "launches", "waits"),
-    [("a named baseline", 15, 1), ("influence", 45, 5), ("groups", 80, 9)],
+    [("a named baseline", 15, 1), ("influence", 50, 5), ("groups", 80, 9)],
 )
 def test_a_long_model_takes_a_constant_few(counters, monkeypatch, job, launches, waits):
     monkeypatch.setattr("gpu_eval.cuda.sorting.LONG_PART", 1)

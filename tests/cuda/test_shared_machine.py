@@ -8,6 +8,7 @@ from support import assert_same, checkpoints, on_gpu, sample, warned
 
 import gpu_eval
 from gpu_eval.cuda import availability
+from gpu_eval.errors import RunError
 
 BUSY, ILLEGAL_ADDRESS = 46, 700
 RICH = {"by": "g", "baseline": "best", "metrics": "calibration"}
@@ -160,7 +161,7 @@ def test_under_auto_the_cpu_takes_over(failing_after, auto_takes_gpus, tmp_path,
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_gpu_that_was_asked_for_fails_the_run(failing_after):
     failing_after(2)
-    with pytest.raises(gpu_eval.RunError, match=r"The GPU failed .* use the cpu backend"):
+    with pytest.raises(RunError, match=r"The GPU failed .* use the cpu backend"):
         on_gpu(sample())
 
 

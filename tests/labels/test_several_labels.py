@@ -298,7 +298,7 @@ def test_gates_apply_to_the_average_every_label_or_one(evaluate):
 def test_the_command_shows_the_average_the_worst_label_and_any_other(backend, tmp_path, capsys):
     path = write(tmp_path / "a.parquet", COLUMNS)
     command = ["run", str(path), "--backend", backend, *(f"--label={name}" for name in NAMES)]
-    assert main([*command, "--out", str(tmp_path / "out")]) == 0
+    assert main([*command, "--details", "--out", str(tmp_path / "out")]) == 0
     out = " ".join(capsys.readouterr().out.split())
     assert "3 labels 'cat', 'dog', 'owl', macro average" in out and "to the labels by name" in out
     assert "worst_label" in out and "Labels of b" in out

@@ -64,7 +64,7 @@ def test_wrong_ids_fail_only_their_model(evaluate, tmp_path):
     (tmp_path / "preds/torn.parquet").write_bytes(labels.read_bytes()[:-20])
     found = by_model(evaluate(labels, models=tmp_path / "preds/*", id="k").metrics)
     assert "2 missing ids (such as 5, 6)" in found["m0"]["error"]
-    assert "2 duplicate ids (such as 12, 12)" in found["m1"]["error"]
+    assert "2 duplicate ids (such as 12)" in found["m1"]["error"]
     assert "2 extra ids (such as 999, None)" in found["extra"]["error"]
     assert "torn.parquet" in found["torn"]["error"]
     assert found["m2"] == by_model(evaluate(DATA).metrics)["m2"]

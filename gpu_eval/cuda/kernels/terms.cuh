@@ -106,6 +106,15 @@ extern "C" __global__ void add_stretches(const double* values, const u32* bounds
   sums[i] = sum;
 }
 
+// The bounds for `add_stretches`. For each group, `starts` has its first value and `firsts` its
+// first stretch; both end with their number.
+extern "C" __global__ void cut_stretches(const u32* starts, const u32* firsts, u32 groups,
+                                         u32 length, u32* bounds) {
+  EACH(stretch, firsts[groups] + 1);
+  u32 group = stretch == firsts[groups] ? groups : part_in(firsts, groups, stretch);
+  bounds[stretch] = starts[group] + (stretch - firsts[group]) * length;
+}
+
 // One total's share in an influence. See `squares.INGREDIENT`.
 struct Ingredient {
   const double* terms;

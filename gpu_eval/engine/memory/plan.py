@@ -72,6 +72,7 @@ def needs_of(options: Options, shape: Shape, spilled: bool) -> Needs:
         resampled=options.bootstrap > 0,
         sliced=bool(options.by),
         grouped=bool(options.group),
+        whole_curves=options.curve_points == "all",
     )
 
 

@@ -22,7 +22,7 @@ from gpu_eval.engine.progress import Progress
 from gpu_eval.options import Options
 from gpu_eval.sources import chunks, columns, table
 from gpu_eval.sources.columns import ScoreBatch
-from gpu_eval.sources.formats import in_memory
+from gpu_eval.sources.formats import in_memory, parquet
 
 PIECE_ROWS = 1 << 20  # pyarrow's own size for a row group.
 SHRINK = 1 << 12
@@ -49,7 +49,8 @@ class _Nothing:
 def _shrunk_and_stubbed() -> ExitStack:
     patches = ExitStack()
     sizes = {chunks: "CHUNK_ROWS", table: "PIECE_ROWS", in_memory: "PIECE_ROWS"}
-    for module, name in (sizes | {columns: "READ_VALUES", pinned: "SLOT_BYTES"}).items():
+    sizes |= {parquet: "LONG_CHUNK_VALUES", columns: "READ_VALUES", pinned: "SLOT_BYTES"}
+    for module, name in sizes.items():
         patches.enter_context(mock.patch.object(module, name, getattr(module, name) // SHRINK))
     for module, name in ((upload, "cupy"), (pinned, "cupy"), (pinned, "runtime")):
         patches.enter_context(mock.patch.object(module, name, _Nothing()))

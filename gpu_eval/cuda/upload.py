@@ -4,6 +4,7 @@ Scores lie there as they came, so that a second pass need not read them again.
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
 from typing import Any
@@ -39,14 +40,25 @@ class Shipment:
         self._stored, self._ring, self._stream = codec_for(scores.dtype).stored, ring, stream
         self._size, self._device = scores.models * rows * self._stored.itemsize, device
         self._arrays: list[DeviceArray] = []  # Keeps alive what the fragments point into.
-        self._free, self._placing, self._has_failed = 0, threading.Lock(), False
+        self._free, self._placing = 0, threading.Lock()
+        # Long chunks, because Python's work for each chunk is what bounds a process.
+        self.unread = deque(scores.pieces(long=True))
 
-    def read(self, piece: Callable[[], Iterable[PlacedChunk]]) -> None:
+    def read(self) -> None:
+        """Send pieces until none is left. Several threads may do so at once."""
+        while True:
+            try:
+                piece = self.unread.popleft()
+            except IndexError:
+                return
+            self._read_piece(piece)
+
+    def _read_piece(self, piece: Callable[[], Iterable[PlacedChunk]]) -> None:
         """Send the host's chunks, many short ones to a slot."""
         slot, used, width = None, 0, self._stored.itemsize
         filled: list[tuple[int, int, int, int]] = []  # Model, offset in the slot, start and size.
         try:
-            for model, start, values in () if self._has_failed else piece():
+            for model, start, values in piece():
                 if not isinstance(values, np.ndarray):
                     self._note_resident(model, start, values)
                     continue
@@ -65,7 +77,7 @@ class Shipment:
                 full, slot = slot, None
                 self._send(full, used * width, filled)
         except BaseException:
-            self._has_failed = True  # The other pieces need not be read.
+            self.unread.clear()
             if slot:
                 self._ring.put_back(slot)
             raise
@@ -115,7 +127,7 @@ class Uploader:
 
     def __init__(self, device: int, readers: int) -> None:
         self.stream = cupy.cuda.Stream(non_blocking=True, priority=HIGH_PRIORITY)
-        self.ring, self._device = Ring(readers), device
+        self.ring, self._device, self._reader_count = Ring(readers), device, readers
         self._readers = futures.ThreadPoolExecutor(
             readers, THREAD_NAME, cupy.cuda.runtime.setDevice, (device,)
         )
@@ -127,7 +139,8 @@ class Uploader:
         if len(known) == scores.models:
             return known
         shipment = Shipment(rows, scores, self.ring, self.stream, self._device)
-        shipment.reading = [self._readers.submit(shipment.read, each) for each in scores.pieces()]
+        readers = range(min(self._reader_count, len(shipment.unread)))
+        shipment.reading = [self._readers.submit(shipment.read) for _ in readers]
         shipped = [(shipment, model) for model in range(scores.models)]
         self._sent.update(zip(scores.identities, shipped, strict=False))
         return shipped
@@ -145,6 +158,7 @@ class Uploader:
     def _forget(self, is_unwanted: Callable[[Shipment], bool]) -> None:
         for identity, (shipment, _) in list(self._sent.items()):
             if is_unwanted(shipment):
+                shipment.unread.clear()
                 for each in shipment.reading:
                     each.cancel()
                 futures.wait([each for each in shipment.reading if not each.cancelled()])

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -92,6 +93,14 @@ class ScoreColumn:
         return replace(self, truth=truth, table=self.table.select(keep), dropped=dropped)
 
 
+class _Read(NamedTuple):
+    """Models that are decoded together from a piece, and the row at which it starts."""
+
+    models: list[int]
+    start: int
+    piece: Piece
+
+
 @dataclass(frozen=True)
 class ScoreBatch:
     """Columns with one truth and one type. Keeps `core.contract.Scores`."""
@@ -111,37 +120,33 @@ class ScoreBatch:
     def identities(self) -> Sequence[ScoreColumn]:
         return self.columns
 
-    def pieces(self) -> list[Callable[[], Iterator[PlacedChunk]]]:
+    def pieces(self, long: bool = False) -> list[Callable[[], Iterator[PlacedChunk]]]:
         """Short reads share a reader, and so a copy to a GPU."""
-        bundles: list[list[tuple[list[int], int, Piece]]] = []
+        bundles: list[list[_Read]] = []
         room = 0
-        for models, start, piece in self._reads():
-            if (values := len(models) * piece.rows) > room:
+        for read in self._reads():
+            if (values := len(read.models) * read.piece.rows) > room:
                 bundles.append([])
                 room = READ_VALUES // 4
-            bundles[-1].append((models, start, piece))
+            bundles[-1].append(read)
             room -= values
-        return [functools.partial(self._read_all, bundle) for bundle in bundles]
+        return [functools.partial(self._read_all, bundle, long) for bundle in bundles]
 
-    def _read_all(self, reads: list[tuple[list[int], int, Piece]]) -> Iterator[PlacedChunk]:
-        for read in reads:
-            yield from self._read(*read)
-
-    def _reads(self) -> Iterator[tuple[list[int], int, Piece]]:
-        """The models that are decoded together, the row at which they start, and from where."""
+    def _reads(self) -> Iterator[_Read]:
         for table, group in groupby(range(self.models), lambda model: self.columns[model].table):
             models = list(group)
             for start, piece in table.placed_pieces():
                 together = min(max(READ_VALUES // piece.rows, 1), READ_COLUMNS)
                 for first in range(0, len(models), together):
-                    yield models[first : first + together], start, piece
+                    yield _Read(models[first : first + together], start, piece)
 
-    def _read(self, models: list[int], start: int, piece: Piece) -> Iterator[PlacedChunk]:
-        for chunks in piece.read([self.columns[model].name for model in models]):
-            for model, chunk in zip(models, chunks, strict=True):
-                values, nulls = self.columns[model].scores(chunk)
-                if nulls is not None and nulls.any():
-                    raise MissingScores
-                yield PlacedChunk(model, start, values)
-            start += len(chunks[0])
-            self.on_read(len(models) * len(chunks[0]))
+    def _read_all(self, reads: list[_Read], long: bool) -> Iterator[PlacedChunk]:
+        for models, start, piece in reads:
+            for chunks in piece.read([self.columns[model].name for model in models], long):
+                for model, chunk in zip(models, chunks, strict=True):
+                    values, nulls = self.columns[model].scores(chunk)
+                    if nulls is not None and nulls.any():
+                        raise MissingScores
+                    yield PlacedChunk(model, start, values)
+                start += len(chunks[0])
+                self.on_read(len(models) * len(chunks[0]))

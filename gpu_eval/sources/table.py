@@ -121,6 +121,10 @@ class Shard:
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
         raise NotImplementedError
 
+    def read_long(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        """As `read`, in fewer chunks if that spares work."""
+        return self.read(groups, columns)
+
     def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
         """The group's first few rows."""
         return [chunk[:rows] for chunk in next(self.read([group], columns))]
@@ -139,9 +143,9 @@ class Piece:
     rows: int
     masks: tuple[tuple[RowValues, int], ...] = ()  # Applied in turn, each from its offset.
 
-    def read(self, names: Sequence[str]) -> Iterator[list[Chunk]]:
+    def read(self, names: Sequence[str], long: bool = False) -> Iterator[list[Chunk]]:
         offsets = [offset for _, offset in self.masks]
-        for chunks in self._read_all(names):
+        for chunks in self._read_all(names, long):
             for index, (mask, _) in enumerate(self.masks):
                 keep = mask.read(offsets[index], offsets[index] + len(chunks[0]))
                 offsets[index] += keep.size
@@ -149,7 +153,7 @@ class Piece:
             if len(chunks[0]):
                 yield chunks
 
-    def _read_all(self, names: Sequence[str]) -> Iterator[list[Chunk]]:
+    def _read_all(self, names: Sequence[str], long: bool) -> Iterator[list[Chunk]]:
         shard = self.shard
         stored = [name for name in dict.fromkeys(names) if name not in shard.constants]
         columns = [*map(shard.readable_column, stored)]
@@ -160,7 +164,7 @@ class Piece:
                 yield [pa.repeat(shard.constants[name], rows) for name in names]
             return
         try:
-            for chunks in shard.read(self.groups, columns):
+            for chunks in (shard.read_long if long else shard.read)(self.groups, columns):
                 found, rows = dict(zip(stored, chunks, strict=True)), len(chunks[0])
                 if (expected := expected - rows) < 0:
                     break

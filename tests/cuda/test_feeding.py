@@ -101,10 +101,10 @@ def reading_together(monkeypatch):
     """The first four reads of scores go on only once all four have begun."""
     meeting, turns, read = threading.Barrier(4, timeout=20), iter(range(4)), ParquetShard.read
 
-    def waiting(shard, groups, columns):
+    def waiting(shard, groups, columns, *step):
         if columns[0].name[0] in "mp" and next(turns, None) is not None:
             meeting.wait()
-        return read(shard, groups, columns)
+        return read(shard, groups, columns, *step)
 
     monkeypatch.setattr(ParquetShard, "read", waiting)
     monkeypatch.setattr("gpu_eval.cuda.backend.BATCH_SCORES", 600)  # A batch for each model.

@@ -21,6 +21,7 @@ from ..workspace import Workspace
 # Without a buffer size, pyarrow loads a whole column chunk, however large its row group is.
 LOCAL_BUFFER = 1 << 16
 REMOTE_BUFFER = 4 << 20  # Each refill is a request.
+LONG_CHUNK_VALUES = 1 << 20
 THRIFT_LIMIT = 2**31 - 1  # The defaults refuse the footers of very wide files.
 # A footer in memory, for each column and for each of its row groups; an open file adds as much
 # again for each column. Measured with pyarrow 27.
@@ -113,17 +114,31 @@ class ParquetShard(Shard):
             self._row_bytes[name] = decoded_row_bytes(chunks_of(first, [column])[0])
         return max(size / self.group_rows[group], self._row_bytes.get(name, 0))
 
-    def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+    def read_long(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        if not all(is_plain_number(column.type) for column in columns):
+            return self.read(groups, columns)
+        return self.read(groups, columns, max(LONG_CHUNK_VALUES // len(columns), 1))
+
+    def read(
+        self, groups: Sequence[int], columns: Sequence[Column], step: int = 0
+    ) -> Iterator[list[Chunk]]:
+        """`step` is the rows of a chunk; by default, as many as suit their width."""
         # Many short column chunks in an object store are better fetched in a few requests.
         rows = sum(self.group_rows[group] for group in groups)
         gather = self._contents.is_remote and len(columns) * rows <= REMOTE_BUFFER // 2
         names = [column.name for column in columns]
         with self._contents.unchanged(), self._file(gather) as file:
-            texts = [c for c in columns if not is_plain_number(c.type) and rows > 64]
-            widths = (sum(self._bytes_per_row(c, g, file.metadata) for c in texts) for g in groups)
-            step = chunk_rows(max(widths) + 4 * len(columns))
+            step = step or self._step(groups, columns, file.metadata)
             for batch in file.iter_batches(step, list(groups), names, use_threads=False):
                 yield chunks_of(batch, columns)
+
+    def _step(
+        self, groups: Sequence[int], columns: Sequence[Column], footer: pq.FileMetaData
+    ) -> int:
+        rows = sum(self.group_rows[group] for group in groups)
+        texts = [c for c in columns if not is_plain_number(c.type) and rows > 64]
+        widths = (sum(self._bytes_per_row(c, g, footer) for c in texts) for g in groups)
+        return chunk_rows(max(widths) + 4 * len(columns))
 
     def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
         names = [column.name for column in columns]

@@ -55,11 +55,14 @@ def against_the_floor(folder: Path, shape: Shape) -> None:
     path, folder = str(shape.write(folder)), folder / "checkpoints"
     write_checkpoints(folder, shape, integer_ids(shape.rows))
     more = {"weight": "weight", "group": "user"}
+    whole_users, unsliced = NIGHTLY | {"by": "home"}, NIGHTLY | {"by": None}
     times = race(
         {
             "the floor": lambda: rivals.floor(path, shape.names),
             "the nightly job": lambda: _evaluate(folder, **NIGHTLY),
             "with weights and groups too": lambda: _evaluate(folder, **NIGHTLY, **more),
+            "the same, each user in one slice": lambda: _evaluate(folder, **whole_users, **more),
+            "the same, without slices": lambda: _evaluate(folder, **unsliced, **more),
         }
     )
     print_header(f"{shape}, a file each", "Time", "× floor")

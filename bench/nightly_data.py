@@ -39,6 +39,7 @@ def write_checkpoints(folder: Path, shape: Shape, ids: pa.Array, orders: int | N
     folder.mkdir(exist_ok=True)
     columns = shape.columns()
     labels = {"id": ids, "y": columns["y"], **row_facts(shape.rows)}
+    labels["home"] = labels["user"] % SLICES  # Slices that keep each user whole.
     pq.write_table(pa.table(labels), folder / "labels.parquet")
     for number, name in enumerate(shape.names):
         table = pa.table({"id": ids, "p": columns[name]})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import on_gpu, sample
 
-ROWS = 30_000
+ROWS = 12_000
 FEATURES = {
     "plain": {},
     "weights": {"weight": "w"},
@@ -24,7 +24,7 @@ FEATURES = {
         "metrics": ["gauc", "calibration"],
     },
 }
-SMALL_THINGS = 150_000  # Bytes that do not grow with the rows, such as a curve's points.
+SMALL_THINGS = 60_000  # Bytes that do not grow with the rows, such as a curve's points.
 
 
 @pytest.mark.parametrize(("dtype", "long_part"), [("f4", 1), ("f4", 10**9), ("f8", 10**9)])

@@ -51,17 +51,19 @@ def term_bytes(options: Options, shape: Shape, spilled: bool) -> float:
     paired = paired if spilled else options.by_influence(paired)
     bins = 2 * QUANTILE_BINS * bool(options.reliability and options.group)
     held = _term_count(paired) + _term_count(options.compared_in_slices)
-    terms = _term_count(own + paired + options.compared_in_slices) + bins + held
-    if not terms:
+    terms = _term_count(own + paired + options.compared_in_slices) + held
+    if not terms + bins:
         return 0
     # Any block of a spilled column may have only positives, or only groups of one row.
     positives = 1 if spilled else shape.positive_share
-    units = min(shape.groups * shape.slices / shape.rows, 1) if shape.groups and not spilled else 1
+    groups = shape.groups / shape.rows if shape.groups and not spilled else 1  # For each row.
+    units = min(groups * shape.slices, 1)  # Only the bins' terms are not also found in slices.
     sums = len(
         {t for q in own + paired if not q.at for t in METRICS[q.name].totals if isinstance(t, Sum)}
     )
     finding = 32 + 170 * positives + 24 * sums * spilled
-    return finding + (64 + 80 * positives) * options.per_group + 8 * (terms + 2) * units
+    holding = 8 * ((terms + 2) * units + bins * groups)
+    return finding + (64 + 80 * positives) * options.per_group + holding
 
 
 def needs_of(options: Options, shape: Shape, spilled: bool) -> Needs:

@@ -1,6 +1,7 @@
 """`python -m bench`: the CPU benchmarks, printed as Markdown. `python -m bench.gpu` is for GPUs."""
 
 import argparse
+import compileall
 import importlib.util
 import subprocess
 import sys
@@ -35,6 +36,8 @@ def sized(shape: Shape) -> Shape:
 
 warnings.filterwarnings("ignore", "Scores are paired with labels by position")
 print_machine(["numpy", "pyarrow", "numba", *rivals.INSTALLED, "duckdb", "polars"])
+for package in ("gpu_eval", "cpu_fallback"):  # As pip does, except in an editable install.
+    compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
 if importlib.util.find_spec("numba"):
     subprocess.run([sys.executable, "-m", "gpu_eval", "doctor"], stdout=subprocess.DEVNULL)
 with tempfile.TemporaryDirectory() as name:

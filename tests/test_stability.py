@@ -9,6 +9,7 @@ import copy
 import hashlib
 import inspect
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,19 @@ def test_format_1_opens_whole(tmp_path):
     )
     assert result.check(["roc_auc>=0.6 for best", "recall@max_f1>=0.1 on slices for good"])
     assert "good" in write_report(result, tmp_path).read_text() and "good" in repr(result)
+
+
+def test_format_1_with_a_history_opens_whole(tmp_path):
+    folder = shutil.copytree(STABLE / "format-1-history", tmp_path / "nightly")
+    expected = json.loads((STABLE / "format-1-history.json").read_text())
+    history = gpu_eval.load(folder).history
+    assert history.select(list(expected["history"])).to_pydict() == expected["history"]
+    for number, stored in enumerate(expected["runs"], 1):
+        run = gpu_eval.load(folder, run=number)
+        tables = {name: getattr(run, name) for name in TABLES} | {"checks": run.verdict.table}
+        for name, columns in stored.items():
+            assert tables[name].select(list(columns)).to_pydict() == columns
+    assert not gpu_eval.load(folder).check("roc_auc>=previous for best", against_last=True)
 
 
 @pytest.fixture(scope="module")

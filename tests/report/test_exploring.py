@@ -233,7 +233,9 @@ def test_classes_groups_and_intervals_appear(browser, tmp_path):
         assert counts == result.confusion["rows"].to_pylist()[:9]
         assert " to " in cells(page, "#points")[0][7] and " to " in cells(page, "#labels")[0][2]
         assert all("▲" in row[3] for row in cells(page, "#slices"))
-        page.select_option("#differences select", "recall@max_f1")
+        page.select_option("#differences select", "recall@max_f1")  # Chance flags nearly all rows.
+        assert cells(page, "#differences")[0][5] == "worse"
+        page.select_option("#differences select", "precision@max_f1")
         assert cells(page, "#differences")[0][5] == "better"
 
 

@@ -4,6 +4,7 @@ import io
 import logging
 import socket
 import threading
+import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +15,7 @@ from support import assert_same, run_command, sample
 from werkzeug.serving import make_server
 
 import gpu_eval
+from gpu_eval.report.html import write_report
 from gpu_eval.sources import truth
 from gpu_eval.sources.files import locations
 
@@ -81,8 +83,12 @@ def test_folders_globs_and_resuming(store, evaluate, tmp_path):
     assert_same(evaluate(store.uri("labels"), **options), evaluate(data))
     store.put("preds/m1.parquet", {"p": data["m1"][::-1]})
     assert evaluate(store.uri("labels"), **options).manifest["models_evaluated"] == 1
-    for path in tmp_path.rglob("*"):
-        assert path.is_dir() or SECRET.encode() not in path.read_bytes()
+    page = write_report(gpu_eval.load(tmp_path), tmp_path).read_text()
+    assert "gpu-eval run s3://bucket/labels" in page and "s3://bucket/preds/m*" in page
+    written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    runs = [*map(zipfile.ZipFile, tmp_path.rglob("*.zip"))]
+    written += [run.read(name) for run in runs for name in run.namelist()]
+    assert len(runs) == 2 and not any(SECRET.encode() in each for each in written)
 
 
 def test_only_the_needed_bytes_are_fetched(store):

@@ -57,8 +57,11 @@ function axis(title, settings = {}) {
 const unitAxis = (title) => axis(title, { type: "linear", range: [...UNIT_RANGE] });
 
 // Every tick is written out, so that any zoom has labels.
-const logAxis = (title, least, most) =>
-  axis(title, { type: "log", range: [Math.log10(least), Math.log10(most)], tickformat: ".3~g", nticks: 6 });
+function logAxis(title, least, most) {
+  const range = [Math.log10(least), Math.log10(most)];
+  const nticks = Math.max(Math.ceil(range[1] - range[0]), 3); // More would run into each other.
+  return axis(title, { type: "log", range, tickformat: ".3~g", nticks });
+}
 
 // An interval along a line, where every point has one.
 function bandOf(x, low, high, style) {

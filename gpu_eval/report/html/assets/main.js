@@ -23,6 +23,7 @@ find("#copy")?.addEventListener("click", () => {
 });
 
 // A chart's room also changes when its neighbour appears, which Plotly does not notice.
+for (const chart of document.querySelectorAll(".pair .js-plotly-plot")) Plotly.relayout(chart, { autosize: true });
 const resizer = new ResizeObserver((entries) => entries.forEach(({ target }) => Plotly.Plots.resize(target)));
 for (const chart of document.querySelectorAll(".js-plotly-plot")) resizer.observe(chart);
 

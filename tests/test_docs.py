@@ -110,9 +110,9 @@ def test_docstrings(module):
     assert outcome.attempted and not outcome.failed
 
 
-def test_the_readme_shows_the_demo_as_it_is(capsys, monkeypatch):
+def test_the_readme_shows_the_demo_as_it_is(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("COLUMNS", "80")
-    main(["demo", "--backend", "cpu"])
+    main(["demo", "--backend", "cpu", "--out", str(tmp_path)])
     assert blocks(PAGES[0], "text")[0] in capsys.readouterr().out
 
 

@@ -95,4 +95,7 @@ def check(flags: Namespace, read: Callable[[], Result]) -> Verdict:
             if gate.against_last:
                 raise
             tell(f"The verdict is not stored, since {error.__cause__}.")
+    run = place.run() if place and is_stored and verdict else None
+    if run and (whole := run.verdict()) is not None and not whole:
+        tell("The run still counts as failed in its history, for another requirement.")
     return verdict

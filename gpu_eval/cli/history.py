@@ -64,6 +64,8 @@ def print_history(flags: Namespace) -> None:
     if is_for_people and flags.table == "runs":
         _print_overview(table, flags)
     else:
+        if is_for_people and flags.table == "checks":  # It would pass for the check's own.
+            table = table.drop_columns("gate_passed")
         output.print_table(table, flags.format, {})
 
 

@@ -14,6 +14,8 @@ INSTALL = "Install the extra for your driver: gpu-eval[cuda12] or gpu-eval[cuda1
 CHECKED_TYPES = {2: "float16", 4: "float32", 8: "float64"}  # By the width of their keys.
 LEAST_FREE_SHARE = 0.02  # Below it, a GPU that nobody asked for by number is left alone.
 LEAST_CUPY = (14, 1)  # Earlier sorts can corrupt their result when memory runs out.
+# In the names of errors that no installation mends, from the runtime or the driver.
+_FAULTS = ("illegaladdress", "launchfail", "eccuncorrectable", "errorunknown")
 
 
 class Unavailable(Exception):
@@ -69,15 +71,15 @@ def is_cuda_failure(error: BaseException) -> bool:
 
 def require_room(device: int) -> None:
     """Raise `Unavailable` if others have taken the device, or nearly all its memory."""
+    import cupy
     from cupy.cuda import runtime
 
-    from .backend import usable_memory
-
     try:
-        usable = usable_memory(device)
+        with on_device(device):  # A limit on our own pool does not make the device full.
+            free = runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
     except runtime.CUDARuntimeError as error:
         raise _unusable(device, error) from error
-    if usable < LEAST_FREE_SHARE * runtime.getDeviceProperties(device)["totalGlobalMem"]:
+    if free < LEAST_FREE_SHARE * runtime.getDeviceProperties(device)["totalGlobalMem"]:
         raise _unusable(device, MemoryError())
 
 
@@ -87,6 +89,9 @@ def _unusable(device: int, error: Exception) -> Unavailable:
         return Unavailable(f"GPU {device} is full. {remedy}")
     if "DevicesUnavailable" in str(error) or "DEVICE_UNAVAILABLE" in str(error):
         return Unavailable(f"GPU {device} is busy: another process has it to itself. {remedy}")
+    if any(fault in str(error).replace("_", "").lower() for fault in _FAULTS):
+        remedy = "Try a new process, and see whether nvidia-smi reports errors."
+        return Unavailable(f"GPU {device} has failed ({error}). {remedy}")
     return Unavailable(f"GPU {device} cannot run a kernel ({error}). {INSTALL}")
 
 

@@ -1,15 +1,15 @@
 """Choosing a backend, and saying why."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 from cpu_fallback.backend import CpuBackend
 
 from ..core.contract import Backend, Footprint, Needs
-from ..errors import InputError, OutOfMemory
+from ..errors import InputError, OutOfMemory, RunError
 
 T = TypeVar("T")
 
@@ -137,14 +137,32 @@ def _working_devices(
         if len(working) >= max(demand.models, 1):
             break
     if problems and (chosen or not working):
-        raise Unavailable(problems[0])
+        raise Unavailable(" ".join(problems))
     return tuple(working), problems
 
 
 def failure_text(error: BaseException) -> str:
-    return f"The GPU failed ({str(error).strip().rstrip('.') or 'out of memory'})"
+    is_memory = isinstance(error, OutOfMemory | MemoryError)
+    return f"The GPU failed ({'out of memory' if is_memory else str(error).strip().rstrip('.')})"
 
 
+@contextmanager
+def explaining_lost_input() -> Iterator[None]:
+    """For what escapes every fallback: reading a caller's array from a GPU that has failed."""
+    try:
+        yield
+    except (InputError, RunError):
+        raise
+    except Exception as error:
+        from ..cuda.availability import is_cuda_failure
+
+        if not is_cuda_failure(error):
+            raise
+        reason = "The input that is on it cannot be read, so the CPU cannot take over."
+        raise RunError(f"{failure_text(error)}. {reason}") from error
+
+
+@explaining_lost_input()
 def on_a_backend(demand: Demand, work: Callable[[Backend], T]) -> T:
     """For a single call. If a GPU fails it, the CPU does it again."""
     choice = choose_backend(demand)

@@ -113,7 +113,7 @@ def slice_query(
     if is_reported:
         needs += [*needs_of(options.all_metrics), *(DELONG_SUMS if options.delong else ())]
     shares = np.arange(1, QUANTILE_BINS if is_reported and options.reliability else 1)
-    keep_order = bool(influenced or (options.group and is_reported))
+    keep_order = bool(influenced or options.group)
     return Query(
         sums=frozenset(need for need in needs if isinstance(need, Sum)),
         max_fpr=options.max_fpr or 1.0,

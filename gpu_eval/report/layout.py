@@ -20,8 +20,11 @@ class Screen(Console):
         raise BrokenPipeError
 
     def say(self, line: str, style: str = "") -> None:
-        wrapped = Text(line).wrap(self, self.width)
-        self.out("\n".join(str(each).rstrip() for each in wrapped), style=style, highlight=False)
+        """An indented line is continued further in."""
+        hanging = "    " * line.startswith("  ")
+        wrapped = Text(line).wrap(self, max(self.width - len(hanging), 1))
+        lines = f"\n{hanging}".join(str(each).rstrip() for each in wrapped)
+        self.out(lines, style=style, highlight=False)
 
 
 class _Measured:

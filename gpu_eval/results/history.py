@@ -177,8 +177,10 @@ def _without_rows(table: Path) -> bytes:
 
 
 def last_passed(runs: Sequence[StoredRun]) -> StoredRun | None:
-    """The latest that passed its gate, or had none."""
+    """The latest that passed its gate, or had none. One whose models all failed sets no bar."""
     for run in reversed(runs):
-        if (verdict := run.verdict()) is None or verdict.passed:
-            return run
+        with run.opened() as record:
+            has_passed = (verdict := record.verdict()) is None or verdict.passed
+            if has_passed and record.table("metrics")["error"].null_count:
+                return run
     return None

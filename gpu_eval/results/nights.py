@@ -23,7 +23,7 @@ _TIME = pa.timestamp("s", "UTC")
 _RUNS = pa.schema(
     [
         *(("run", pa.int64()), ("created", _TIME), ("models", pa.int64()), ("rows", pa.int64())),
-        *((name, pa.string()) for name in ("best", "rank_by")),
+        *((name, pa.string()) for name in ("best", "model", "rank_by")),
         *((name, pa.float64()) for name in ("value", "value_low", "value_high")),
         *(("gate_passed", pa.bool_()), ("changed", pa.string())),
     ]
@@ -98,7 +98,7 @@ def overview(nights: Sequence[Night], model: str | None = None) -> pa.Table:
         own: dict[str, Any] = next(iter(night.table.slice(place, 1).to_pylist()), {})
         rows.append(
             {"run": night.number, "created": night.created, "models": len(names)}
-            | {"rows": own.get("rows"), "rank_by": metric}
+            | {"rows": own.get("rows"), "model": own.get("model"), "rank_by": metric}
             | {"best": names[0] if night.table[metric][0].is_valid else None}
             | {f"value{end}": own.get(metric + end) for end in ("", "_low", "_high")}
             | {"gate_passed": night.gate_passed, "changed": changed}

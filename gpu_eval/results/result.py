@@ -120,7 +120,8 @@ class Result:
     ) -> "Verdict":
         """Hold the result to requirements such as "roc_auc>=0.9"; true if all are met.
 
-        In a test, write `assert result.check(...)`: a failure then says what was missed.
+        In a test, write `assert result.check(...)`: a failure then says what was missed, as far as
+        one line holds it. `assert verdict, str(verdict)` says all.
 
         Args:
             require: one requirement, or a list of them.

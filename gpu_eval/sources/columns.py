@@ -22,6 +22,7 @@ from .workspace import Workspace
 
 READ_VALUES = 1 << 20  # Short columns are decoded together, up to this many values...
 READ_COLUMNS = 256  # ...and columns, each of which takes buffers of its own.
+IN_THE_LABELS_ORDER = " of the labels"
 
 
 class MissingScores(Exception):
@@ -59,6 +60,7 @@ class ScoreColumn:
     dropped: str | None = None  # A note on the rows that were left out for it.
     origin: Origin | None = None
     two_logits: bool = False  # Each row holds a pair, whose difference is its score.
+    row_order: str = ""  # What follows a row's number, where the order is not its file's.
 
     def __post_init__(self) -> None:
         self.dtype = "float64" if self.two_logits else self.dtype
@@ -86,7 +88,7 @@ class ScoreColumn:
             remedy = "Correct them, or set `missing` to drop." if left else "It has no others."
             raise InputError(
                 f"Column {quoted(self.name)} of {self.table.name} has {found}, "
-                f"the first in row {first:,}. {remedy}"
+                f"the first in row {first:,}{self.row_order}. {remedy}"
             )
         dropped = "; ".join(filter(None, (self.dropped, f"dropped {found}")))
         truth = replace(self.truth.select(keep, workspace), is_one_models=True)

@@ -13,7 +13,7 @@ from ..messages import Message
 from ..options import Options
 from .budget import RowValues
 from .classes import IGNORED
-from .columns import Origin, ScoreColumn
+from .columns import IN_THE_LABELS_ORDER, Origin, ScoreColumn
 from .label_set import LabelSet
 from .matching import Match
 from .matrix import Matrix, matrix_dtype, matrix_rows
@@ -66,6 +66,7 @@ class LabelledScores(ScoreColumn):
         title = f"{self.name}[{self.labels.names[number]}]"
         table = truth.restrict(self.matrix.table(self.table.name, number, title, self.sources))
         column = ScoreColumn(truth, table, title, self.dtype, self.dropped, self.origin)
+        column.row_order = IN_THE_LABELS_ORDER * (self.sources is not None)
         if self.has_missing[number]:
             return column.without_missing(self.drops_missing, self.labels.workspace)
         return column

@@ -166,6 +166,39 @@ def test_a_gpu_that_was_asked_for_fails_the_run(failing_after):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_scores_on_a_gpu_that_fails_are_called_lost(failing_after, cupy):
+    data = sample()
+    data["m0"] = cupy.asarray(data["m0"])
+    failing_after(2)
+    with pytest.raises(RunError, match="so the CPU cannot take over"):
+        gpu_eval.evaluate(data)
+
+
+def test_a_failed_gpu_is_not_blamed_on_the_installation(simulator, cupy, monkeypatch):
+    availability.self_check.cache_clear()
+    monkeypatch.setattr(simulator.config, "errors", {1: ILLEGAL_ADDRESS})
+    with pytest.raises(gpu_eval.InputError, match="GPU 1 has failed") as refusal:
+        on_gpu(sample(), devices=1)
+    assert "nstall" not in str(refusal.value)
+
+
+def test_a_limit_on_the_pool_does_not_make_a_gpu_full(simulator, cupy, auto_takes_gpus):
+    cupy.get_default_memory_pool().set_limit(32 << 20)
+    try:
+        assert gpu_eval.evaluate(sample()).manifest["devices"][0].startswith("GPU 0")
+    finally:
+        cupy.get_default_memory_pool().set_limit(0)
+
+
+def test_a_bootstrap_that_no_gpu_holds_goes_to_the_cpu(cupy, auto_takes_gpus, monkeypatch):
+    gpu_eval.evaluate(sample())  # The self-checks.
+    monkeypatch.setattr("gpu_eval.cuda.backend.usable_memory", lambda device: 10_000)
+    assert gpu_eval.evaluate(sample(), bootstrap=3).backend == "cpu"
+    with pytest.raises(gpu_eval.InputError, match=r"fit on the GPU\. Use the cpu backend"):
+        on_gpu(sample(), bootstrap=3)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_single_call_falls_back_too(failing_after, auto_takes_gpus):
     data = sample()
     expected = gpu_eval.evaluate(data, scores="m0", backend="cpu").metrics["roc_auc"][0].as_py()

@@ -207,3 +207,13 @@ def test_models_in_other_groups_or_slices_are_not_paired(evaluate):
     resliced = evaluate(long | {"k": np.append(DATA["k"], CODES % 2)}, **options)
     assert resliced.comparisons["p_value"][0] == paired.comparisons["p_value"][0]
     assert set(resliced.slice_comparisons["notes"].to_pylist()) == {"the two are not sliced alike"}
+
+
+@pytest.mark.parametrize("more", [{}, {"by": "g"}, {"by": "g", "intervals": True}])
+def test_a_bootstrap_of_groups_compares_with_the_best_as_with_its_name(evaluate, more):
+    data = sample(240) | {"user": np.arange(240) // 4, "g": np.arange(240) % 2}
+    options = {"group": "user", "bootstrap": 5, **more}
+    best = evaluate(data, baseline="best", **options)
+    named = evaluate(data, baseline=best.manifest["baseline"], **options)
+    assert len(best.comparisons) and best.comparisons == named.comparisons
+    assert best.slice_comparisons == named.slice_comparisons

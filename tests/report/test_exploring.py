@@ -146,6 +146,12 @@ def test_a_rule_or_a_typed_rate_outlasts_a_change_of_model(page, result):
     page.select_option("#aim-kind", "threshold")
     page.fill("#aim", typed := shortest(points[0]["threshold"], "float32"))
     assert page.inner_text("#threshold") == typed and not page.inner_text("#aim-remark")
+    page.fill("#aim", "5")
+    page.select_option("#aim-kind", "precision")
+    before = page.inner_text("#threshold")
+    page.select_option("#aim-kind", "fpr")
+    expect(page.locator("#aim-remark")).to_contain_text("between 0 and 1")
+    assert page.inner_text("#threshold") == before
     page.fill("#aim", "many")
     expect(page.locator("#aim-remark")).to_contain_text("Type a number")
 

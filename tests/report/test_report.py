@@ -243,6 +243,10 @@ def test_of_many_slices_the_largest_and_the_worst_are_kept():
             ["step_1", "step_2", "step_1_ema", "step_2_ema", "other/step_2"],
             {"": [(1, 0), (2, 1)], "ema": [(1, 2), (2, 3)], "other": [(2, 4)]},
         ),
+        (
+            ["epoch=1", "epoch=4", "step_50k", "step_1M"],
+            {"epoch": [(1, 0), (4, 1)], "step": [(50_000, 2), (10**6, 3)]},
+        ),
         (["resnet50", "resnet101", "deep1", "deep2", "step_1"], {}),
     ],
 )

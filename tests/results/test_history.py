@@ -116,11 +116,22 @@ def test_a_gate_that_cannot_be_judged_has_not_passed(run, out):
     assert gates(out) == [None, False] and run(1, *NO_WORSE)[0] == 1
 
 
+def test_nor_has_a_later_check_that_cannot_be_judged(run, cli, out):
+    run(2), run(1)
+    assert cli("check", out, "--require", "roc_auc>0 for misspelt")[0] == 2
+    assert gates(out) == [None, False] and run(1, *NO_WORSE)[0] == 1
+
+
+def test_a_night_whose_models_all_failed_sets_no_bar(run):
+    assert [run(2)[0], run(np.nan)[0], run(1, *NO_WORSE)[0], run(2, *NO_WORSE)[0]] == [0, 3, 1, 0]
+
+
 def test_a_later_check_counts_as_the_runs_gate(run, cli, out):
     run(2), run(1)
     assert cli("check", out, *NO_WORSE, "--no-store")[0] == 1 and gates(out) == [None, None]
     assert cli("check", out, *NO_WORSE)[0] == 1
-    assert cli("check", out, "--require", "roc_auc>0")[0] == 0
+    status, _, told = cli("check", out, "--require", "roc_auc>0")
+    assert status == 0 and "still counts as failed" in told
     assert gates(out) == [None, False] and len(gpu_eval.load(out).verdict.table) == 2
     gpu_eval.load(out).save(out.with_name("copy"))
     assert gates(out.with_name("copy")) == [False]
@@ -221,6 +232,7 @@ def test_the_command(run, cli, out):
     areas = gpu_eval.load(out).history["roc_auc"].to_pylist()
     listed = json.loads(cli("history", out, "--format", "json", "--last", 2, "--model", "m")[1])
     assert [(row["run"], row["value"]) for row in listed] == [(2, areas[1]), (3, areas[2])]
+    assert {row["model"] for row in listed} == {"m"}
     points = cli("history", out, "--table", "operating_points", "--format", "csv")[1]
     assert len(points.splitlines()) == 1 + 3 * 2
     assert "previous-0.01" in cli("history", out, "--table", "checks", "--format", "markdown")[1]

@@ -65,7 +65,7 @@ def test_wrong_ids_fail_only_their_model(evaluate, tmp_path):
     found = by_model(evaluate(labels, models=tmp_path / "preds/*", id="k").metrics)
     assert "2 missing ids (such as 5, 6)" in found["m0"]["error"]
     assert "2 duplicate ids (such as 12)" in found["m1"]["error"]
-    assert "2 extra ids (such as 999, None)" in found["extra"]["error"]
+    assert "2 extra ids (such as 999, None; a null id" in found["extra"]["error"]
     assert "torn.parquet" in found["torn"]["error"]
     assert found["m2"] == by_model(evaluate(DATA).metrics)["m2"]
 
@@ -244,3 +244,10 @@ def test_long_models_with_equal_counts_but_other_ids_warn(evaluate):
     table = {"m": list("aabb"), "k": [1, 2, 3, 4], "y": [0, 1, 0, 1], "p": [0.1, 0.2, 0.3, 0.4]}
     assert "not comparable" in evaluate(table, model_column="m", id="k").manifest["warnings"][0]
     assert "by position" in evaluate(table, model_column="m", baseline="a").manifest["warnings"][0]
+
+
+def test_a_missing_score_in_a_shuffled_file_says_whose_row_is_meant(evaluate, tmp_path):
+    labels = write(tmp_path / "labels.parquet", {"k": [0, 1, 2, 3], "y": [0, 1, 0, 1]})
+    model = write(tmp_path / "m.parquet", {"k": [3, 2, 1, 0], "p": [np.nan, 0.1, 0.7, 0.2]})
+    result = evaluate(labels, models=[model], id="k")
+    assert "the first in row 3 of the labels" in only(result.metrics)["error"]

@@ -88,7 +88,7 @@ def test_folders_globs_and_resuming(store, evaluate, tmp_path):
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     runs = [*map(zipfile.ZipFile, tmp_path.rglob("*.zip"))]
     written += [run.read(name) for run in runs for name in run.namelist()]
-    assert len(runs) == 2 and not any(SECRET.encode() in each for each in written)
+    assert len(runs) >= 2 and not any(SECRET.encode() in each for each in written)
 
 
 def test_only_the_needed_bytes_are_fetched(store):

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...core.contract import DeviceBackend
 from ...core.threads import THREAD_NAME, blocks
-from ...errors import RunError
+from ...errors import InputError, RunError
 from ...results.batch import BatchResults
 from ..backends import BackendChoice, choose_backend, failure_text
 from ..demands import demand_of
@@ -45,7 +45,13 @@ class LocalExecutor:
         # By the whole job, so that a resumed run uses the same arithmetic as the first.
         self._demand = replace(demand_of(job), models=models, **demand)
         self._evaluators: list[AnyEvaluator] = []
-        self._start_workers(choose_backend(self._demand))
+        choice = choose_backend(self._demand)
+        try:
+            self._start_workers(choice)
+        except InputError:  # From the plan, before any worker has started.
+            if not choice.may_fall_back:
+                raise
+            self._start_workers(self._demand.on_the_cpu("the job does not fit the GPU"))
 
     def _start_workers(self, choice: BackendChoice) -> None:
         job, workspace, self._choice = self._job, self._job.workspace, choice

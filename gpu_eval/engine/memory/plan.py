@@ -182,7 +182,10 @@ def make_plan(job: Job, models: int, choice: BackendChoice) -> Plan:
     if options.bootstrap and (whole > working or rows > footprint.most_scores):
         subject = f"With `bootstrap`, whole columns of {rows:,} rows are held, which"
         if rows > footprint.most_scores:
-            raise InputError(f"{subject} is more than the {footprint.most_scores:,} that fit here.")
+            place = "on the GPU. Use the cpu backend" if devices else "here"
+            raise InputError(
+                f"{subject} is more than the {footprint.most_scores:,} that fit {place}."
+            )
         raise too_little_memory(limit, limit_for(whole), subject, " Without it, any length fits.")
 
     most_workers = min(devices or threads, max(models, 1))

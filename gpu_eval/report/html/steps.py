@@ -30,6 +30,7 @@ class _Checkpoint(NamedTuple):
     place: int  # Among the names.
     prefix: str
     suffix: str
+    unit: str  # What the step counts, as the name spells it.
 
 
 def _parse(index: int, name: str) -> _Checkpoint | None:
@@ -38,7 +39,8 @@ def _parse(index: int, name: str) -> _Checkpoint | None:
         return None
     step = int(Decimal(found[0][1]) * _MULTIPLES[(found[0][2] or "").lower()])
     start, end = min(match.start() for match in found), max(match.end() for match in found)
-    return _Checkpoint(step, index, name[:start].strip("-_/. "), name[end:].strip("-_/. "))
+    unit = re.split(r"[^a-z]", found[0][0].lower())[0]
+    return _Checkpoint(step, index, name[:start].strip("-_/. "), name[end:].strip("-_/. "), unit)
 
 
 def _runs_of(prefix: str, checkpoints: Sequence[_Checkpoint]) -> Iterator[dict[str, Any]]:
@@ -56,8 +58,10 @@ def _runs_of(prefix: str, checkpoints: Sequence[_Checkpoint]) -> Iterator[dict[s
 
 def training_runs(names: Sequence[str]) -> list[dict[str, Any]]:
     """Each run's name, and (step, index into `names`) in order. None unless one has two steps."""
+    checkpoints = [*filter(None, map(_parse, range(len(names)), names))]
+    has_several_units = len({each.unit for each in checkpoints}) > 1  # Epochs are not steps.
     by_prefix: dict[str, list[_Checkpoint]] = defaultdict(list)
-    for checkpoint in filter(None, map(_parse, range(len(names)), names)):
-        by_prefix[checkpoint.prefix].append(checkpoint)
+    for each in checkpoints:
+        by_prefix[f"{each.prefix} {each.unit * has_several_units}".strip()].append(each)
     runs = [run for group in by_prefix.items() for run in _runs_of(*group)]
     return runs if any(run["points"][0][0] < run["points"][-1][0] for run in runs) else []

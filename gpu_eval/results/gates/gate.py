@@ -20,6 +20,9 @@ if TYPE_CHECKING:  # It imports the gate.
     from ..result import Result
 
 NO_EARLIER_RUN = "No earlier run passed its gate, so these requirements were skipped"
+NEW_MODEL = (
+    "the earlier result has no such model; `for best` compares the best of each, by any name"
+)
 
 
 @dataclass(frozen=True)
@@ -142,8 +145,9 @@ class Gate:
         self, wanted: Requirement, result: Result, earlier: Result | None
     ) -> Iterator[dict[str, Any]]:
         scope, values = wanted.model or self.model, values_of(wanted, result)
-        previous = {}
+        previous, earlier_names = {}, set()
         if wanted.relative and earlier:
+            earlier_names = set(_models(None, earlier))
             any_size = replace(wanted, support=wanted.support and {})
             previous = values_of(any_size, earlier)
         errors, models = result.manifest["failures"], _models(scope, result)
@@ -162,6 +166,8 @@ class Gate:
                 yield {"model": name, "notes": f"the model failed: {errors[name]}"}
             elif name not in values:
                 yield {"model": name, "notes": "it matches nothing in this model's results"}
+            elif wanted.relative and earlier and scope != "best" and name not in earlier_names:
+                yield {"model": name, **_worst(wanted, values[name], {}), "notes": NEW_MODEL}
             else:
                 yield {"model": name, **_worst(wanted, values[name], then)}
 

@@ -1,9 +1,9 @@
 """Gates and stored runs: finding the results that `previous` means, and keeping a verdict."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from ...errors import InputError
+from ...errors import InputError, RunError
 from .. import history, store
 from ..history import Place
 from ..result import Result, as_result, load, place_of
@@ -27,8 +27,8 @@ def earlier_result(gate: Gate, own: Place | None) -> Result | None:
 
 @contextmanager
 def keep_verdict(gate: Gate, result: Result, wanted: bool) -> Iterator[Callable[[Verdict], None]]:
-    """Gives a function that stores a verdict with its run. With `against_last`, a gate that cannot
-    be judged is stored as failed, or the run would be tomorrow's bar."""
+    """Gives a function that stores a verdict with its run. A gate that cannot be judged is
+    stored as failed, or the run would be tomorrow's bar."""
     place = place_of(result)
 
     def keep(verdict: Verdict) -> None:
@@ -43,6 +43,6 @@ def keep_verdict(gate: Gate, result: Result, wanted: bool) -> Iterator[Callable[
     try:
         yield keep
     except InputError as error:
-        if gate.against_last:
+        with suppress(RunError):  # The folder may be read-only, and the first error says more.
             keep(gate.unjudged(str(error)))
         raise

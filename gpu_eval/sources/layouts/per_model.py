@@ -15,7 +15,7 @@ from ...messages import Message
 from ...names import lookup, natural_key
 from .. import doubts
 from ..budget import RowValues
-from ..columns import Origin, ScoreColumn
+from ..columns import IN_THE_LABELS_ORDER, Origin, ScoreColumn
 from ..dataset import Dataset, Model, RunInput
 from ..files.finding import Finder, Source
 from ..ids.alignment import Alignment
@@ -158,6 +158,7 @@ class _Reader:
         scores = ScoreColumn(self.truth, table, name, dtype, alignment.note, origin, two_logits)
         if alignment.reordering:
             scores = alignment.reordering.of_scores(scores)
+            scores.row_order = IN_THE_LABELS_ORDER
         scores = replace(scores, table=self.truth.restrict(scores.table))
         if isinstance(alignment.reordering, Reordering) and self._has_room_to_keep(scores):
             self._kept[key] = scores

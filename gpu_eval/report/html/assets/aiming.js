@@ -28,10 +28,12 @@ function aimedAt(aim, model, stops) {
   return kept.reduce((chosen, stop) => (stop[best] >= chosen[best] ? stop : chosen), kept[0]);
 }
 
+const isPossible = ({ kind, value }) => kind === "threshold" || (value >= 0 && value <= 1);
+
 // What to know of the point that a typed aim led to.
 function remarkOn({ kind, value }, model, stops, found) {
   if (Number.isNaN(value)) return "Type a number, such as 0.01 or 1%.";
-  if (kind !== "threshold" && !(value >= 0 && value <= 1)) return "A rate lies between 0 and 1, or 0% and 100%.";
+  if (!isPossible({ kind, value })) return "A rate lies between 0 and 1, or 0% and 100%.";
   const rule = kind === "threshold" ? exact(value) : AIMS[kind].rule + value;
   const advice = `Run with --at '${rule}' for the exact one.`;
   if (model.points.some((point) => point.rule === rule)) return found ? "" : "No threshold meets that.";

@@ -31,7 +31,7 @@ function setUpSlider() {
   function aimAt(wanted, remark = "") {
     aim = wanted;
     if (!aim.isTyped) field.value = "";
-    const found = aimedAt(aim, state.focus, stops);
+    const found = aim.isTyped && !isPossible(aim) ? null : aimedAt(aim, state.focus, stops);
     find("#aim-remark").textContent = aim.isTyped ? remarkOn(aim, state.focus, stops, found) : found ? "" : remark;
     if (found) slider.value = stops.indexOf(found);
     showPoint();

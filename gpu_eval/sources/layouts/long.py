@@ -90,9 +90,8 @@ def open_long(given: RunInput) -> Dataset:
         truth = replace(given.read_truth(part), id_digest=id_digest, classes=classes)
         if not options.by:
             truth = truths.setdefault(truth.digest, truth)
-        return ScoreColumn(
-            truth, truth.restrict(part), column, dtype, dropped=note, two_logits=two_logits
-        )
+        part, order = truth.restrict(part), " of this model, in order of id" * bool(options.id)
+        return ScoreColumn(truth, part, column, dtype, note, two_logits=two_logits, row_order=order)
 
     def model(name: str, column: str) -> Model:
         title = name if len(scores) == 1 else f"{name}/{column}"

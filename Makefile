@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet
+PIP := $(BIN)/python -m pip install --quiet --no-compile
 # The driver's CUDA version: 12 or 13, and empty without a GPU.
 DRIVER := $(shell $(PYTHON) .ci/driver.py)
 CUPY := $(VENV)/.cupy$(or $(DRIVER),13)

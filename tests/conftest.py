@@ -48,6 +48,11 @@ def pytest_report_header():
     return f"CUDA: {'simulated' if SIMULATED else 'on hardware' if HAS_CUPY else 'no CuPy'}"
 
 
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # Or every later collection would go through all that was imported.
+
+
 @pytest.fixture(autouse=True)
 def _blame_for_queued_faults():
     cudasim.counters.reset()

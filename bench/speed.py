@@ -89,10 +89,12 @@ def other_ratios(folder: Path, long_rows: int) -> None:
     path = Shape(models=1, rows=long_rows).write(folder)
     one, two = (_ours(path, threads=n).metrics["roc_auc"] for n in (1, 2))
     require(one == two, "one thread and two disagree")
-    times = race({"1": lambda: _ours(path, threads=1), "2": lambda: _ours(path, threads=2)})
-    print_row(
-        f"1 × {long_rows / 1e6:g}M, one thread", times["1"], "two", f"{times['1'] / times['2']:.2f}"
-    )
+    with mock.patch.dict(
+        os.environ, GPU_EVAL_NUMBA="1"
+    ):  # Else the threads would sway that choice.
+        times = race({"1": lambda: _ours(path, threads=1), "2": lambda: _ours(path, threads=2)})
+    title = f"1 × {long_rows / 1e6:g}M with Numba forced, one thread"
+    print_row(title, times["1"], "two", f"{times['1'] / times['2']:.2f}")
 
     def python(*arguments: object) -> None:
         subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)

@@ -18,6 +18,8 @@ import cudasim
 
 import gpu_eval
 
+pytest.register_assert_rewrite("combinations")  # So that its failures show their values.
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,

@@ -1,4 +1,4 @@
-"""The machinery of `test_combinations.py`: drawing cases, storing their data and comparing rows."""
+"""Drawing cases, storing their data and comparing rows."""
 
 import csv
 import math

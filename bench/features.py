@@ -1,16 +1,14 @@
 """What each feature costs against the floor."""
 
 import io
-import os
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from unittest import mock
 
 import pyarrow.parquet as pq
 
 import gpu_eval
 from bench import nightly_peer, rivals
-from bench.measure import print_header, print_row, race, require
+from bench.measure import numba_forced, print_header, print_row, race, require
 from bench.nightly_data import row_facts
 from bench.shapes import Shape
 from gpu_eval.cli import main
@@ -79,7 +77,7 @@ def many_models(folder: Path, shape: Shape) -> None:
         return gpu_eval.evaluate(path, backend="cpu", **options)
 
     def compiled() -> None:
-        with mock.patch.dict(os.environ, GPU_EVAL_NUMBA="1"):
+        with numba_forced():
             run()
 
     def save_and_print() -> None:

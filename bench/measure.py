@@ -9,9 +9,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from unittest import mock
 
 from gpu_eval.engine.memory.machine import usable_cores
 
@@ -47,6 +49,10 @@ def race(rivals: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[st
         name: Timing(medians[name], (max(times[1:]) - min(times[1:])) / 2 / medians[name])
         for name, times in samples.items()
     }
+
+
+def numba_forced() -> AbstractContextManager[object]:
+    return mock.patch.dict(os.environ, GPU_EVAL_NUMBA="1")
 
 
 def in_new_process(setup: str, expression: str) -> tuple[object, float, float]:

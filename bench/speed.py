@@ -11,7 +11,15 @@ import numpy as np
 
 import gpu_eval
 from bench import rivals
-from bench.measure import THREADS, in_new_process, print_header, print_row, race, require
+from bench.measure import (
+    THREADS,
+    in_new_process,
+    numba_forced,
+    print_header,
+    print_row,
+    race,
+    require,
+)
 from bench.shapes import Shape
 
 SHAPES = [
@@ -89,9 +97,7 @@ def other_ratios(folder: Path, long_rows: int) -> None:
     path = Shape(models=1, rows=long_rows).write(folder)
     one, two = (_ours(path, threads=n).metrics["roc_auc"] for n in (1, 2))
     require(one == two, "one thread and two disagree")
-    with mock.patch.dict(
-        os.environ, GPU_EVAL_NUMBA="1"
-    ):  # Else the threads would sway that choice.
+    with numba_forced():  # Else the number of threads would sway that choice.
         times = race({"1": lambda: _ours(path, threads=1), "2": lambda: _ours(path, threads=2)})
     title = f"1 × {long_rows / 1e6:g}M with Numba forced, one thread"
     print_row(title, times["1"], "two", f"{times['1'] / times['2']:.2f}")

@@ -139,11 +139,11 @@ class CudaBackend:
         with self._working():
             batch, _held = self._sort(rows, scores, paired or rows.weights is not None, None)
             placements = sweep.placements(batch) if paired else None
-            negatives = float(len(rows) - batch.device_rows.positives)
-            negatives = negatives if batch.running is None else float(batch.running[0, -1])
-            baseline = Baseline(dominance.rises(batch), negatives, placements)
+            rises = dominance.rises(batch)
+            weight = None if batch.running is None else download(batch.running[0, -1:])
             self._compute.synchronize()
-            return baseline
+            negatives = len(rows) - batch.device_rows.positives if weight is None else weight[0]
+            return Baseline(rises, float(negatives), placements)
 
     def squares(self, offsets: Array, own: Blend, less: Blend | None = None) -> Array:
         with self._working():

@@ -47,7 +47,7 @@ def bin_sums(
     """As `Sorted.bin_sums`."""
     starts, keys = np.empty((len(batch), 2, edges.shape[1] + 1), np.intp), edges["key"]
     for side in (0, 1):
-        starts[:, side, :1] = first = batch.span(side, batch.column)[0]
+        starts[:, side, :1] = first = batch.spans(side)[0]
         through = batch.through(side, keys.astype(batch.keys.dtype))
         starts[:, side, 1:] = np.where(exists(edges), through, first)
     bounds = np.append(starts, batch.keys.size)

@@ -14,9 +14,9 @@ def probe(batch: SortedBatch, query: Query, summary: Summary) -> None:
     last = np.iinfo(batch.keys.dtype).max
     cutoffs = np.full((len(batch), 2 + summary.cutoffs.shape[1]), last, batch.keys.dtype)
     for side in (0, 1):
-        start, stop = batch.span(side, batch.column[:, 0])
+        start, stop = batch.spans(side)
         first = batch.keys.take(start, mode="clip")
-        np.minimum(cutoffs[:, 0], first, out=cutoffs[:, 0], where=stop > start)
+        np.minimum(cutoffs[:, :1], first, out=cutoffs[:, :1], where=stop > start)
     if query.cutoffs is not None:
         cutoffs[:, 2:] = np.repeat(query.cutoffs, len(batch) // len(query.cutoffs), axis=0)
     points = _at_or_before(batch, cutoffs)
@@ -34,7 +34,7 @@ def _at_or_before(batch: SortedBatch, cutoffs: Array) -> Array:
     indexes = [batch.through(side, cutoffs) for side in (0, 1)]
     observed, found = np.zeros_like(cutoffs), np.zeros(cutoffs.shape, bool)
     for side, index in enumerate(indexes):
-        reached = index > batch.span(side, batch.column)[0]
+        reached = index > batch.spans(side)[0]
         np.maximum(observed, batch.keys.take(index - 1), out=observed, where=reached)
         found |= reached
     batch.fill(points := np.empty(cutoffs.shape, POINT), observed, indexes, found)
@@ -56,7 +56,7 @@ def _within(batch: SortedBatch, budgets: Array) -> Array:
 def _reach(batch: SortedBatch, side: int, levels: Array, out: Array) -> None:
     if not levels.size:
         return
-    start, stop = batch.span(side, batch.column)
+    start, stop = batch.spans(side)
     found = (levels > batch.above(side)) & (levels <= batch.count(side, batch.column, stop))
     wanted = levels - batch.above(side)
     if batch.cumulative is None:
@@ -69,12 +69,13 @@ def _reach(batch: SortedBatch, side: int, levels: Array, out: Array) -> None:
     keys = batch.keys.take(own - 1)
     if batch.standings and batch.cumulative is None:
         other = _other_class(batch.standings, side, own[0] - start[0])
-        other = other + batch.span(1 - side, batch.column)[0]
+        other = other + batch.spans(1 - side)[0]
     else:
         other = batch.through(1 - side, keys)
     tied = np.flatnonzero(found & (own < stop) & (batch.keys.take(own, mode="clip") == keys))
-    rest = stop.take(tied // levels.size) - own.take(tied)
-    own.put(tied, bisect(batch.keys, own.take(tied), rest, keys.take(tied), through=True))
+    if tied.size:
+        rest = stop.take(tied // levels.size) - own.take(tied)
+        own.put(tied, bisect(batch.keys, own.take(tied), rest, keys.take(tied), through=True))
     batch.fill(out, keys, [other, own] if side else [own, other], found)
 
 
@@ -84,6 +85,8 @@ def _other_class(standings: tuple[Array, Array], side: int, counts: Array) -> Ar
     if side == 0:
         return through.take(counts - 1, axis=1)
     # The positives that have fewer negatives than that before them.
+    if len(before) == 1:
+        return before[0].searchsorted(counts)[None]
     starts, levels = np.arange(0, before.size, before.shape[1])[:, None], counts.astype(np.int32)
     needles = np.broadcast_to(levels, (len(before), levels.size))
     return bisect(before.ravel(), starts, before.shape[1], needles, through=False) - starts

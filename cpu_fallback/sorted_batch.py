@@ -61,6 +61,10 @@ class SortedBatch:
     def span(self, side: int, segments: Array) -> tuple[Array, Array]:
         return self.bounds[2 * segments + side], self.bounds[2 * segments + side + 1]
 
+    def spans(self, side: int) -> tuple[Array, Array]:
+        """`span` of the whole `column`."""
+        return self.bounds[side:-1:2, None], self.bounds[side + 1 :: 2, None]
+
     def above(self, side: int) -> float:
         return float(self.window.above[side]) if self.window else 0.0
 
@@ -81,12 +85,14 @@ class SortedBatch:
         """(side, segments): each class's weight in the whole column."""
         if self.window:
             return np.array(self.window.totals, float)[:, None]
-        every = np.arange(len(self))
-        return np.array([self.count(side, every, self.span(side, every)[1]) for side in (0, 1)])
+        ends = self.bounds[1:]
+        if self.cumulative is None:
+            return (ends - self.bounds[:-1]).reshape(-1, 2).T.astype(float, "C")
+        return self.cumulative.take(ends + np.arange(ends.size)).reshape(-1, 2).T.copy()
 
     def through(self, side: int, keys: Array) -> Array:
         """For (segments, points) keys, the index after the last of the class at or before each."""
-        start, stop = self.span(side, self.column)
+        start, stop = self.spans(side)
         if len(self) <= FEW_SEGMENTS:
             rows = zip(start.ravel().tolist(), stop.ravel().tolist(), keys, strict=True)
             return start + np.array([self.keys[a:b].searchsorted(k, "right") for a, b, k in rows])

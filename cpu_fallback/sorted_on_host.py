@@ -127,9 +127,7 @@ class SortedOnHost(Units):
         first, last = np.repeat(limits.astype(batch.keys.dtype), rows.slice_count, axis=0).T[
             ..., None
         ]
-        starts = np.where(
-            first > 0, batch.through(side, first - 1), batch.span(side, batch.column)[0]
-        )
+        starts = np.where(first > 0, batch.through(side, first - 1), batch.spans(side)[0])
         stops = np.maximum(batch.through(side, last), starts)
         inside = indexes_between(starts.ravel(), stops.ravel())
         places = batch.order.take(inside)

@@ -11,7 +11,7 @@ import numpy as np
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.query import Query
 from gpu_eval.core.rows import Rows
-from gpu_eval.core.threads import blocks
+from gpu_eval.core.threads import BLOCK, ThreadPool, blocks
 
 from .sorted_batch import SortedBatch
 from .standings import STRIDE, find_standings
@@ -53,7 +53,8 @@ def _sort_parts(keys: Array, parts: list[slice], tools: Toolkit) -> None:
     while any(stretch.shape[1] > share for stretch in pending):
         pieces = tools.threads.map(lambda stretch: _halve(stretch, share), pending)
         pending = [stretch for halves in pieces for stretch in halves]
-    tools.threads.map(
+    threads = tools.threads if keys.size > BLOCK else ThreadPool(1)
+    threads.map(
         functools.partial(_sort_rows, loops=tools.compiled),
         sorted(pending, key=lambda stretch: -stretch.size),
     )

@@ -20,6 +20,10 @@ def find_standings(keys: Array, positives: int, tools: Toolkit) -> tuple[Array, 
     if tools.compiled:
         tools.compiled.sweeping.locate_rows(keys, before, through)
         return before, through
+    if len(keys) == 1:  # Alone, it does not repay the many calls below.
+        own, others = keys[0, :positives], keys[0, positives:]
+        before[0], through[0] = others.searchsorted(own), others.searchsorted(own, "right")
+        return before, through
     for models in blocks(len(keys), max(2 * BLOCK // (positives + keys.shape[1] // STRIDE), 1)):
         own, flat = keys[models, :positives].copy(), keys[models].ravel()
         starts = np.arange(positives, flat.size, keys.shape[1])[:, None]

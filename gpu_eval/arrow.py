@@ -54,13 +54,14 @@ def from_numpy(values: Array, valid: Array | None = None) -> pa.Array:
     data = (
         _bitmap(values) if values.dtype.kind == "b" else pa.py_buffer(np.ascontiguousarray(values))
     )
-    validity = None if valid is None or valid.all() else _bitmap(valid)
+    validity = None if valid is None or np.count_nonzero(valid) == valid.size else _bitmap(valid)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [validity, data])
 
 
 def nullable(values: Array) -> pa.Array:
     """Floats, with null in place of NaN."""
-    return from_numpy(values, ~np.isnan(values))
+    is_nan = np.isnan(values)
+    return from_numpy(values, ~is_nan if np.count_nonzero(is_nan) else None)
 
 
 def _text_array(data: bytes, lengths: Array, valid: Array | None) -> pa.Array:
@@ -81,10 +82,7 @@ def coded_texts(values: Sequence[str | None], codes: Array) -> pa.Array:
 def texts(values: Sequence[str | None], repeats: Array | int = 1) -> pa.Array:
     """Each of `values`, `repeats` times in a row."""
     encoded = [(value or "").encode(errors="replace") for value in values]
-    counts, lengths = (
-        np.broadcast_to(repeats, len(values)),
-        np.array([*map(len, encoded)], np.int32),
-    )
+    counts, lengths = np.full(len(values), repeats), np.array([*map(len, encoded)], np.int32)
     if counts @ lengths >= 2**31:
         return pa.chunked_array([*map(pa.repeat, values, counts.tolist())], pa.string())
     valid = np.repeat([value is not None for value in values], counts) if None in values else None

@@ -20,6 +20,7 @@ from .metrics.declarations import (
     class_metrics,
     default_metrics,
     metrics_needing,
+    needs_of,
     optional_metrics,
 )
 from .metrics.quantities import ALIASES, Quantity
@@ -169,6 +170,8 @@ class Options:
         if values["backend"] == "cpu" and values["devices"]:
             raise InputError("`devices` chooses GPUs, but the backend is cpu. Drop one of them.")
         options = cls(**values)
+        if options.rank_by in default_metrics():
+            return options
         return options.asking_also([options.ranking], Asked())
 
     def asking_also(self, quantities: Iterable[Quantity], asked: Asked) -> "Options":
@@ -267,15 +270,15 @@ class Options:
         """`metrics` holds only the optional ones."""
         return [*default_metrics(), *self.metrics]
 
-    @property
+    @cached_property
     def calibration(self) -> bool:
         return any(METRICS[name].judges_probabilities for name in self.metrics)
 
-    @property
+    @cached_property
     def reliability(self) -> bool:
-        return any(name in self.metrics for name in metrics_needing(BinSums))
+        return any(need is BinSums for need in needs_of(self.metrics))
 
-    @property
+    @cached_property
     def per_group(self) -> bool:
         return any(METRICS[name].is_per_group for name in self.metrics)
 
@@ -346,6 +349,8 @@ def _rules(at: Any, values: dict[str, Any]) -> tuple[Rule, ...]:
 
 def _metrics(values: dict[str, Any]) -> tuple[tuple[str, ...], float | None]:
     """The optional metrics that are wanted, in their fixed order, and `max_fpr` if one needs it."""
+    if not values["metrics"] and not values["max_fpr"]:
+        return (), values["max_fpr"]
     possible = [name for name in METRICS if values["group"] or not METRICS[name].is_per_group]
     sets = {"all": set(possible) - set(class_metrics()), "calibration": calibration_metrics()}
     sets["reliability"], check = (

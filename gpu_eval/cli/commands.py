@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..api import options_from
 from ..engine.run import run
@@ -17,8 +17,11 @@ from ..report.progress import ProgressDisplay
 from ..results.labels import view
 from ..results.result import Result, load
 from ..text import printable
-from . import gating, junit_file, output
+from . import junit_file, output
 from .status import Exit, tell, warn
+
+if TYPE_CHECKING:
+    from .gating import RunGate
 
 # What a run needs for each table that is otherwise empty.
 _TABLE_NEEDS: dict[str, tuple[str, Callable[[Options], object]]] = {
@@ -43,7 +46,7 @@ def _empty_table(table: str | None, options: Options) -> list[str]:
 
 
 def _evaluate(
-    data: Any, options: Options, flags: Namespace, gate: gating.RunGate | None = None
+    data: Any, options: Options, flags: Namespace, gate: "RunGate | None" = None
 ) -> Result:
     """Warnings about the command line join the run's own."""
     warnings = [*flags.repeats, *_empty_table(flags.table, options)]
@@ -66,7 +69,7 @@ def _evaluate(
     return result
 
 
-def _evaluate_any_labels(options: Options, flags: Namespace, gate: gating.RunGate | None) -> Result:
+def _evaluate_any_labels(options: Options, flags: Namespace, gate: "RunGate | None") -> Result:
     """In the first release a later --label replaced an earlier one, and scripts may rely on it."""
     try:
         return _evaluate(flags.data, options, flags, gate)
@@ -95,11 +98,20 @@ def _shown_label(result: Result, label: str | None) -> str | None:
     return label
 
 
+def _gate(flags: Namespace, options: Options) -> "RunGate | None":
+    given = flags.require, flags.rules, flags.model, flags.against, flags.against_last, flags.junit
+    if not any(given):
+        return None
+    from .gating import RunGate
+
+    return RunGate.of(flags, options)
+
+
 def run_command(flags: Namespace) -> Exit:
     options, verdict = Options.validate(**vars(flags)), None
     if flags.table and flags.format == "json":
         raise InputError("JSON holds every table but `curves`, so leave --table out, or use csv.")
-    gate = gating.RunGate.of(flags, options)
+    gate = _gate(flags, options)
     if flags.junit:
         junit_file.check(Path(flags.junit))
     result = _evaluate_any_labels(gate.options if gate else options, flags, gate)
@@ -114,6 +126,8 @@ def run_command(flags: Namespace) -> Exit:
 
 
 def check_command(flags: Namespace) -> Exit:
+    from . import gating
+
     def read() -> Result:
         result = load(flags.results)
         if flags.format == "csv":  # Every other format has room for them in the verdict.

@@ -48,10 +48,7 @@ class RunGate:
     problem: InputError | None = None  # Why it could not be judged.
 
     @classmethod
-    def of(cls, flags: Namespace, options: Options) -> "RunGate | None":
-        given = flags.require, flags.rules, flags.model, flags.against, flags.against_last
-        if not (any(given) or flags.junit):
-            return None
+    def of(cls, flags: Namespace, options: Options) -> "RunGate":
         gate = _gate_of(flags)
         options, out = gate.extend(options), Path(options.out) if options.out else None
         earlier = _earlier(gate, Place(out, "") if out else None)

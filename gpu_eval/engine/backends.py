@@ -47,9 +47,11 @@ class BackendChoice:
 
     def describe(self) -> dict[str, object]:
         """For the manifest."""
-        from ..cuda.availability import describe
+        devices = []
+        for device in self.devices:
+            from ..cuda.availability import describe
 
-        devices = [f"GPU {device}: {describe(device)}" for device in self.devices]
+            devices.append(f"GPU {device}: {describe(device)}")
         return {
             "backend": self.name,
             "backend_reason": self.reason,

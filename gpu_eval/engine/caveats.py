@@ -28,6 +28,8 @@ FEW_AT_A_BOUND = 10  # Rows on the scarcer side of it.
 def about_the_intervals(ranked: BatchResults, options: Options) -> Iterator[Message]:
     if options.group:
         yield from islice(_few_groups(ranked, options), 1)
+    if all(quantity.name == "roc_auc" for quantity in options.with_intervals):
+        return
     best = ranked["metrics"].slice(0, 1).to_pylist()[0]
     yield from _few_at_the_top(best, options)
     points = ranked["operating_points"].slice(0, len(options.at)).to_pylist()

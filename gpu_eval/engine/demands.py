@@ -43,7 +43,8 @@ def _job_uses_numba(job: Job) -> bool:
     """By the whole job, so that a resumed run decides as the first did."""
     dataset, workspace = job.dataset, job.workspace
     kinds = list(_kinds(job.options, dataset.positive_share))
-    scores = dataset.scores * len(dataset.models) / workspace.threads.size
+    # What Numba saves is mostly on steps that threads share badly within one model.
+    scores = dataset.scores * max(len(dataset.models) / workspace.threads.size, 1)
     compiling = {f"{kind.name}-{max(dataset.score_width, 2)}": kind.compiling for kind in kinds}
     return workspace.uses_numba(compiling, scores * sum(kind.saved for kind in kinds) / 1e9)
 

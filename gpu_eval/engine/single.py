@@ -101,7 +101,7 @@ def _summarise(
     if weights is not None:
         truth = truth.weighted(read_weights(table, "sample_weight", workspace), workspace)
     column = ScoreColumn(truth, truth.restrict(table), "y_score", score_dtype(table, "y_score"))
-    codec, device = codec_for(column.dtype), device_of(next(table.scan(["y_score"]))[0])
+    codec, device = codec_for(column.dtype), device_of(table.on_a_gpu("y_score"))
     demand = demand_of_a_call(table.rows, score_width(column.dtype), threads, device)
 
     def summarise(backend: Backend) -> Summary:

@@ -28,7 +28,7 @@ class Sheet:
 
     def note(self, where: Array | bool, text: str | None) -> None:
         """Append to the notes of those rows."""
-        if text and np.any(where):
+        if text and np.count_nonzero(where):
             rows = np.broadcast_to(where, self._codes.shape)
             earlier, self._codes[rows] = np.unique(self._codes[rows], return_inverse=True)
             self._codes[rows] += len(self._notes)
@@ -46,20 +46,21 @@ class Sheet:
 
     def undefine(self, where: Array | bool, names: Sequence[str], reason: str | None) -> None:
         names = [name for name in names if name in self.columns]
-        if names and np.any(where):
+        if names and np.count_nonzero(where):
             for name in names:
                 self.columns[name] = np.where(where, np.nan, self.columns[name])
             self.note(where, reason)
 
     def table(self, schema: pa.Schema) -> pa.Table:
         """The columns that `schema` names; those never added are null."""
-        columns = {**self.columns, "notes": coded_texts(self._notes, self._codes)}
+        notes = coded_texts(self._notes, self._codes) if any(self._notes) else None
+        columns = {**self.columns, "notes": notes}
         arrays = [_column(columns.get(f.name), f.type, self._codes.size) for f in schema]
         return pa.Table.from_arrays(arrays, schema=schema)
 
 
 def empty_table(schema: pa.Schema) -> pa.Table:
-    return Sheet(0).table(schema)
+    return pa.Table.from_batches([], schema)
 
 
 def _column(values: Any, type: pa.DataType, rows: int) -> pa.Array:

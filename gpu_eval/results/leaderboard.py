@@ -22,8 +22,8 @@ def ranking(results: BatchResults, metric: str) -> Array:
     if not results.names:
         return np.empty(0, int)
     badness = -goodness(floats(results["metrics"][metric]), metric)
-    order = np.arange(badness.size)
-    if np.unique(badness).size < badness.size:
+    order, ascending = np.arange(badness.size), np.sort(badness)
+    if not (ascending[1:] > ascending[:-1]).all():  # `np.unique` would import `numpy.ma`.
         order = np.array(
             sorted(order.tolist(), key=lambda model: natural_key(results.names[model]))
         )
@@ -46,10 +46,12 @@ def result_tables(
         for name in schema
     }
     failed = sorted(ranked.errors, key=natural_key)
-    failures = Sheet(len(failed), model=failed, error=[ranked.errors[name] for name in failed])
-    failures.note(True, "the model failed")
-    evaluated = [ranked["metrics"]] if ranked.names else []
-    metrics = pa.concat_tables([*evaluated, failures.table(model_schema(options))])
+    parts = [ranked["metrics"]] if ranked.names else []
+    if failed or not parts:
+        failures = Sheet(len(failed), model=failed, error=[ranked.errors[name] for name in failed])
+        failures.note(True, "the model failed")
+        parts.append(failures.table(model_schema(options)))
+    metrics = pa.concat_tables(parts)
 
     sheet = Sheet(len(metrics), **dict(zip(metrics.column_names, metrics.columns, strict=True)))
     sheet.note_each(metrics["notes"].to_pylist())

@@ -176,7 +176,8 @@ def test_a_small_run_imports_nothing_heavy(tmp_path):
         [sys.executable, "-c", script, "run", path], text=True
     ).split()
     assert "gpu_eval.engine.run" in modules
-    assert not {"pandas", "cupy", "numba", "matplotlib", "plotly", "pyarrow.compute"} & set(modules)
+    heavy = {"pandas", "cupy", "numba", "matplotlib", "plotly", "pyarrow.compute", "numpy.ma"}
+    assert not heavy & set(modules)
 
 
 def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(tmp_path):

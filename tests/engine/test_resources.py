@@ -87,10 +87,17 @@ def node(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setattr(machine, "CGROUPS", tmp_path)
     monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "self")
+    monkeypatch.setattr(machine, "MEMORY_REPORT", tmp_path / "meminfo")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=65536 * MIB))
     monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=100 * MIB))
     return tmp_path
+
+
+def test_linux_tells_the_available_memory_and_psutil_stands_in_elsewhere(node):
+    assert machine.default_memory_limit() == 0.75 * 65536 * MIB
+    (node / "meminfo").write_text("MemTotal: 9000 kB\nMemFree: 1024 kB\nMemAvailable: 4096 kB\n")
+    assert machine.default_memory_limit() == 0.75 * 4 * MIB
 
 
 @pytest.mark.parametrize(

@@ -8,27 +8,33 @@ from pathlib import Path
 MEMORY_SHARE = 0.75  # Of what is available; the rest is for the page cache and the neighbours.
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
+MEMORY_REPORT = Path("/proc/meminfo")
 
 
-def _cgroup_folders(controller: str) -> Iterator[Path]:
-    """This process's control group and its ancestors, under version 2 or version 1."""
+def _cgroup_folders(controller: str) -> Iterator[str]:
+    """This process's control group and its ancestors, under version 2 or version 1.
+
+    As text, since every call asks, and `pathlib` would take a tenth of a small one's time.
+    """
     for line in _words(MEMBERSHIP):
         _, _, rest = line.partition(":")
         controllers, _, path = rest.partition(":")
         if not controllers or controller in controllers.split(","):
-            group = Path(path.lstrip("/"))
-            yield from (CGROUPS / controllers / level for level in (group, *group.parents))
+            levels = [*filter(None, path.split("/"))]
+            for depth in range(len(levels), -1, -1):
+                yield "/".join([str(CGROUPS), controllers, *levels[:depth]])
 
 
-def _words(path: Path) -> list[str]:
+def _words(path: str | Path) -> list[str]:
     try:
-        return path.read_text().split()
+        with open(path, "rb", buffering=0) as file:
+            return os.fsdecode(file.read()).split()
     except OSError:
         return []
 
 
-def _numbers(folder: Path, *names: str) -> list[int]:
-    return [int(word) for name in names for word in _words(folder / name) if word.isdigit()]
+def _numbers(folder: str, *names: str) -> list[int]:
+    return [int(word) for name in names for word in _words(f"{folder}/{name}") if word.isdigit()]
 
 
 def _slurm(*names: str) -> int:
@@ -57,13 +63,21 @@ def usable_cores() -> int:
     return min(cores, _slurm_cores() or cores)
 
 
-def default_memory_limit() -> int:
+def _available_memory() -> int:
+    """On the whole machine. Linux says so itself, which spares a small run importing psutil."""
+    words = _words(MEMORY_REPORT)
+    if "MemAvailable:" in words and (kibibytes := int(words[words.index("MemAvailable:") + 1])):
+        return kibibytes << 10
     import psutil
 
-    available = psutil.virtual_memory().available
+    return int(psutil.virtual_memory().available)
+
+
+def default_memory_limit() -> int:
+    available = _available_memory()
     for folder in _cgroup_folders("memory"):
         if used := _numbers(folder, "memory.current", "memory.usage_in_bytes"):
-            words = _words(folder / "memory.stat")
+            words = _words(f"{folder}/memory.stat")
             stat = dict(zip(words[::2], words[1::2], strict=False))
             cache = sum(  # The system gives this back under pressure.
                 int(stat.get(f"total_{name}", stat.get(name, 0)))
@@ -75,6 +89,8 @@ def default_memory_limit() -> int:
                 available = min(available, _soft_room(limit, used[0] - cache))
     # Without cgroups, SLURM watches the job's memory itself, or merely trusts it.
     if mebibytes := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * (_slurm_cores() or 1):
+        import psutil
+
         own = psutil.Process().memory_info()
         available = min(available, _soft_room(mebibytes << 20, own.rss - getattr(own, "shared", 0)))
     return max(int(available * MEMORY_SHARE), 1)

@@ -22,6 +22,7 @@ from .record_batches import BatchShard
 from .stored_arrays import StoredArray
 
 _DLPACK_GPU = (2, 13)  # CUDA and CUDA-managed memory.
+_PLAIN_DTYPES = frozenset(map(np.dtype, "?bhiqBHIQefd"))
 
 
 def _is_a(value: Any, library: str, *classes: str) -> bool:
@@ -98,6 +99,8 @@ def shard_in_memory(name: str, data: Any, workspace: Workspace) -> Shard:
 
 def as_array(values: Any) -> tuple[Any, bool]:
     """A NumPy, CuPy or Arrow array, and whether it holds the bits of bfloat16 values."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype in _PLAIN_DTYPES:
+        return values, False
     if isinstance(values, Converted):
         return values
     if isinstance(values, ValueError):
@@ -114,7 +117,7 @@ def as_array(values: Any) -> tuple[Any, bool]:
     bfloat16 = str(getattr(values, "dtype", "")).endswith("bfloat16")
     if _is_a(values, "torch", "Tensor"):
         values = values.detach().view(sys.modules["torch"].int16) if bfloat16 else values.detach()
-    if isinstance(values, np.ma.MaskedArray):
+    if _is_a(values, "numpy.ma", "MaskedArray"):
         return pa.array(values), False
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values, False

@@ -17,6 +17,7 @@ from gpu_eval.core.terms import Blend
 
 from . import looking_up, pairing, rare
 from .bootstrap import replicate_sums
+from .gap_totals import LookedUp
 from .loading import load_keys
 from .probes import probe
 from .sorted_batch import SortedBatch
@@ -33,8 +34,8 @@ SHORTCUT_ROWS = BATCH_SCORES // 2 + 1  # Columns this long are always alone in t
 THREAD_BYTES = 12 << 20  # Decoded pages and block temporaries.
 
 
-def _gaps(held: SortedOnHost | UnsortedRows) -> Array | None:
-    return held.gaps if isinstance(held, UnsortedRows) else None
+def _looked_up(held: SortedOnHost | UnsortedRows) -> LookedUp | None:
+    return held.found if isinstance(held, UnsortedRows) else None
 
 
 class CpuBackend:
@@ -59,7 +60,7 @@ class CpuBackend:
         held = self._held(rows, scores, query)
         batch = replace(held.batch, window=query.window)
         summary = Summary.blank(len(batch), query)
-        probe(batch, query, summary)
+        probe(batch, query, summary, self._tools)
         if query.keep_sorted:
             summary.sorted = replace(held, batch=batch)
         if query.calibration:
@@ -78,17 +79,17 @@ class CpuBackend:
             found = [replicate_sums(s, rows, query, self._tools) for s in batch.segments()]
             summary.replicates = Replicates(*map(np.array, zip(*found, strict=True)))
         if baseline := query.baseline:
-            pairing.compare(batch, _gaps(held), rows, baseline, summary, self._tools)
+            pairing.compare(batch, _looked_up(held), rows, baseline, summary, self._tools)
         return lambda: summary
 
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:
         if looking_up.applies(rows, query := Query(paired=paired), self._tools):
-            batch, gaps = looking_up.look_rows_up(
+            batch, found = looking_up.look_rows_up(
                 rows, self._keys(rows, scores), query, self._tools
             )
         else:
-            batch, gaps = self._sort(rows, scores, replace(query, sorted_rows=True)), None
-        return pairing.baseline_of(batch, gaps, rows, paired, self._tools)
+            batch, found = self._sort(rows, scores, replace(query, sorted_rows=True)), None
+        return pairing.baseline_of(batch, found, rows, paired, self._tools)
 
     def squares(self, offsets: Array, own: Blend, less: Blend | None = None) -> Array:
         return squares(offsets, own, less, self._tools)
@@ -110,8 +111,8 @@ class CpuBackend:
             return SortedOnHost(batch, rows, codec, query, tools, unsorted)
         if looking_up.applies(rows, query, tools):
             keys = self._keys(rows, scores)
-            batch, gaps = looking_up.look_rows_up(rows, keys, query, tools)
-            return UnsortedRows(batch, rows, codec, query, tools, keys, gaps)
+            batch, found = looking_up.look_rows_up(rows, keys, query, tools)
+            return UnsortedRows(batch, rows, codec, query, tools, keys, found)
         batch = self._sort(rows, scores, query)
         needs_sums = (query.calibration or query.keep_sorted) and batch.order is None
         if needs_sums and looking_up.has_long_parts(rows, tools):

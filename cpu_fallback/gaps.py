@@ -72,12 +72,6 @@ class Gaps:
         values[3 * bounds[1:] + np.arange(bounds.size - 1)] = last
         return values
 
-    @property
-    def part_offsets(self) -> Array:
-        """Where each part's gaps start, then where the last one's end."""
-        ties = np.diff(self._bounds)
-        return np.append(0, np.stack([ties, 2 * ties + 1], axis=1).cumsum())
-
     def of_sorted_rows(self) -> Array:
         """Each row's gap."""
         ends = self._batch.bounds[2::2]
@@ -87,7 +81,7 @@ class Gaps:
     def looked_up(self, keys: Array) -> Array:
         """Each row's gap, from unsliced (models, rows) keys in arranged order. Takes Numba."""
         assert self._loops
-        loops, found = self._loops.gaps, np.empty(keys.shape[1], np.uint32)
+        loops, found = self._loops.finding, np.empty(keys.shape[1], np.uint32)
         gaps, ties = np.empty(keys.shape, np.intp), self._batch.keys.take(self._first)
         positives = int(self._batch.bounds[1])
         for model, (first, last) in enumerate(pairwise(self._bounds.tolist())):
@@ -96,14 +90,6 @@ class Gaps:
             np.add(found, start + own.size, out=gaps[model], dtype=np.intp)
             gaps[model, :positives] = found[:positives] // 2 + start
         return gaps
-
-    def by_looked_up_gap(self, values: Array, segment: int, side: int) -> Array:
-        """One part's share of a value for each gap, in the numbering of `TieFinder.gaps`."""
-        first, last = self._bounds[segment : segment + 2]
-        middle = 2 * first + last + segment
-        if side:
-            return values[middle : middle + 2 * (last - first) + 1]
-        return np.repeat(values[middle - (last - first) : middle], 2)
 
     def derivatives(self, which: Sum, max_fpr: float) -> tuple[Array, Array]:
         """For each gap; and as (segments, side), for a row that comes before the whole segment."""

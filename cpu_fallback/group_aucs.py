@@ -25,11 +25,11 @@ def group_aucs_of_unsorted(keys: Array, rows: Rows, tools: Toolkit) -> Array:
         for large in np.flatnonzero(np.isnan(pairs)).tolist():
             start, middle, stop = offsets[2 * large : 2 * large + 3]
             finder = TieFinder.of(np.sort(laid_out[start:middle]), tools)
-            positives, negatives = (
+            (positives, _), (negatives, _) = (
                 finder.weigh(finder.gaps(laid_out[side]), None if shares is None else shares[side])
                 for side in (slice(start, middle), slice(middle, stop))
             )
-            fp = finder.loops.running_totals(negatives)
+            fp = finder.loops.gaps.running_totals(negatives)
             pairs[large] = np.sum(positives[1::2] * (fp[1:-1:2] + fp[2::2]))
         found[used] = pairs
     return rows.group_aucs(misordered)

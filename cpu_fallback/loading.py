@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from gpu_eval.core.arrays import Array, on_host
+from gpu_eval.core.arrays import Array, on_host, scatter
 from gpu_eval.core.contract import PlacedChunk, Scores
 from gpu_eval.core.keys import codec_for
 from gpu_eval.core.rows import Rows
@@ -14,6 +14,7 @@ from gpu_eval.core.threads import BLOCK, blocks
 from .toolkit import Toolkit
 
 Pieces = Sequence[Callable[[], Iterable[PlacedChunk]]]
+FEW_POSITIVES = 0.1  # Up to this share, moving only them beats a compiled pass over every row.
 
 
 def load_keys(rows: Rows, scores: Scores, pieces: Pieces, ordered: bool, tools: Toolkit) -> Array:
@@ -26,14 +27,18 @@ def load_keys(rows: Rows, scores: Scores, pieces: Pieces, ordered: bool, tools: 
 
     encode = functools.partial(codec.encode, loops=loops)
 
+    def staged(values: Array) -> Array:
+        return encode(values, np.empty(values.size, codec.key))
+
     def load(piece: Callable[[], Iterable[PlacedChunk]]) -> None:
         for model, start, chunk in piece():
             values = on_host(chunk)
             for block in blocks(values.size, 4 * BLOCK):
                 here = slice(start + block.start, start + block.stop)
                 if positions is not None:
-                    staged = np.empty(block.stop - block.start, codec.key)
-                    keys[model][positions[here]] = encode(values[block], staged)
+                    scatter(staged(values[block]), positions[here], keys[model], bool(loops))
+                elif splitting and loops and rows.offsets[1] > FEW_POSITIVES * len(rows):
+                    rows.split_in_order(staged(values[block]), here.start, keys[0])
                 elif splitting:
                     rows.split_into_parts(values[block], here.start, encode, keys[0])
                 else:

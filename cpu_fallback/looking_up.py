@@ -17,12 +17,13 @@ from gpu_eval.core.query import Query
 from gpu_eval.core.rows import Rows
 from gpu_eval.core.threads import blocks
 
+from .gap_totals import GapTotals, LookedUp
 from .sorted_batch import SortedBatch
 from .sorting import sort_keys
 from .toolkit import Toolkit
 
 LEAST_SEGMENT = 1 << 15  # Rows, on average, that repay the calls which each segment takes.
-MOST_ROWS = 1 << 30  # Gaps are numbered in 32 bits.
+MOST_ROWS = (1 << 30) - 1  # Gaps are numbered in 31 bits.
 SHARED_ROWS = 1 << 20  # For one thread at a time.
 
 
@@ -55,32 +56,35 @@ class TieFinder:
     @classmethod
     def of(cls, sorted_keys: Array, tools: Toolkit) -> "TieFinder":
         assert tools.compiled
-        ties, loops = distinct(sorted_keys), tools.compiled.gaps
-        return cls(ties, loops.index_ties(ties), loops, tools)
+        ties, loops = distinct(sorted_keys), tools.compiled
+        return cls(ties, loops.finding.index_ties(ties), loops, tools)
 
     def gaps(self, keys: Array, out: Array | None = None) -> Array:
         """Gap 2k lies just before tie k, and gap 2k + 1 is that tie."""
         found = np.empty(keys.size, np.uint32) if out is None else out
         self.tools.threads.map(
-            lambda block: self.loops.look_up(self.index, keys[block], found[block]),
+            lambda block: self.loops.finding.look_up(self.index, keys[block], found[block]),
             blocks(keys.size, SHARED_ROWS),
         )
         return found
 
-    def weigh(self, gaps: Array, weights: Array | None) -> Array:
-        """The weight of each gap, given the rows' gaps."""
+    def weigh(self, gaps: Array, weights: Array | None) -> tuple[Array, Array]:
+        """The weight of each gap, given the rows' gaps; and the sum of their squared weights."""
         size = 2 * self.ties.size + 1
         if weights is None:
-            return self.loops.count(gaps, size).astype(np.float64)
-        return self.loops.weigh(gaps, weights, size)
+            counts = self.loops.gaps.count(gaps, size).astype(np.float64)
+            return counts, counts
+        room = self.tools.buffer("weighing", 4 * size + 4, np.float64)
+        return self.loops.gaps.weigh(gaps, weights, size, room)
 
 
 def look_rows_up(
     rows: Rows, keys: Array, query: Query, tools: Toolkit
-) -> tuple[SortedBatch, Array]:
-    """From (models, rows) keys, which stay as they are. Also gives each row's gap."""
+) -> tuple[SortedBatch, LookedUp]:
+    """From (models, rows) keys, which stay as they are."""
     gaps = tools.buffer("gaps", keys.size, np.uint32).reshape(keys.shape)
     parts: list[_Weighed] = []
+    totals, may_merge = [], query.keep_order and rows.group_codes is None
     weights, bounds = (
         rows.arranged_weights,
         [slice(*ends) for ends in pairwise(rows.offsets.tolist())],
@@ -92,10 +96,12 @@ def look_rows_up(
                 _Class(own_keys[side], None if weights is None else weights[side], own_gaps[side])
                 for side in sides
             )
-            parts += _segment(positives, negatives, query, cutoffs, tools)
+            weighed, own = _segment(positives, negatives, query, cutoffs, tools)
+            parts += weighed
+            totals.append(own if may_merge else own._replace(squares=None))
     sorted_keys, cumulative = map(np.concatenate, zip(*parts, strict=True))
     starts = np.cumsum([0, *(part.keys.size for part in parts)])
-    return SortedBatch(sorted_keys, starts, cumulative), gaps
+    return SortedBatch(sorted_keys, starts, cumulative), LookedUp(gaps, totals)
 
 
 class _Class(NamedTuple):
@@ -108,18 +114,18 @@ class _Class(NamedTuple):
 
 def _segment(
     positives: _Class, negatives: _Class, query: Query, cutoffs: Array | None, tools: Toolkit
-) -> tuple[_Weighed, _Weighed]:
+) -> tuple[list[_Weighed], GapTotals]:
     sort_keys(ranked := positives.keys.copy(), tools)
     finder = TieFinder.of(ranked, tools)
-    loops, ties = finder.loops, finder.ties
-    own, weights = (
+    loops, ties = finder.loops.gaps, finder.ties
+    (own, own_squares), (weights, squares) = (
         finder.weigh(finder.gaps(side.keys, side.gaps), side.weights)
         for side in (positives, negatives)
     )
     tp, fp = loops.running_totals(own[1::2].copy()), loops.running_totals(weights)
     wanted = _wanted_gaps(ties, tp, fp, weights, query, cutoffs)
     inside = tools.buffer("inside", negatives.keys.size + 1, np.uint32)
-    inside = inside[: loops.rows_in(negatives.gaps, wanted, inside)]
+    inside = inside[: loops.rows_in(negatives.gaps, np.packbits(wanted, bitorder="little"), inside)]
     real = _sorted_with_weights(
         negatives.keys.take(inside),
         None if negatives.weights is None else negatives.weights.take(inside),
@@ -131,7 +137,8 @@ def _segment(
     # Every positive keeps its key, and the last of a tie carries the weight of all.
     is_last = np.append(ranked[1:] != ranked[:-1], True)[: ranked.size]
     through = tp.take(np.append(0, is_last.cumsum()))
-    return _Weighed(ranked, through), _Weighed(keys[:size], cumulative[: size + 1])
+    parts = [_Weighed(ranked, through), _Weighed(keys[:size], cumulative[: size + 1])]
+    return parts, GapTotals(tp, fp, (own_squares[1::2], squares))
 
 
 def _sorted_with_weights(keys: Array, weights: Array | None, tools: Toolkit) -> tuple[Array, Array]:
@@ -139,7 +146,7 @@ def _sorted_with_weights(keys: Array, weights: Array | None, tools: Toolkit) -> 
     if weights is None:
         return ranked, np.ones(ranked.size)
     finder = TieFinder.of(ranked, tools)
-    return finder.ties, finder.weigh(finder.gaps(keys), weights)[1::2].copy()
+    return finder.ties, finder.weigh(finder.gaps(keys), weights)[0][1::2].copy()
 
 
 def _wanted_gaps(

@@ -12,13 +12,14 @@ from gpu_eval.core.rows import Rows
 from gpu_eval.core.summary import Dominance, Summary
 from gpu_eval.core.threads import BLOCK, blocks
 
+from .gap_totals import GapTotals, LookedUp
 from .sorted_batch import SortedBatch
 from .ties import ties_of_long, ties_of_short
 from .toolkit import Toolkit
 
 
 def _rises(batch: SortedBatch, rows: Rows, models: slice, tools: Toolkit) -> Rises:
-    if models.stop - models.start == 1:  # Looked-up segments differ in length.
+    if models.stop - models.start == 1:  # A looked-up baseline has fewer keys than rows.
         keys = batch.segment(models.start).positives.keys[None]
     else:
         keys = batch.keys.reshape(len(batch), -1)[models, : rows.offsets[1]]
@@ -52,14 +53,11 @@ def _orders(batch: SortedBatch, rows: Rows, models: slice) -> list[Array]:
     return np.split(batch.order.reshape(len(batch), -1)[models], rows.offsets[1:2], axis=1)
 
 
-def _placements_by_gap(rises: Rises) -> tuple[Array, Array]:
-    """For a positive and for a negative in each gap that `look_rows_up` numbers. Unweighted."""
-    tp0, fp0, tp, fp = (counts[0].astype(np.uint32) for counts in rises)
-    is_last = tp == np.arange(1, tp.size + 1, dtype=np.uint32)  # Of its tie group.
-    of_positives, of_negatives = np.zeros((2, 2 * np.count_nonzero(is_last) + 1), np.uint32)
-    of_positives[1::2] = (fp0 + fp)[is_last]
-    of_negatives[1::2], of_negatives[2::2] = (tp0 + tp)[is_last], 2 * tp[is_last]
-    return of_positives, of_negatives
+def _placements_by_gap(totals: GapTotals) -> tuple[Array, Array]:
+    """For a positive and for a negative in each gap. Unweighted."""
+    tp, fp = totals.tp.astype(np.uint32), totals.fp.astype(np.uint32)
+    tp = tp.repeat(2)  # Before each gap, as `fp` is.
+    return fp[:-1] + fp[1:], tp[:-1] + tp[1:]
 
 
 def _sides(rows: Rows) -> list[slice]:
@@ -67,14 +65,14 @@ def _sides(rows: Rows) -> list[slice]:
 
 
 def baseline_of(
-    batch: SortedBatch, gaps: Array | None, rows: Rows, paired: bool, tools: Toolkit
+    batch: SortedBatch, found: LookedUp | None, rows: Rows, paired: bool, tools: Toolkit
 ) -> Baseline:
-    """`gaps` are those of `look_rows_up`, if it made the batch."""
+    """`found` is that of `look_rows_up`, if it made the batch."""
     rises, placed = _rises(batch, rows, slice(0, 1), tools), None
-    if paired and gaps is not None and tools.compiled:
-        sides = zip(_placements_by_gap(rises), _sides(rows), strict=True)
-        gather = tools.compiled.sorting.gather
-        placed = np.concatenate([gather(table, gaps[0, side]) for table, side in sides])
+    if paired and found and tools.compiled:
+        placed = np.empty(len(rows), np.uint32)
+        for table, side in zip(_placements_by_gap(found.totals[0]), _sides(rows), strict=True):
+            tools.compiled.sorting.gather_into(table, found.gaps[0, side], placed[side])
     elif paired:
         placed = np.empty(len(rows), np.uint32)  # In arranged order.
         for order, own in zip(
@@ -103,14 +101,14 @@ def _dominance(rises: Rises, baseline: Baseline, rows: Rows, tools: Toolkit) -> 
         Rises(*(np.ascontiguousarray(c[0], float) for c in each))
         for each in (rises, baseline.rises)
     )
-    found = np.empty(4 * rises.tp.size)
+    found = np.empty(2 * (rises.tp.size + baseline.rises.tp.size))
     count, first = tools.compiled.sweeping.crossings(*both, baseline.negatives, found)
     return listed_dominance(found[:count] / baseline.negatives, first)
 
 
 def compare(
     batch: SortedBatch,
-    gaps: Array | None,
+    looked_up: LookedUp | None,
     rows: Rows,
     baseline: Baseline,
     summary: Summary,
@@ -119,14 +117,17 @@ def compare(
     """Fill in the summary's dominance, and its paired squares if they were asked for."""
     found, summary.paired_squares = [], np.zeros((len(batch), 2))
     together = max(min(BLOCK // rows.offsets[1], 8 * BLOCK // len(rows)), 1)
-    for models in blocks(len(batch), together if gaps is None else 1):
-        rises = _rises(batch, rows, models, tools)
+    for models in blocks(len(batch), 1 if looked_up else together):
+        if looked_up:
+            rises = Rises(*(counts[None] for counts in looked_up.totals[models.start].rises))
+        else:
+            rises = _rises(batch, rows, models, tools)
         found.append(_dominance(rises, baseline, rows, tools))
-        if summary.query.paired and gaps is not None and tools.compiled:
-            tables = _placements_by_gap(rises)
+        if summary.query.paired and looked_up and tools.compiled:
+            tables = _placements_by_gap(looked_up.totals[models.start])
             summary.paired_squares[models] = [
                 tools.compiled.rowwise.squared_differences(
-                    table, gaps[models.start, side], baseline.placements[side]
+                    table, looked_up.gaps[models.start, side], baseline.placements[side]
                 )
                 for table, side in zip(tables, _sides(rows), strict=True)
             ]

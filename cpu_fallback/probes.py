@@ -7,9 +7,10 @@ from gpu_eval.core.query import Query
 from gpu_eval.core.summary import NO_POINT, POINT, Summary
 
 from .sorted_batch import SortedBatch, bisect
+from .toolkit import Toolkit
 
 
-def probe(batch: SortedBatch, query: Query, summary: Summary) -> None:
+def probe(batch: SortedBatch, query: Query, summary: Summary, tools: Toolkit) -> None:
     """Fill in the summary's ends, cutoffs, budgets, shares and levels."""
     last = np.iinfo(batch.keys.dtype).max
     cutoffs = np.full((len(batch), 2 + summary.cutoffs.shape[1]), last, batch.keys.dtype)
@@ -22,9 +23,10 @@ def probe(batch: SortedBatch, query: Query, summary: Summary) -> None:
     points = _at_or_before(batch, cutoffs)
     summary.ends[:], summary.cutoffs[:] = points[:, :2], points[:, 2:]
     if query.budgets.size:
-        summary.budgets[:] = _within(batch, query.budgets)
+        summary.budgets[:] = _within(batch, query.budgets, tools)
     if query.shares.size:
-        summary.shares[:] = _within(batch, batch.totals.sum(axis=0)[:, None] * query.shares)
+        budgets = batch.totals.sum(axis=0)[:, None] * query.shares
+        summary.shares[:] = _within(batch, budgets, tools)
     split = query.tp_levels.size
     _reach(batch, 0, query.tp_levels, summary.levels[:, :split])
     _reach(batch, 1, query.fp_levels, summary.levels[:, split:])
@@ -41,14 +43,25 @@ def _at_or_before(batch: SortedBatch, cutoffs: Array) -> Array:
     return points
 
 
-def _within(batch: SortedBatch, budgets: Array) -> Array:
-    """The last points that flag no more than each budget, found bit by bit of their keys."""
+def _cutoffs_within(batch: SortedBatch, budgets: Array, tools: Toolkit) -> Array:
+    """The last keys that flag no more than each budget, found bit by bit."""
+    if tools.compiled:
+        cumulative = np.empty(0) if batch.cumulative is None else batch.cumulative
+        each = np.broadcast_to(budgets, (len(batch), budgets.shape[-1])).astype(float, "C")
+        return tools.compiled.sweeping.cutoffs_within(
+            batch.keys, batch.bounds, cumulative, (batch.above(0), batch.above(1)), each
+        )
     cutoffs = np.zeros((len(batch), budgets.shape[-1]), batch.keys.dtype)
     for bit in reversed(range(8 * cutoffs.itemsize)):
         trial = cutoffs | 1 << bit
         flagged = sum(batch.count(s, batch.column, batch.through(s, trial)) for s in (0, 1))
         cutoffs = np.where(flagged <= budgets, trial, cutoffs)
-    points = _at_or_before(batch, cutoffs)
+    return cutoffs
+
+
+def _within(batch: SortedBatch, budgets: Array, tools: Toolkit) -> Array:
+    """The last points that flag no more than each budget."""
+    points = _at_or_before(batch, _cutoffs_within(batch, budgets, tools))
     points[points["tp"] + points["fp"] > budgets] = NO_POINT  # Even key 0 flags too many.
     return points
 

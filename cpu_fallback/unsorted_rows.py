@@ -16,7 +16,7 @@ from gpu_eval.core.terms import Band, ClassWeight, RowSum, TermQuery, Terms
 from gpu_eval.core.threads import blocks
 
 from .calibration import row_values
-from .gaps import Gaps
+from .gap_totals import LookedUp
 from .group_aucs import group_aucs_of_unsorted
 from .sorted_batch import SortedBatch
 from .toolkit import Toolkit
@@ -50,7 +50,7 @@ class UnsortedRows(Units):
     query: Query
     tools: Toolkit
     keys: Array
-    gaps: Array | None  # As `look_rows_up` gives them.
+    found: LookedUp | None
 
     @property
     def _loops(self) -> Any:
@@ -142,27 +142,22 @@ class UnsortedRows(Units):
 
     def _merged_terms(self, query: TermQuery) -> Terms:
         """With a unit for each gap."""
-        assert self.gaps is not None and self.tools.compiled
-        gaps, loops = Gaps(self.batch, self.tools), self.tools.compiled.gaps
-        offsets = gaps.part_offsets
-        weights = np.zeros(offsets[-1])
-        for each in self._stretches(len(self.rows)):
-            start, stop = offsets[2 * each.segment + each.side :][:2]
-            found, size = self.gaps[0, each.rows], (stop - start) * (2 - each.side)
-            if each.weights.size:
-                squares = loops.weigh_squares(found, each.weights, size)
-            else:
-                squares = loops.count(found, size)
-            np.sqrt(squares if each.side else squares[1::2], out=weights[start:stop], dtype=float)
-        sides = np.repeat(np.arange(offsets.size - 1) % 2 == 1, np.diff(offsets))
-        terms = Terms({}, {}, offsets)
-        for total in query.totals:
-            if isinstance(total, Sum):
-                derivatives, terms.earlier[total] = gaps.derivatives(total, self.query.max_fpr)
-                terms.columns[total] = np.multiply(derivatives, weights, out=derivatives)[None]
-            elif isinstance(total, ClassWeight):
-                terms.columns[total] = (weights * (sides == total.value))[None]
-        return terms
+        assert self.found
+        squares = [part for segment in self.found.totals for part in segment.squares or ()]
+        offsets = np.cumsum([0, *(part.size for part in squares)])
+        columns = {total: np.zeros((1, offsets[-1])) for total in query.totals}
+        earlier = {t: np.empty((len(self.batch), 2)) for t in columns if isinstance(t, Sum)}
+        for number, segment in enumerate(self.found.totals):
+            parts = [slice(*offsets[2 * number + side :][:2]) for side in (0, 1)]
+            weights = [np.sqrt(squares[2 * number + side]) for side in (0, 1)]
+            for total, (column,) in columns.items():
+                if isinstance(total, ClassWeight):
+                    column[parts[total.value]] = weights[total.value]
+                elif isinstance(total, Sum):
+                    *sides, earlier[total][number] = segment.derivatives(total, self.query.max_fpr)
+                    for part, derivatives, own in zip(parts, sides, weights, strict=True):
+                        np.multiply(derivatives, own, out=column[part])
+        return Terms(columns, earlier, offsets)
 
     def _blank_column(self) -> Array:
         return np.zeros((len(self.keys), int(self.rows.unit_offsets[-1])))
@@ -173,14 +168,14 @@ class UnsortedRows(Units):
         self._loops.spread(table, entries, stretch.weights, groups, out)
 
     def _add_sums(self, sums: list[Sum], terms: Terms) -> None:
-        assert self.gaps is not None
-        gaps = Gaps(self.batch, self.tools)
+        assert self.found
         for which in sums:
-            derivatives, terms.earlier[which] = gaps.derivatives(which, self.query.max_fpr)
+            found = [own.derivatives(which, self.query.max_fpr) for own in self.found.totals]
+            terms.earlier[which] = np.array([own.earlier for own in found])
             terms.columns[which] = column = self._blank_column()
             for each in self._stretches(len(self.rows)):
-                table = gaps.by_looked_up_gap(derivatives, each.segment, each.side)
-                self._spread(table, self.gaps[each.model, each.rows], each, column)
+                table = found[each.segment].by_gap(each.side)
+                self._spread(table, self.found.gaps[each.model, each.rows], each, column)
 
     def _row_sum(self, which: RowSum) -> Array:
         column, own = self._blank_column(), np.arange(STRETCH, dtype=np.uint32)

@@ -1,5 +1,5 @@
 """Numba versions of the tightest loops. Importing this package loads Numba."""
 
-from . import counting, gaps, rowwise, sorting, sweeping
+from . import counting, finding, gaps, rowwise, sorting, sweeping
 
-__all__ = ["counting", "gaps", "rowwise", "sorting", "sweeping"]
+__all__ = ["counting", "finding", "gaps", "rowwise", "sorting", "sweeping"]

@@ -1,96 +1,22 @@
-"""Finding each row's gap among sorted ties, and adding rows up by their gaps.
+"""Adding rows up by their gaps, which `finding.py` numbers."""
 
-Gap 2k lies just before tie k, and gap 2k + 1 is that tie itself.
-"""
-
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpu_eval.core.arrays import Array
-from gpu_eval.core.jit.compiling import AHEAD, index, loop, prefetch, window_search
+from gpu_eval.core.jit.compiling import AHEAD, index, loop, prefetch
 
-from .counting import bucket_of
-
-FEW_TIES = 96  # Comparing with so many vectorises, and needs no buckets.
-MOST_CELL_BITS = 14
-BUCKET_TIES = 4  # At the most, where a cell's ties are evenly spread.
-WINDOW = 12  # Ties compared at once.
-STRETCH = 1024  # Rows that take each step together, so that none waits for its own last step.
+STEP = 1024  # Rows whose entries are all found before any is added to.
+STRETCH = 4096  # Values that are added up apart from the others.
 LOPSIDED = 4096  # A sum is put aside once it is so many times what is being added to it.
-in_window = window_search(WINDOW)
 
 
-class TieIndex(NamedTuple):
-    """Sorted distinct keys, in buckets of a few each that a key's bits lead to."""
+class Weighed(NamedTuple):
+    """For each gap, the sum of its rows' weights and of their squares."""
 
-    ties: Array  # Followed by a window of the highest key.
-    cells: Array  # As `bucket_of` reads them, for keys less the first tie.
-    low_bits: int
-    starts: Array  # Each bucket's first tie.
-
-
-def index_ties(ties: Array) -> TieIndex:
-    padded = np.full(ties.size + WINDOW, np.iinfo(ties.dtype).max, ties.dtype)
-    padded[: ties.size] = ties
-    if ties.size <= FEW_TIES:
-        return TieIndex(padded, np.empty(0, np.uint64), 0, np.empty(0, np.uint32))
-    cell_bits = min(ties.size.bit_length() - 2, MOST_CELL_BITS)
-    low_bits = max((int(ties[-1]) - int(ties[0])).bit_length() - cell_bits, 0)
-    cells, starts = _buckets(ties, low_bits)
-    return TieIndex(padded, cells, low_bits, starts)
-
-
-@loop()
-def _buckets(ties: Array, low_bits: int) -> tuple[Array, Array]:
-    """Cut each cell in two until its buckets are small."""
-    first, buckets = index(ties[0]), 0
-    cells = np.zeros(((index(ties[-1]) - first) >> index(low_bits)) + index(1), np.uint64)
-    for i in range(ties.size):
-        cells[(index(ties[i]) - first) >> index(low_bits)] += index(1)
-    for cell in range(cells.size):
-        cuts = 0
-        while cuts < low_bits and np.int64(cells[cell]) > BUCKET_TIES << cuts:
-            cuts += 1
-        cells[cell] = buckets << 8 | low_bits - cuts
-        buckets += 1 << cuts
-    starts = np.zeros(buckets + 1, np.uint32)
-    for i in range(ties.size):
-        starts[bucket_of(index(ties[i]) - first, cells, low_bits) + index(1)] += 1
-    for bucket in range(buckets):
-        starts[bucket + 1] += starts[bucket]
-    return cells, starts
-
-
-@loop()
-def look_up(known: TieIndex, keys: Array, out: Array) -> None:
-    """Write each key's gap."""
-    ties, cells, low_bits, starts = known
-    size = index(ties.size - WINDOW)
-    for start in range(0, keys.size, STRETCH):
-        own, found = keys[start : start + STRETCH], out[start : start + STRETCH]
-        if not cells.size:
-            for i in range(own.size):
-                found[i] = 0
-            for tie in ties[:size]:
-                for i in range(own.size):
-                    found[i] += np.uint32(tie < own[i]) + np.uint32(tie <= own[i])
-            continue
-        first, last = ties[0], ties[size - index(1)]
-        for i in range(own.size):
-            inside = index(min(max(own[i], first), last)) - index(first)
-            found[i] = bucket_of(inside, cells, low_bits)
-        for i in range(own.size):
-            found[i] = starts[index(found[i])]
-        for i in range(own.size):
-            at, later = index(found[i]), index(found[min(i + AHEAD // 2, own.size - 1)])
-            prefetch(ties, later)
-            prefetch(ties, later + index(WINDOW - 1))
-            before, through = in_window(ties, at, own[i])
-            if before == WINDOW:  # A crowded bucket.
-                at = index(np.searchsorted(ties, own[i]))
-                before, through = index(0), index(ties[at] == own[i])
-            found[i] = at + before + min(at + through, size)
+    weights: Array
+    squares: Array
 
 
 @loop()
@@ -103,37 +29,45 @@ def count(gaps: Array, size: int) -> Array:
     return counts
 
 
+@loop(inline="always")
+def _entry(gap: Any, half: Any) -> Any:
+    """Where its two sums are. Few negatives are in a tie, so the other gaps lie close together."""
+    is_tie = index(gap) & index(1)
+    return index(gap) - is_tie + (index(0) - is_tie & index(half))
+
+
 @loop()
-def _weigh(gaps: Array, weights: Array, sums: Array, aside: Array, is_aside: Array) -> None:
-    for i in range(gaps.size):
-        prefetch(sums, index(gaps[min(i + AHEAD, gaps.size - 1)]))
-        gap = index(gaps[i])
-        sums[gap] = total = sums[gap] + weights[i]
-        if total > LOPSIDED * weights[i]:
-            old = aside[gap, 0]
-            aside[gap, 0] = new = old + total
-            aside[gap, 1] += min(old, total) - (new - max(old, total))
-            sums[gap], is_aside[gap] = 0, True
-    for i in range(sums.size):
-        if is_aside[i]:
-            sums[i] = aside[i, 0] + (aside[i, 1] + sums[i])
+def _weigh(gaps: Array, weights: Array, sums: Array, aside: Array, out: Weighed) -> None:
+    one, half = index(1), np.uint32(sums.size // 2)
+    is_aside, entries = np.zeros(len(aside), np.bool_), np.zeros(STEP + AHEAD, np.uint32)
+    for start in range(0, gaps.size, STEP):
+        own, own_weights = gaps[start : start + entries.size], weights[start : start + STEP]
+        for i in range(own.size):
+            entries[i] = _entry(own[i], half)
+        for i in range(own_weights.size):
+            prefetch(sums, index(entries[i + AHEAD]))
+            at, weight = index(entries[i]), own_weights[i]
+            sums[at] = total = sums[at] + weight
+            sums[at + one] += weight * weight
+            if total > LOPSIDED * weight:
+                gap = index(own[i])
+                old, lost = (aside[gap, 0], aside[gap, 1]) if is_aside[gap] else (0.0, 0.0)
+                aside[gap, 0] = new = old + total
+                aside[gap, 1] = lost + (min(old, total) - (new - max(old, total)))
+                sums[at], is_aside[gap] = 0, True
+    for i in range(out.weights.size):
+        at = _entry(i, half)
+        out.weights[i] = aside[i, 0] + (aside[i, 1] + sums[at]) if is_aside[i] else sums[at]
+        out.squares[i] = sums[at + one]
 
 
-def weigh(gaps: Array, weights: Array, size: int) -> Array:
+def weigh(gaps: Array, weights: Array, size: int, room: Array) -> Weighed:
     """As `np.bincount`, but a gap of millions of rows is as precise as any: large sums are put
-    aside, in pairs that keep what rounding loses."""
-    sums = np.zeros(size)
-    _weigh(gaps, weights, sums, np.zeros((size, 2)), np.zeros(size, bool))
-    return sums
-
-
-@loop()
-def weigh_squares(gaps: Array, weights: Array, size: int) -> Array:
-    sums = np.zeros(size)
-    for i in range(gaps.size):
-        prefetch(sums, index(gaps[min(i + AHEAD, gaps.size - 1)]))
-        sums[index(gaps[i])] += weights[i] * weights[i]
-    return sums
+    aside, in pairs that keep what rounding loses. `room` holds `4 * size + 4` floats of scratch."""
+    sums, aside = room[: 4 * (size // 2 + 1)], room[-2 * size :].reshape(size, 2)
+    sums.fill(0)
+    _weigh(gaps, weights, sums, aside, found := Weighed(np.empty(size), np.empty(size)))
+    return found
 
 
 @loop()
@@ -141,9 +75,9 @@ def running_totals(values: Array) -> Array:
     """Zero and then their cumulative sums, by stretches so that rounding does not pile up."""
     totals = np.empty(values.size + 1)
     totals[0] = before = 0.0
-    for start in range(0, values.size, 4 * STRETCH):
+    for start in range(0, values.size, STRETCH):
         within = 0.0
-        for i in range(start, min(start + 4 * STRETCH, values.size)):
+        for i in range(start, min(start + STRETCH, values.size)):
             within += values[index(i)]
             totals[index(i + 1)] = before + within
         before += within
@@ -152,11 +86,11 @@ def running_totals(values: Array) -> Array:
 
 @loop()
 def rows_in(gaps: Array, wanted: Array, out: Array) -> int:
-    """Write the rows whose gap is wanted, and count them. `out` needs a spare entry."""
+    """Write the rows whose gap has its bit in `wanted`, and count them. `out` needs a spare."""
     kept = index(0)
     for i in range(gaps.size):
-        out[kept] = i
-        kept += index(wanted[index(gaps[i])])
+        gap, out[kept] = index(gaps[i]), i
+        kept += index(wanted[gap >> index(3)]) >> (gap & index(7)) & index(1)
     return np.int64(kept).item()
 
 

@@ -30,6 +30,15 @@ def decode_floats(keys: Array, flip: Any, out: Array) -> None:
 
 
 @loop()
+def decode_singles(keys: Array) -> Array:
+    """`decode_floats` for float32, which it widens in the same pass."""
+    scores = np.empty(keys.size)
+    for i in range(keys.size):
+        scores[i] = np.int32(keys[i] + 1 if keys[i] < 0 else keys[i] ^ 0x7FFFFFFF).view(np.float32)
+    return scores
+
+
+@loop()
 def radix_sort(keys: Array) -> None:
     """As `keys.sort()`, through a copy."""
     digits, mask = -(-8 * keys.itemsize // DIGIT_BITS), index((1 << DIGIT_BITS) - 1)
@@ -64,12 +73,17 @@ def unpack(words: Array, keys: Array) -> None:
 
 
 @loop()
-def gather(values: Array, order: Array) -> Array:
-    """As `values.take(order)`, for an order that misses the cache."""
-    taken = np.empty(order.size, values.dtype)
+def gather_into(values: Array, order: Array, out: Array) -> None:
+    """As `values.take(order, out=out)`, for an order that misses the cache."""
     for i in range(order.size):
         prefetch(values, order[min(i + AHEAD, order.size - 1)])
-        taken[i] = values[index(order[i])]
+        out[i] = values[index(order[i])]
+
+
+@loop()
+def gather(values: Array, order: Array) -> Array:
+    taken = np.empty(order.size, values.dtype)
+    gather_into(values, order, taken)
     return taken
 
 

@@ -158,6 +158,28 @@ def sums(segment: Segment, start: int, stop: int) -> Array:
     return _sums(*_unpacked(segment), start, stop, segment.positives.total)
 
 
+@loop()
+def cutoffs_within(
+    keys: Array, bounds: Array, cumulative: Array, above: tuple[float, float], budgets: Array
+) -> Array:
+    """As `probes._cutoffs_within`, for (segments, n) budgets. `cumulative` may be empty."""
+    cutoffs = np.zeros(budgets.shape, keys.dtype)
+    for segment in range(len(budgets)):
+        for number in range(budgets.shape[1]):
+            for bit in range(8 * keys.itemsize - 1, -1, -1):
+                trial, flagged = index(cutoffs[segment, number]) | index(1) << index(bit), 0.0
+                for part in range(2 * segment, 2 * segment + 2):
+                    low, high = bounds[part], bounds[part + 1]
+                    while low < high:
+                        middle = (low + high) >> 1
+                        low, high = (middle + 1, high) if keys[middle] <= trial else (low, middle)
+                    within = cumulative[low + part] if cumulative.size else low - bounds[part]
+                    flagged += within + above[part % 2]
+                if flagged <= budgets[segment, number]:
+                    cutoffs[segment, number] = trial
+    return cutoffs
+
+
 @loop(inline="always")
 def _fp_at(rises: Rises, number: int, tp: float) -> float:
     tp0, fp0 = rises.tp0[number], rises.fp0[number]

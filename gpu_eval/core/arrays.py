@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .devices import on_device
 
 Array = NDArray[Any]
+CACHE_LINE = 64  # Bytes.
 
 
 def is_on_device(values: Any) -> bool:
@@ -20,8 +22,27 @@ def on_host(values: Any) -> Any:
         return values.get()
 
 
+def on_cache_lines(size: int, dtype: Any) -> Array:
+    """Zeros that start at the start of a cache line."""
+    needed = size * np.dtype(dtype).itemsize
+    raw = np.zeros(needed + CACHE_LINE, np.uint8)
+    return raw[-raw.ctypes.data % CACHE_LINE :][:needed].view(dtype)
+
+
 def read_only(values: Array) -> Array:
     """Numba would compile a loop again for an array that differs only in that."""
     view = values.view()
     view.flags.writeable = False
     return view
+
+
+def scatter(values: Array, places: Array, out: Array, compiled: bool) -> None:
+    """As `out[places] = values`, on the host."""
+    if not compiled:
+        out[places.astype(np.intp, copy=False)] = values
+        return
+    from .jit import arranging
+
+    bits = f"u{out.itemsize}"  # So that it is compiled for few types.
+    own = read_only(np.ascontiguousarray(values, out.dtype).view(bits))
+    arranging.scatter(own, places, out.view(bits))

@@ -47,6 +47,8 @@ class KeyCodec:
         signed = keys.astype(self.key, copy=False).view(self._signed)
         if self.kind != "f":
             return (signed ^ self._flip).view(f"{self.kind}{self.key.itemsize}")
+        if loops and self.stored == np.float32:
+            return loops.sorting.decode_singles(signed)
         if loops:
             loops.sorting.decode_floats(signed, self._flip, bits := np.empty_like(signed))
         else:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .arrays import read_only, scatter
 from .groups import Groups, by_class
 from .threads import BLOCK, blocks
 
@@ -143,6 +144,19 @@ class Rows:
     def _positive_rows(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.positive)
 
+    @cached_property
+    def _positives_before_block(self) -> NDArray[np.int64]:
+        return np.cumsum([0, *(np.count_nonzero(self.positive[own]) for own in blocks(len(self)))])
+
+    def split_in_order(self, block: NDArray[Any], start: int, out: NDArray[Any]) -> None:
+        """Write the unsliced rows from `start` on to their parts. Takes Numba."""
+        from .jit.arranging import split
+
+        before = self._positives_before_block[start // BLOCK]
+        before += np.count_nonzero(self.positive[start - start % BLOCK : start])
+        positive = read_only(np.ascontiguousarray(self.positive[start : start + block.size]))
+        split(block, positive, out, before, self.offsets[1] + start - before)
+
     def split_into_parts(
         self,
         block: NDArray[Any],
@@ -150,7 +164,7 @@ class Rows:
         convert: Callable[[NDArray[Any], NDArray[Any]], object],
         out: NDArray[Any],
     ) -> None:
-        """Write the unsliced rows from `start` on to their parts, by `convert(values, out)`.
+        """As `split_in_order`, without Numba, and through `convert(values, out)`.
 
         The block goes straight to the negatives' part, and its last negatives then replace the
         positives among them. So the extra work follows the positives, and rows lose their order.
@@ -168,11 +182,10 @@ class Rows:
         negatives[holes[: fillers.size]] = fillers
 
     def arranged(self, values: NDArray[Any]) -> NDArray[Any]:
-        arranged = values.copy()
         if self.slices is None:
-            self.swap_into_parts(arranged)
+            self.swap_into_parts(arranged := values.copy())
         else:
-            arranged[self.positions] = values
+            scatter(values, self.positions, arranged := np.empty_like(values), self.compiled)
         return arranged
 
     @cached_property

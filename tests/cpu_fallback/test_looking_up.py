@@ -9,7 +9,7 @@ from support import EVERY_RULE, as_if_long, assert_same, only
 
 import gpu_eval
 from cpu_fallback import looking_up
-from cpu_fallback.compiled import gaps, rowwise
+from cpu_fallback.compiled import finding, gaps, rowwise
 
 ROWS = 20_000
 SCORES = {
@@ -67,20 +67,21 @@ def test_nan_is_noticed(monkeypatch, hole, row):
 
 @pytest.mark.parametrize("dtype", ["u2", "u4", "u8"])
 @pytest.mark.parametrize("count", [0, 1, 96, 97, 3000])
-def test_gaps_against_a_binary_search(dtype, count):
+@pytest.mark.parametrize("spared", [0, 1, 2, 300], ids="{} last keys are no ties".format)
+def test_gaps_against_a_binary_search(dtype, count, spared):
     random, top = np.random.default_rng(count), np.iinfo(dtype).max
     crowded = np.arange(5000, 5400, dtype=dtype)
     keys = np.concatenate(
         [random.integers(0, top, 4000, dtype), crowded, np.array([0, top], dtype)]
     )
-    ties = np.unique(keys[::-1][:count])
-    gaps.look_up(gaps.index_ties(ties), keys, found := np.empty(keys.size, np.uint32))
+    ties = np.unique(keys[::-1][spared:][:count])
+    finding.look_up(finding.index_ties(ties), keys, found := np.empty(keys.size, np.uint32))
     assert np.array_equal(found, ties.searchsorted(keys) + ties.searchsorted(keys, "right"))
 
 
 def test_a_long_gap_loses_nothing_to_rounding():
     weights = np.full(3_000_000, 0.1)
-    (found,) = gaps.weigh(np.zeros(weights.size, np.uint32), weights, 1)
+    (found,) = gaps.weigh(np.zeros(weights.size, np.uint32), weights, 1, np.ones(8)).weights
     assert found == pytest.approx(math.fsum(weights), rel=2e-13)
     assert weights.cumsum()[-1] != pytest.approx(math.fsum(weights), rel=1e-12)
 

@@ -111,7 +111,8 @@ def test_colliding_hashes_never_pair_the_wrong_rows(monkeypatch, kind, hashed):
         return [pa.chunked_array([array if kind == "sparse" else array.view(pa.binary())])]
 
     pytest.importorskip("numba")
-    monkeypatch.setattr("gpu_eval.sources.ids.hash_table.hashes", poor)
+    for table in ("integer_table", "text_table"):
+        monkeypatch.setattr(f"gpu_eval.sources.ids.{table}.hashes", poor)
     known = [*NUMBERS[:60], *NUMBERS[:9]]
     index = IdIndex(column(known), compiled=True)
     assert index.first_rows.tolist() == [*range(60), *range(9)]

@@ -79,3 +79,21 @@ def by_class(groups: Array, positive: Array, weights: Array, size: int) -> Array
         prefetch(sums, index(groups[later] + size * (not positive[later])))
         sums[index(groups[i] + size * (not positive[i]))] += weights[i] if weights.size else 1.0
     return sums.reshape(2, size)
+
+
+@loop()
+def scatter(values: Array, rows: Array, out: Array) -> None:
+    """As `out[rows] = values`."""
+    for i in range(rows.size):
+        prefetch(out, index(rows[min(i + AHEAD, rows.size - 1)]))
+        out[index(rows[i])] = values[i]
+
+
+@loop()
+def split(values: Array, positive: Array, out: Array, positives: int, negatives: int) -> None:
+    """Write each class's values to `out`, from those two places on."""
+    ahead, behind = index(positives), index(negatives)
+    for i in range(values.size):
+        is_positive = index(positive[i])  # Without a branch, which would be mispredicted.
+        out[behind + (ahead - behind & index(0) - is_positive)] = values[i]
+        ahead, behind = ahead + is_positive, behind + index(1) - is_positive

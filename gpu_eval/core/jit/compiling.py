@@ -46,9 +46,9 @@ def prefetch(context: Any, values: Any, at: Any) -> tuple[Any, Any]:
     return numba.void(values, at), generate
 
 
-def window_search(width: int) -> Any:
+def window_search(width: int, skipped: int = 0) -> Any:
     """Makes a function of `keys`, `start` and `key`, for loops to call. It tells how many of
-    `keys[start : start + width]` are before `key`, and how many before or on it.
+    `keys[start + skipped : start + width]` are before `key`, and how many before or on it.
 
     Written as vector code for LLVM to fit to the processor: Numba does not vectorise short loops.
     """
@@ -64,7 +64,8 @@ def window_search(width: int) -> Any:
             single = builder.insert_element(vector(None), needle, lane(0))
             spread = builder.shuffle_vector(single, single, ir.VectorType(lane, width)(None))
             masks = [builder.icmp_unsigned(test, window, spread) for test in ("<", "<=")]
-            bits = [builder.bitcast(mask, ir.IntType(width)) for mask in masks]
+            counted = ir.IntType(width)((1 << width) - (1 << skipped))
+            bits = [builder.and_(builder.bitcast(mask, counted.type), counted) for mask in masks]
             wide = [builder.ctpop(builder.zext(each, ir.IntType(64))) for each in bits]
             return context.make_tuple(builder, signature.return_type, wide)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from ...arrow import from_numpy, is_null
+from ...arrow import from_numpy, is_null, to_numpy
 from ...core.arrays import Array
 from ...core.threads import blocks
 from ..chunks import CHUNK_ROWS
@@ -24,8 +24,9 @@ def _flat(column: pa.ChunkedArray) -> Array:
     return np.concatenate([np.empty(0, np.int64), *map(as_integers, column.chunks)])
 
 
-def _is_dense(ids: Array) -> bool:
-    return int(ids.max()) - int(ids.min()) < DENSE_SPAN * ids.size
+def _is_dense(chunks: Sequence[Array]) -> bool:
+    ends = [int(end) for ids in chunks if ids.size for end in (ids.min(), ids.max())]
+    return max(ends) - min(ends) < DENSE_SPAN * sum(ids.size for ids in chunks)
 
 
 class _IntegerIndex:
@@ -37,7 +38,7 @@ class _IntegerIndex:
     def __init__(self, ids: Array) -> None:
         self._ids, self._least = ids, ids.min()
         span = int(ids.max()) - int(self._least) + 1
-        self._dense = _is_dense(ids)
+        self._dense = _is_dense([ids])
         self._bits = (2 * ids.size).bit_length()
         dtype = np.int32 if ids.size < 2**31 else np.int64
         self._slots: Array = np.full(span + 1 if self._dense else 1 << self._bits, -1, dtype)
@@ -91,15 +92,16 @@ class _ColumnIndex:
     def __init__(self, ids: pa.ChunkedArray, compiled: bool) -> None:
         self._find: Callable[[pa.ChunkedArray], Array]
         is_integer, self.hashes_anew = pa.types.is_integer(ids.type), False
-        integers = _flat(ids) if is_integer else None
-        if compiled and len(ids) < MOST_HASHED and (integers is None or not _is_dense(integers)):
-            from .hash_table import HashTable
+        is_hashed = compiled and len(ids) < MOST_HASHED
+        if is_hashed and not (is_integer and _is_dense([*map(to_numpy, ids.chunks)])):
+            from .integer_table import IntegerTable
+            from .text_table import TextTable
 
-            table = HashTable(ids, integers)
+            table = IntegerTable(ids) if is_integer else TextTable(ids)
             self._find, self.first_rows = table.rows, table.first_rows
             return
-        if integers is not None:
-            index = _IntegerIndex(integers)
+        if is_integer:
+            index = _IntegerIndex(integers := _flat(ids))
             self._find, self.first_rows = (
                 lambda other: index.rows(_flat(other)),
                 index.rows(integers),

@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from ...core.arrays import Array
+from ...core.arrays import CACHE_LINE, Array
 from ...core.draws import GOLDEN
 from ...core.jit.compiling import AHEAD, index, loop, prefetch
 
@@ -96,58 +96,56 @@ def candidates(slots: Array, hashes: Array, skip: int, rows: Array) -> Array:
 
 @loop()
 def guesses(slots: Array, hashes: Array) -> Array:
-    """Faster than `candidates`: a row of an agreeing slot in the first line, or else -1."""
+    """Faster than `candidates`: the row of one agreeing slot, or -1, though there may be one."""
     found, homes = np.empty(hashes.size, np.int64), np.zeros(hashes.size + AHEAD, np.uint64)
     for i in range(hashes.size):
         homes[i] = _home(hashes[i], slots)
     for i in range(hashes.size):
         prefetch(slots, homes[i + AHEAD])
-        tag, least = hashes[i] << index(32), LOW_HALF + index(1)
-        for k in range(LINE):
-            least = min(least, slots[homes[i] + index(k)] ^ tag)
+        tag, least, line = hashes[i] << index(32), LOW_HALF + index(1), homes[i]
+        while True:
+            for k in range(LINE):
+                least = min(least, slots[line + index(k)] ^ tag)
+            line += index(LINE)
+            if least <= LOW_HALF or line == index(slots.size) or not slots[line - index(1)]:
+                break
         found[i] = np.int64(least & LOW_HALF) - 1
     return found
-
-
-@loop()
-def differing_integers(known: Array, rows: Array, ids: Array) -> Array:
-    """Whether each id differs from the known one at its row, if it has a row."""
-    differs = np.empty(rows.size, np.bool_)
-    for i in range(rows.size):
-        prefetch(known, index(max(rows[min(i + AHEAD, rows.size - 1)], 0)))
-        differs[i] = (rows[i] >= 0) & (known[index(max(rows[i], 0))] != ids[i])
-    return differs
 
 
 @loop()
 def differing_bytes(
     known: tuple[Array, Array], width: int, rows: Array, offsets: Array, data: Array
 ) -> Array:
-    """As `differing_integers`. `width` is that of every known id, or -1 if they vary."""
-    (known_offsets, known_data), differs = known, np.zeros(rows.size, np.bool_)
-    starts, stops = np.empty(rows.size, np.int64), np.empty(rows.size, np.int64)
-    for i in range(rows.size):
-        row = max(rows[i], 0)
-        if width >= 0:
-            starts[i] = known_offsets[0] + row * width
-            stops[i] = starts[i] + width
-        else:
+    """Whether each id differs from the known one at its row, if it has a row.
+
+    `width` is that of every known id, or -1 if they vary.
+    """
+    (known_offsets, known_data), differs = known, np.empty(rows.size, np.bool_)
+    starts, lasts = np.zeros(rows.size + AHEAD, np.int64), np.zeros(rows.size + AHEAD, np.int64)
+    if width >= 0:
+        for i in range(rows.size):
+            starts[i] = max(rows[i], 0) * width
+            lasts[i] = starts[i] + width - 1
+    else:
+        for i in range(rows.size):
             prefetch(known_offsets, index(max(rows[min(i + AHEAD, rows.size - 1)], 0)))
-            starts[i], stops[i] = known_offsets[index(row)], known_offsets[index(row + 1)]
+            row = index(max(rows[i], 0))
+            starts[i], lasts[i] = known_offsets[row], known_offsets[row + index(1)] - 1
+    is_on_one_line = width > 0 and CACHE_LINE % width == 0
     for i in range(rows.size):
-        later = index(min(i + AHEAD // 2, rows.size - 1))
-        prefetch(known_data, starts[later])
-        prefetch(known_data, stops[later] - 1)
-        ours, theirs, size = starts[i], np.int64(offsets[i]), stops[i] - starts[i]
+        prefetch(known_data, starts[i + AHEAD // 2])
+        if not is_on_one_line:
+            prefetch(known_data, lasts[i + AHEAD // 2])
+        ours, theirs, size, at = starts[i], np.int64(offsets[i]), lasts[i] + 1 - starts[i], 0
         unlike = index(size != offsets[i + 1] - theirs)
-        if not unlike and size >= 8:
-            for at in range(0, size - 8, 8):
-                unlike |= _word(known_data, ours + at) ^ _word(data, theirs + at)
-            unlike |= _word(known_data, ours + size - 8) ^ _word(data, theirs + size - 8)
-        elif not unlike:
-            for at in range(size):
-                unlike |= index(known_data[ours + at] ^ data[theirs + at])
-        differs[i] = rows[i] >= 0 and unlike != 0
+        while not unlike and at < size:  # Stopping early keeps LLVM from vectorising so few steps.
+            if size >= 8:
+                at = min(at, size - 8)
+                unlike, at = _word(known_data, ours + at) ^ _word(data, theirs + at), at + 8
+            else:
+                unlike, at = index(known_data[ours + at] ^ data[theirs + at]), at + 1
+        differs[i] = (rows[i] >= 0) & (unlike != 0)
     return differs
 
 
@@ -161,11 +159,3 @@ def tick_off(rows: Array, first: int, size: int, bits: Array) -> int:
             bits[row >> index(3)] |= np.uint8(1 << (row & index(7)))
             count += 1
     return count
-
-
-@loop()
-def scatter(values: Array, rows: Array, out: Array) -> None:
-    """As `out[rows] = values`."""
-    for i in range(rows.size):
-        prefetch(out, index(rows[min(i + AHEAD, rows.size - 1)]))
-        out[index(rows[i])] = values[i]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...arrow import from_numpy
-from ...core.arrays import Array, on_host, read_only
+from ...core.arrays import Array, on_host, scatter
 from ...core.contract import DeviceOrder
 from ...core.keys import codec_for
 from ...core.threads import blocks
@@ -38,15 +38,6 @@ class Reordering:
                 rows, values = rows[rows >= 0], values[rows >= 0]
             yield rows, values
 
-    def _scatter(self, values: Array, rows: Array, out: Array) -> None:
-        if not self.compiled:
-            out[rows.astype(np.intp)] = values
-            return
-        from .loops import scatter
-
-        bits = f"u{out.itemsize}"  # So that it is compiled for few types.
-        scatter(read_only(np.ascontiguousarray(values, out.dtype).view(bits)), rows, out.view(bits))
-
     def apply(self, chunks: Iterable[Array], dtype: Any) -> RowValues:
         """From a value for each of the model's rows to one for each label."""
         moved = RowValues(self.memory, self.labels, dtype)
@@ -55,7 +46,7 @@ class Reordering:
                 moved.read(0, self.labels) if moved.is_resident else np.empty(self.labels, dtype)
             )
             for rows, values in self._kept(chunks):
-                self._scatter(values, rows, whole)
+                scatter(values, rows, whole, self.compiled)
             if not moved.is_resident:
                 moved.write(0, whole)
             return moved

@@ -1,6 +1,6 @@
 """Ids of any flat type as integers or as bytes, which is all that an index has to know."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ from ...arrow import from_numpy, is_null, to_numpy
 from ...core.arrays import Array, read_only
 from ...core.contract import IdChunk
 from ...core.draws import mix
-from ...core.threads import blocks
+from ...core.threads import BLOCK, blocks
 
 Ids = Sequence[pa.Array]  # Of some rows: an array for each column.
 
@@ -31,6 +31,13 @@ def comparable(array: pa.Array) -> pa.Array:
 
 def as_integers(array: pa.Array) -> Array:
     return to_numpy(array).astype(np.int64, copy=False)
+
+
+def in_blocks(ids: pa.ChunkedArray) -> Iterator[tuple[slice, pa.Array]]:
+    """Stretches whose temporaries stay in the cache, each with its rows."""
+    start = 0
+    for chunk in (each[block] for each in ids.chunks for block in blocks(len(each), BLOCK)):
+        yield slice(start, start := start + len(chunk)), chunk
 
 
 def byte_buffers(array: pa.Array) -> tuple[Array, Array]:

@@ -1,42 +1,37 @@
-"""A hash table of one column's ids, through Numba."""
+"""A hash table of ids that are text or other bytes, through Numba."""
 
 import numpy as np
 import pyarrow as pa
 
 from ...arrow import from_numpy
-from ...core.arrays import Array, read_only
-from ...core.threads import BLOCK, blocks
+from ...core.arrays import Array, on_cache_lines
 from . import loops
-from .values import as_integers, byte_buffers, hashes
+from .values import byte_buffers, hashes, in_blocks
 
 SLOTS_FOR_A_ROW = 2
 _NO_ROWS = np.empty(0, np.int64)
 
 
-class HashTable:
+class TextTable:
     """A lookup from `comparable` ids to the first row that has each.
 
     A hash only proposes a row. The ids themselves are then compared, and the search goes on if
     they differ.
     """
 
-    def __init__(self, ids: pa.ChunkedArray, integers: Array | None) -> None:
-        """`integers` are the same ids, if that is what they are."""
+    def __init__(self, ids: pa.ChunkedArray) -> None:
         size = (SLOTS_FOR_A_ROW * len(ids) // loops.LINE + 1) * loops.LINE
-        slots = np.zeros(size + loops.LINE, np.uint64)
-        self._slots = slots[-slots.ctypes.data // 8 % loops.LINE :][:size]  # On a cache line.
-        self._integers = integers
-        if integers is None:
-            self._bytes, self._width = _end_to_end(ids)
+        self._slots = on_cache_lines(size, np.uint64)
+        self._bytes, self._width = _end_to_end(ids)
         self.first_rows = self._find(ids, inserting=True)
 
     def rows(self, ids: pa.ChunkedArray) -> Array:
         return self._find(ids, inserting=False)
 
     def _find(self, ids: pa.ChunkedArray, inserting: bool) -> Array:
-        found, start = np.empty(len(ids), np.int32), 0
-        for chunk in (each[block] for each in ids.chunks for block in blocks(len(each), BLOCK)):
-            here, hashed = slice(start, start := start + len(chunk)), hashes(chunk, compiled=True)
+        found = np.empty(len(ids), np.int32)
+        for here, chunk in in_blocks(ids):
+            hashed = hashes(chunk, compiled=True)
             if inserting:
                 found[here] = self._search(chunk, hashed, np.arange(here.start, here.stop))
                 continue
@@ -59,15 +54,14 @@ class HashTable:
         return rows
 
     def _differs(self, rows: Array, ids: pa.Array) -> Array:
-        if self._integers is not None:
-            return loops.differing_integers(self._integers, rows, read_only(as_integers(ids)))
         return loops.differing_bytes(self._bytes, self._width, rows, *byte_buffers(ids))
 
 
 def _end_to_end(ids: pa.ChunkedArray) -> tuple[tuple[Array, Array], int]:
     """Their offsets and data, and their one width or -1. With one width, offsets are not needed."""
     buffers = [byte_buffers(chunk) for chunk in ids.chunks if len(chunk)]
-    data = np.concatenate([own[offsets[0] : offsets[-1]] for offsets, own in buffers])
+    stretches = [own[offsets[0] : offsets[-1]] for offsets, own in buffers]
+    data = np.concatenate(stretches, out=on_cache_lines(sum(map(len, stretches)), np.uint8))
     lengths = np.concatenate([np.diff(offsets) for offsets, _ in buffers])
     if lengths.min() == lengths.max():
         return (np.zeros(1, np.int64), data), int(lengths[0])

@@ -1,0 +1,134 @@
+"""Finding each row's gap among sorted ties.
+
+Gap 2k lies just before tie k, and gap 2k + 1 is that tie itself.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_eval.core.arrays import Array, on_cache_lines
+from gpu_eval.core.jit.compiling import AHEAD, index, loop, prefetch, window_search
+
+FEW_TIES = 96  # Comparing with so many vectorises, and needs no buckets.
+MOST_CELL_BITS = 14
+PLACE_BITS = 44  # Of a key, that choose its bucket. More could overflow `_bucket`.
+BUCKET = 16  # Entries. With narrow keys they are one cache line, so a row misses the cache once.
+USUAL_TIES = 8  # In a bucket, where a cell's ties are evenly spread.
+CROWDED = 1 << 31  # Marks a bucket that has more ties than entries for them.
+STRETCH = 1024  # Rows that take each step together, so that none waits for its own last step.
+in_bucket = window_search(BUCKET, skipped=1)
+
+
+class TieIndex(NamedTuple):
+    """Sorted distinct keys, in buckets of a few each that a key's bits lead to.
+
+    A key's *place* is its distance from the first tie, without its last `dropped_bits`. The top
+    bits of that choose a cell, and the other `low_bits` choose among the cell's buckets.
+    """
+
+    ties: Array
+    cells: Array  # Each one's first bucket, above 32 bits that count its buckets.
+    dropped_bits: int
+    low_bits: int
+    buckets: Array  # Each has its first gap, its ties, and then the highest key. One is spare.
+
+
+def index_ties(ties: Array) -> TieIndex:
+    entry = np.promote_types(ties.dtype, np.uint32)
+    if ties.size <= FEW_TIES:
+        return TieIndex(ties, np.empty(0, np.uint64), 0, 0, np.empty(0, entry))
+    bits = (int(ties[-1]) - int(ties[0])).bit_length()
+    cell_bits = min(ties.size.bit_length() - 3, MOST_CELL_BITS)
+    low_bits = min(max(bits - cell_bits, 0), PLACE_BITS - MOST_CELL_BITS)
+    dropped_bits = max(bits - cell_bits - low_bits, 0)
+    cells, count = _cut_into_cells(ties, dropped_bits + low_bits)
+    buckets = on_cache_lines((count + 1) * BUCKET, entry)
+    buckets.fill(np.iinfo(entry).max)
+    _fill(known := TieIndex(ties, cells, dropped_bits, low_bits, buckets))
+    return known
+
+
+@loop()
+def _cut_into_cells(ties: Array, shift: int) -> tuple[Array, int]:
+    first, buckets = index(ties[0]), 0
+    cells = np.zeros(((index(ties[-1]) - first) >> index(shift)) + index(1), np.uint64)
+    for i in range(ties.size):
+        cells[(index(ties[i]) - first) >> index(shift)] += index(1)
+    for cell in range(cells.size):
+        own = int(np.int64(cells[cell]) + USUAL_TIES - 1) // USUAL_TIES
+        cells[cell], buckets = buckets << 32 | own, buckets + own
+    return cells, buckets
+
+
+@loop(inline="always")
+def _bucket(place: Any, cells: Array, low_bits: Any) -> Any:
+    """Where it starts. A cell without ties leads to the next bucket."""
+    cell, low = cells[place >> low_bits], place & (index(1) << low_bits) - index(1)
+    return ((cell >> index(32)) + (low * (cell & index(0xFFFFFFFF)) >> low_bits)) * index(BUCKET)
+
+
+@loop()
+def _fill(known: TieIndex) -> None:
+    ties, cells, dropped_bits, low_bits, buckets = known
+    for start in range(0, buckets.size, BUCKET):
+        buckets[start] = 0  # Counts the bucket's ties, at first.
+    for i in range(ties.size):
+        place = (index(ties[i]) - index(ties[0])) >> index(dropped_bits)
+        at = _bucket(place, cells, index(low_bits))
+        buckets[at] = held = index(buckets[at]) + index(1)
+        if held < BUCKET:
+            buckets[at + held] = ties[i]
+    first_gap = index(0)
+    for start in range(0, buckets.size, BUCKET):
+        held = index(buckets[start])
+        buckets[start] = first_gap | index(CROWDED if held >= BUCKET else 0)
+        first_gap += held + held
+
+
+@loop()
+def _compare_with_each(ties: Array, keys: Array, out: Array) -> None:
+    for i in range(keys.size):
+        out[i] = 0
+    for tie in ties:
+        for i in range(keys.size):
+            out[i] += np.uint32(tie < keys[i]) + np.uint32(tie <= keys[i])
+
+
+@loop()
+def _search_the_rest(known: TieIndex, starts: Array, keys: Array, out: Array) -> None:
+    """Keys in crowded buckets, and the highest key, which equals what fills a bucket up."""
+    ties, buckets, highest = known.ties, known.buckets, np.iinfo(known.buckets.dtype).max
+    for i in range(keys.size):
+        if (out[i] >= CROWDED) | (keys[i] == highest):
+            low = index(buckets[starts[i]] & CROWDED - 1) >> index(1)
+            end = high = index(buckets[starts[i] + index(BUCKET)] & CROWDED - 1) >> index(1)
+            while low < high:
+                middle = (low + high) >> index(1)
+                low, high = (middle + index(1), high) if ties[middle] < keys[i] else (low, middle)
+            out[i] = low + low + index(low < end and ties[low] == keys[i])
+
+
+@loop()
+def look_up(known: TieIndex, keys: Array, out: Array) -> None:
+    """Write each key's gap."""
+    ties, cells, dropped_bits, low_bits, buckets = known
+    starts = np.zeros(STRETCH + AHEAD, np.uint64)
+    for start in range(0, keys.size, STRETCH):
+        own, found = keys[start : start + STRETCH], out[start : start + STRETCH]
+        if not cells.size:
+            _compare_with_each(ties, own, found)
+            continue
+        first, last = ties[0], ties[-1]
+        for i in range(own.size):
+            starts[i] = (index(min(max(own[i], first), last)) - index(first)) >> index(dropped_bits)
+        for i in range(own.size):
+            starts[i] = _bucket(starts[i], cells, index(low_bits))
+        for i in range(own.size):
+            later = starts[i + AHEAD // 2]
+            prefetch(buckets, later)
+            if buckets.itemsize == 8:
+                prefetch(buckets, later + index(BUCKET // 2))
+            before, through = in_bucket(buckets, starts[i], own[i])
+            found[i] = index(buckets[starts[i]]) + before + through
+        _search_the_rest(known, starts, own, found)

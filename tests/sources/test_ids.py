@@ -135,3 +135,15 @@ def test_each_order_is_matched_once_and_each_model_moved_once(evaluate, monkeypa
         assert row["roc_auc"] == pytest.approx(roc_auc_score(Y, scores[row["model"]]), abs=1e-14)
     if result.manifest["backend"] == "cpu":  # Several GPUs each start on a model at once.
         assert (calls.count("_match"), calls.count("of_scores")) == (2, 4)
+
+
+@pytest.mark.parametrize("width", [7, 8, 9, 32, 36, 64, 70])
+def test_ids_of_one_width_are_compared_in_every_byte(monkeypatch, width):
+    pytest.importorskip("numba")
+    monkeypatch.setattr(
+        "gpu_eval.sources.ids.text_table.hashes", lambda ids, compiled: np.ones(len(ids), np.uint64)
+    )
+    ids = [b"a" * at + b"b" + b"a" * (width - at - 1) for at in range(width)]
+    index = IdIndex([pa.chunked_array([pa.array([b"a" * width, *ids[1:]])])], compiled=True)
+    asked = pa.chunked_array([pa.array([b"sliced off", *ids * 20])[1:]])
+    assert index.rows([asked]).tolist() == [-1, *range(1, width)] * 20

@@ -15,6 +15,7 @@ from ...core.draws import GOLDEN
 from ...core.jit.compiling import AHEAD, index, loop, prefetch
 
 LINE = 8  # Slots in a cache line. A search starts at the first of one.
+STRETCH_BYTES = 1 << 15  # Of ids that stay in the cache while they are compared, piece by piece.
 LOW_HALF = np.uint64(0xFFFFFFFF)
 
 
@@ -94,23 +95,51 @@ def candidates(slots: Array, hashes: Array, skip: int, rows: Array) -> Array:
     return found
 
 
+@loop(inline="always")
+def _agreeing(slots: Array, line: Any, hashed: Any) -> Any:
+    tag, least = hashed << index(32), LOW_HALF + index(1)
+    for k in range(LINE):
+        least = min(least, slots[line + index(k)] ^ tag)
+    return np.int64(least & LOW_HALF) - 1
+
+
 @loop()
 def guesses(slots: Array, hashes: Array) -> Array:
-    """Faster than `candidates`: the row of one agreeing slot, or -1, though there may be one."""
+    """Faster than `candidates`: a row of an agreeing slot in the first two lines, or else -1."""
     found, homes = np.empty(hashes.size, np.int64), np.zeros(hashes.size + AHEAD, np.uint64)
     for i in range(hashes.size):
         homes[i] = _home(hashes[i], slots)
     for i in range(hashes.size):
         prefetch(slots, homes[i + AHEAD])
-        tag, least, line = hashes[i] << index(32), LOW_HALF + index(1), homes[i]
-        while True:
-            for k in range(LINE):
-                least = min(least, slots[line + index(k)] ^ tag)
-            line += index(LINE)
-            if least <= LOW_HALF or line == index(slots.size) or not slots[line - index(1)]:
-                break
-        found[i] = np.int64(least & LOW_HALF) - 1
+        found[i] = _agreeing(slots, homes[i], hashes[i])
+    for i in range(hashes.size):  # Apart, since a branch above would keep it waiting for memory.
+        if found[i] < 0 and homes[i] + index(LINE) < index(slots.size):
+            found[i] = _agreeing(slots, homes[i] + index(LINE), hashes[i])
     return found
+
+
+@loop()
+def differing_of_one_width(known: Array, width: int, rows: Array, data: Array) -> Array:
+    """As `differing_bytes`, where the ids on both sides lie end to end and are 8 bytes or more."""
+    starts, differs = np.zeros(rows.size + AHEAD, np.int64), np.zeros(rows.size, np.bool_)
+    for i in range(rows.size):
+        starts[i] = max(rows[i], 0) * width
+    step, is_on_one_line = max(STRETCH_BYTES // width, 1), CACHE_LINE % width == 0
+    for first in range(0, rows.size, step):
+        own, found = starts[first:], differs[first : first + step]
+        for start in range(0, width, 32):  # A fixed number of words, so that no loop is left.
+            for i in range(found.size):
+                prefetch(known, own[i + AHEAD // 2] + start)
+                if not is_on_one_line:
+                    prefetch(known, own[i + AHEAD // 2] + min(start + 31, width - 1))
+                unlike = index(0)
+                for word in range(4):
+                    at = min(start + 8 * word, width - 8)
+                    unlike |= _word(known, own[i] + at) ^ _word(data, (first + i) * width + at)
+                found[i] |= unlike != 0
+    for i in range(rows.size):
+        differs[i] &= rows[i] >= 0
+    return differs
 
 
 @loop()
@@ -121,31 +150,30 @@ def differing_bytes(
 
     `width` is that of every known id, or -1 if they vary.
     """
-    (known_offsets, known_data), differs = known, np.empty(rows.size, np.bool_)
-    starts, lasts = np.zeros(rows.size + AHEAD, np.int64), np.zeros(rows.size + AHEAD, np.int64)
-    if width >= 0:
-        for i in range(rows.size):
-            starts[i] = max(rows[i], 0) * width
-            lasts[i] = starts[i] + width - 1
-    else:
-        for i in range(rows.size):
-            prefetch(known_offsets, index(max(rows[min(i + AHEAD, rows.size - 1)], 0)))
-            row = index(max(rows[i], 0))
-            starts[i], lasts[i] = known_offsets[row], known_offsets[row + index(1)] - 1
-    is_on_one_line = width > 0 and CACHE_LINE % width == 0
+    (known_offsets, known_data), differs = known, np.zeros(rows.size, np.bool_)
+    starts, stops = np.empty(rows.size, np.int64), np.empty(rows.size, np.int64)
     for i in range(rows.size):
-        prefetch(known_data, starts[i + AHEAD // 2])
-        if not is_on_one_line:
-            prefetch(known_data, lasts[i + AHEAD // 2])
-        ours, theirs, size, at = starts[i], np.int64(offsets[i]), lasts[i] + 1 - starts[i], 0
+        row = max(rows[i], 0)
+        if width >= 0:
+            starts[i] = known_offsets[0] + row * width
+            stops[i] = starts[i] + width
+        else:
+            prefetch(known_offsets, index(max(rows[min(i + AHEAD, rows.size - 1)], 0)))
+            starts[i], stops[i] = known_offsets[index(row)], known_offsets[index(row + 1)]
+    for i in range(rows.size):
+        later = index(min(i + AHEAD // 2, rows.size - 1))
+        prefetch(known_data, starts[later])
+        prefetch(known_data, stops[later] - 1)
+        ours, theirs, size = starts[i], np.int64(offsets[i]), stops[i] - starts[i]
         unlike = index(size != offsets[i + 1] - theirs)
-        while not unlike and at < size:  # Stopping early keeps LLVM from vectorising so few steps.
-            if size >= 8:
-                at = min(at, size - 8)
-                unlike, at = _word(known_data, ours + at) ^ _word(data, theirs + at), at + 8
-            else:
-                unlike, at = index(known_data[ours + at] ^ data[theirs + at]), at + 1
-        differs[i] = (rows[i] >= 0) & (unlike != 0)
+        if not unlike and size >= 8:
+            for at in range(0, size - 8, 8):
+                unlike |= _word(known_data, ours + at) ^ _word(data, theirs + at)
+            unlike |= _word(known_data, ours + size - 8) ^ _word(data, theirs + size - 8)
+        elif not unlike:
+            for at in range(size):
+                unlike |= index(known_data[ours + at] ^ data[theirs + at])
+        differs[i] = rows[i] >= 0 and unlike != 0
     return differs
 
 

@@ -54,7 +54,10 @@ class TextTable:
         return rows
 
     def _differs(self, rows: Array, ids: pa.Array) -> Array:
-        return loops.differing_bytes(self._bytes, self._width, rows, *byte_buffers(ids))
+        (offsets, data), width = byte_buffers(ids), self._width
+        if width >= 8 and (np.diff(offsets) == width).all():
+            return loops.differing_of_one_width(self._bytes[1], width, rows, data[offsets[0] :])
+        return loops.differing_bytes(self._bytes, width, rows, offsets, data)
 
 
 def _end_to_end(ids: pa.ChunkedArray) -> tuple[tuple[Array, Array], int]:

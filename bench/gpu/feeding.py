@@ -4,6 +4,7 @@ That work holds Python's lock, so it bounds one process however many cores and G
 all sizes are shrunk alike, which leaves nothing else, and the device's calls do nothing.
 """
 
+import itertools
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,6 +17,7 @@ import pyarrow.parquet as pq
 
 import gpu_eval
 from bench.measure import print_header, print_row, race
+from gpu_eval.core.threads import blocks
 from gpu_eval.cuda import pinned, upload
 from gpu_eval.engine.job import Job
 from gpu_eval.engine.progress import Progress
@@ -75,8 +77,16 @@ def work_for_each_piece(folder: Path) -> None:
 
         return send
 
+    def pyarrow_alone() -> None:
+        file = pq.ParquetFile(path)
+        for name, groups in itertools.product(
+            list(arrays)[1:], blocks(PIECES, columns.MOST_JOINED)
+        ):
+            sum(map(len, file.iter_batches(rows, range(PIECES)[groups], [name], use_threads=False)))
+
     with _shrunk_and_stubbed():
-        times = race({"Parquet": sending(path), "arrays on the host": sending(arrays)}, rounds=15)
+        work = {"Parquet": sending(path), "of which pyarrow's own calls": pyarrow_alone}
+        times = race(work | {"arrays on the host": sending(arrays)}, rounds=15)
     print_header("Sending 2²⁰ float32 scores from", "The host's work", "Bound, in G scores/s")
     for name, time in times.items():
         each = time.seconds / MODELS / PIECES

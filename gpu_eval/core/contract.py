@@ -40,10 +40,10 @@ class Scores(Protocol):
     def identities(self) -> Sequence[Any]:
         """For each model, an object that always stands for the same scores; or none at all."""
 
-    def pieces(self, long: bool = False) -> Sequence[Callable[[], Iterable[PlacedChunk]]]:
+    def pieces(self, readers: int = 0) -> Sequence[Callable[[], Iterable[PlacedChunk]]]:
         """Readers that together yield every score once, and that may run at the same time.
 
-        With `long`, few chunks matter more than chunks that fit the cache.
+        For so many `readers` that feed a GPU, few chunks matter more than ones that fit the cache.
         """
 
 
@@ -59,7 +59,7 @@ class HostScores:
     def models(self) -> int:
         return len(self.columns)
 
-    def pieces(self, long: bool = False) -> Sequence[Callable[[], Iterable[PlacedChunk]]]:
+    def pieces(self, readers: int = 0) -> Sequence[Callable[[], Iterable[PlacedChunk]]]:
         step = 1 << 20
         return [
             [PlacedChunk(model, start, column[start : start + step])].copy

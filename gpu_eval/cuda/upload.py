@@ -41,8 +41,7 @@ class Shipment:
         self._size, self._device = scores.models * rows * self._stored.itemsize, device
         self._arrays: list[DeviceArray] = []  # Keeps alive what the fragments point into.
         self._free, self._placing = 0, threading.Lock()
-        # Long chunks, because Python's work for each chunk is what bounds a process.
-        self.unread = deque(scores.pieces(long=True))
+        self.unread = deque(scores.pieces(ring.readers))
 
     def read(self) -> None:
         """Send pieces until none is left. Several threads may do so at once."""

@@ -22,6 +22,8 @@ from .workspace import Workspace
 
 READ_VALUES = 1 << 20  # Short columns are decoded together, up to this many values...
 READ_COLUMNS = 256  # ...and columns, each of which takes buffers of its own.
+# A GPU's readers take a few pieces at a time, which spares Python's work, while each has enough.
+MOST_JOINED, READS_FOR_A_READER = 4, 2
 IN_THE_LABELS_ORDER = " of the labels"
 
 
@@ -122,22 +124,27 @@ class ScoreBatch:
     def identities(self) -> Sequence[ScoreColumn]:
         return self.columns
 
-    def pieces(self, long: bool = False) -> list[Callable[[], Iterator[PlacedChunk]]]:
+    def pieces(self, readers: int = 0) -> list[Callable[[], Iterator[PlacedChunk]]]:
         """Short reads share a reader, and so a copy to a GPU."""
+        scores = self.models * len(self.columns[0].truth)
+        joined = readers and min(
+            scores // (READ_VALUES * READS_FOR_A_READER * readers), MOST_JOINED
+        )
         bundles: list[list[_Read]] = []
         room = 0
-        for read in self._reads():
+        for read in self._reads(joined):
             if (values := len(read.models) * read.piece.rows) > room:
                 bundles.append([])
                 room = READ_VALUES // 4
             bundles[-1].append(read)
             room -= values
-        return [functools.partial(self._read_all, bundle, long) for bundle in bundles]
+        return [functools.partial(self._read_all, bundle, readers > 0) for bundle in bundles]
 
-    def _reads(self) -> Iterator[_Read]:
+    def _reads(self, joined: int) -> Iterator[_Read]:
         for table, group in groupby(range(self.models), lambda model: self.columns[model].table):
             models = list(group)
-            for start, piece in table.placed_pieces():
+            longer = table.with_longer_pieces(joined) if joined > 1 else table
+            for start, piece in longer.placed_pieces():
                 together = min(max(READ_VALUES // piece.rows, 1), READ_COLUMNS)
                 for first in range(0, len(models), together):
                     yield _Read(models[first : first + together], start, piece)

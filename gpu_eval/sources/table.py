@@ -240,6 +240,22 @@ class Table:
         starts = accumulate((piece.rows for piece in self.pieces), initial=0)
         return list(zip(starts, self.pieces, strict=False))
 
+    def with_longer_pieces(self, times: int) -> "Table":
+        """The same rows, with neighbours in one shard joined wherever neither is masked."""
+        joined = list(self.pieces[:1])
+        for piece in self.pieces[1:]:
+            last, rows = joined[-1], joined[-1].rows + piece.rows
+            if (
+                last.shard is not piece.shard
+                or last.masks
+                or piece.masks
+                or rows > times * PIECE_ROWS
+            ):
+                joined.append(piece)
+            else:
+                joined[-1] = Piece(piece.shard, [*last.groups, *piece.groups], rows)
+        return replace(self, pieces=joined)
+
     def of_piece(self, piece: Piece) -> "Table":
         """Some of its rows, with the types of the whole."""
         return _PartOfTable(self.name, self.columns, [piece], self.types, self)

@@ -74,6 +74,36 @@ def test_each_score_crosses_the_bus_once(counters, monkeypatch, options):
     assert 4 * 40_000 <= sent[1] - sent[0] < 4 * 42_000
 
 
+@pytest.mark.parametrize(("threads", "most_groups"), [(1, 4), (8, 2), (16, 1)])
+def test_row_groups_are_read_together_while_every_reader_has_enough(
+    cupy, monkeypatch, tmp_path, threads, most_groups
+):
+    monkeypatch.setattr("gpu_eval.sources.table.PIECE_ROWS", 100)
+    monkeypatch.setattr("gpu_eval.sources.columns.READ_VALUES", 100)
+    data = pa.table(sample(2050, 2) | {"w": np.arange(2050) != 520})  # One row group is masked.
+    for name, rows in (("a", data[:1250]), ("b", data[1250:])):
+        write(tmp_path / f"{name}.parquet", rows, row_group_size=100)
+    reads, read = [], ParquetShard.read_long
+
+    def counting(shard, groups, columns):
+        reads.extend([len(groups)] * len(columns))
+        return read(shard, groups, columns)
+
+    monkeypatch.setattr(ParquetShard, "read_long", counting)
+    options = {"scores": "m*", "weight": "w", "threads": threads}
+    found = on_gpu(tmp_path, devices=[0], **options)
+    assert (max(reads), sum(reads)) == (most_groups, 2 * 21)
+    assert_same(found, gpu_eval.evaluate(tmp_path, backend="cpu", **options))
+
+
+def test_pieces_of_arrays_are_sent_together(cupy, monkeypatch):
+    for name in ("table.PIECE_ROWS", "formats.in_memory.PIECE_ROWS", "columns.READ_VALUES"):
+        monkeypatch.setattr(f"gpu_eval.sources.{name}", 100)
+    data = sample(2050, 2) | {"part": np.arange(2050) // 100}
+    options = {"scores": "m*", "where": "part != 6", "threads": 1}
+    assert_same(on_gpu(data, **options), gpu_eval.evaluate(data, backend="cpu", **options))
+
+
 def test_the_bootstrap_gathers_once_a_batch(counters, monkeypatch):
     monkeypatch.setattr("gpu_eval.cuda.weights.REPLICATE_SCORES", 1)
     on_gpu(with_facts(500, 3), scores="m*", weight="w", bootstrap=6)

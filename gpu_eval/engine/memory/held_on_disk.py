@@ -31,7 +31,7 @@ class _StoredScores:
     models: int = 1
     identities = ()
 
-    def pieces(self, long: bool = False) -> list[Callable[[], Iterable[PlacedChunk]]]:
+    def pieces(self, readers: int = 0) -> list[Callable[[], Iterable[PlacedChunk]]]:
         starts = range(0, self.values.length, CHUNK_ROWS)
         chunks = zip(starts, self.values.chunks(), strict=True)
         return [lambda: (PlacedChunk(0, start, values) for start, values in chunks)]

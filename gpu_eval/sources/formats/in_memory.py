@@ -294,6 +294,14 @@ class ArrayShard(Shard):
                     columns, slice(group.start + part.start, group.start + part.stop)
                 )
 
+    def read_long(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        arrays = (self._arrays.get(column.name) for column in columns)
+        are_views = all(type(a) is np.ndarray and a.ndim == 1 and _holds_numbers(a) for a in arrays)
+        if not are_views or groups[-1] - groups[0] >= len(groups):
+            return self.read(groups, columns)
+        rows = slice(self._groups[groups[0]].start, self._groups[groups[-1]].stop)
+        return iter([self._chunks(columns, rows)])
+
     def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
         start, stop = self._groups[group].start, self._groups[group].stop
         return self._chunks(columns, slice(start, min(start + rows, stop)))

@@ -14,6 +14,7 @@ from bench import rivals
 from bench.measure import THREADS, print_header, print_row, race
 from bench.nightly_data import SLICES, integer_ids, row_facts, text_ids
 from bench.shapes import Shape
+from cpu_fallback.loading import FEW_POSITIVES
 from gpu_eval.core.arrays import scatter
 from gpu_eval.core.keys import codec_for
 from gpu_eval.core.parts import Part, Segment
@@ -33,11 +34,20 @@ def _jobs(models: int) -> dict[str, dict[str, float]]:
     by_id |= {"find and compare each 62-bit id": 1, "check and move each score": 1}
     by_slice = {"decode the slices": once, "find each row's place among the slices": once}
     by_slice["lay the rows out by slice"] = 1
+    sorting = {"the floor": 1, "split by class": 1, "sweep": 1}
+    looking_up = {"decode": 1, "split by class": 1} | dict.fromkeys(by_gap, 1)
     return {
         "50% positive": {"the floor": 1, "split by class, 50%": 1, "sweep, 50%": 1},
-        "weights": {"decode": 1, "decode the weights": once, "split by class": 1}
-        | dict.fromkeys([*by_gap, "add each weight to its gap", "pick the curve's rows"], 1),
-        "32-character ids": {"the floor": 1, "split by class": 1, "sweep": 1}
+        "calibration": sorting | {"calibration's sums": 1},
+        "weights": looking_up
+        | {"decode the weights": once, "add each weight to its gap": 1, "pick the curve's rows": 1},
+        "against the best": looking_up
+        | sorting
+        | {"split by class": 2, "count each gap's rows": 1, "compare each row with the best": 1},
+        "`group_roc_auc`": looking_up
+        | {"count each gap's rows": 1, "pick the curve's rows": 1}
+        | {"add each term to its group": 1, "lay the rows out by group": 1},
+        "32-character ids": sorting
         | {name.replace("62-bit", "32-character"): count for name, count in by_id.items()},
         # The whole, the slices, and once the best is known, the comparison.
         "the nightly job": {"the floor": 1, "sort the slices": 1, "calibration's sums": 2}
@@ -70,7 +80,7 @@ def _class_passes(shape: Shape, ending: str) -> Passes:
 
     def split() -> None:
         for block in blocks(keys.size, 1 << 18):
-            if shape.share > 0.1:
+            if shape.share > FEW_POSITIVES:
                 rows.split_in_order(encode(scores[block], keys[block]), block.start, out)
             else:
                 rows.split_into_parts(scores[block], block.start, encode, out)
@@ -82,7 +92,7 @@ def _class_passes(shape: Shape, ending: str) -> Passes:
 
 
 def _gap_passes(shape: Shape) -> Passes:
-    from cpu_fallback.compiled import finding, gaps, rowwise
+    from cpu_fallback.compiled import finding, gaps, rowwise, sorting
 
     (keys, y), facts = _keys(shape), row_facts(shape.rows)
     positives, found, picked = keys[y], np.empty_like(keys), np.empty(keys.size + 1, np.uint32)
@@ -91,6 +101,7 @@ def _gap_passes(shape: Shape) -> Passes:
     size, weights, by_user = 2 * ties.size + 1, facts["weight"], np.zeros(facts["user"].max() + 1)
     room, table, placements = np.ones(4 * size + 4), np.ones(size), np.ones(size, np.uint32)
     wanted = np.packbits(np.arange(size) % 2000 == 0)
+    by_group = Rows(y, group_codes=facts["user"], compiled=True).mixed_groups.order
     return {
         "sort and index the positives": lambda: (np.sort(positives), finding.index_ties(ties)),
         "find each row's gap": lambda: finding.look_up(known, keys, found),
@@ -100,6 +111,7 @@ def _gap_passes(shape: Shape) -> Passes:
         "compare each row with the best": lambda: rowwise.squared_differences(
             placements, found, keys
         ),
+        "lay the rows out by group": lambda: sorting.gather(keys, by_group),
         "add each term to its group": lambda: rowwise.spread(
             table, found, weights, facts["user"], by_user
         ),
@@ -202,6 +214,7 @@ def bare_passes(folder: Path, shape: Shape) -> None:
     print_header(f"One pass for each of {shape}", "Time", "× floor")
     for name, time in times.items():
         print_row(name, time, f"{ratios[name]:.2f}")
-    print_header("A job's bare passes together", "× floor")
+    print_header("A job's bare passes together", "Time", "× floor")
     for job, counts in _jobs(shape.models).items():
-        print_row(job, f"{sum(ratios[name] * count for name, count in counts.items()):.1f}")
+        ratio = sum(ratios[name] * count for name, count in counts.items())
+        print_row(job, f"{ratio * times['the floor'].seconds:.3g} s", f"{ratio:.1f}")

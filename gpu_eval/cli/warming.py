@@ -27,6 +27,7 @@ def _jobs(dtype: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     paired = {"scores": ["a", "b"], "baseline": "best", "metrics": "calibration", "by": "half"}
     yield data, paired | {"intervals": True}
     yield data, paired | {"weight": "w", "group": "user", "intervals": True, "rank_by": "gauc"}
+    yield data, {"scores": "a"}
     yield data, {"scores": "a", "weight": "w"}
     yield data, {"scores": "a", "weight": "w", "bootstrap": 2}
     short = {name: column[:5000] for name, column in data.items()}  # Both models in one batch.

@@ -188,7 +188,7 @@ class Aligner:
 
     def _new_matcher(self, chunks: Iterable[Ids], rows: int) -> Matcher:
         if self._fits(rows):
-            return InMemory(chunks, self._compiled)
+            return InMemory(chunks, self._compiled, self._workspace.threads.size)
         size = rows * (3 * self._id_bytes / self.labels.rows + INDEX_BYTES * len(self._wanted))
         return OnDisk(chunks, size, self._room, self._workspace, self._compiled)
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ...arrow import from_numpy, is_null, to_numpy
 from ...core.arrays import Array
-from ...core.threads import blocks
+from ...core.threads import ThreadPool, blocks
 from ..chunks import CHUNK_ROWS
 from ..workspace import Workspace
 from .values import Ids, as_integers
@@ -89,7 +89,7 @@ class _IntegerIndex:
 class _ColumnIndex:
     """A lookup from the values of one column to the first row that has each."""
 
-    def __init__(self, ids: pa.ChunkedArray, compiled: bool) -> None:
+    def __init__(self, ids: pa.ChunkedArray, compiled: bool, threads: ThreadPool) -> None:
         self._find: Callable[[pa.ChunkedArray], Array]
         is_integer, self.hashes_anew = pa.types.is_integer(ids.type), False
         is_hashed = compiled and len(ids) < MOST_HASHED
@@ -97,7 +97,7 @@ class _ColumnIndex:
             from .integer_table import IntegerTable
             from .text_table import TextTable
 
-            table = IntegerTable(ids) if is_integer else TextTable(ids)
+            table = IntegerTable(ids, threads) if is_integer else TextTable(ids, threads)
             self._find, self.first_rows = table.rows, table.first_rows
             return
         if is_integer:
@@ -125,14 +125,16 @@ class _ColumnIndex:
 class IdIndex:
     """A lookup from `comparable` ids to rows. They span one or more columns, and none is null."""
 
-    def __init__(self, columns: Sequence[pa.ChunkedArray], compiled: bool = False) -> None:
-        self._size = len(columns[0])
-        self._columns = [_ColumnIndex(column, compiled) for column in columns]
+    def __init__(
+        self, columns: Sequence[pa.ChunkedArray], compiled: bool = False, threads: int = 1
+    ) -> None:
+        self._size, pool = len(columns[0]), ThreadPool(threads)
+        self._columns = [_ColumnIndex(column, compiled, pool) for column in columns]
         self._pairs: list[_ColumnIndex] = []
         self.first_rows = self._columns[0].first_rows  # Not the row itself where an id repeats.
         for index in self._columns[1:]:
             self._pairs.append(
-                _ColumnIndex(self._paired(self.first_rows, index.first_rows), compiled)
+                _ColumnIndex(self._paired(self.first_rows, index.first_rows), compiled, pool)
             )
             self.first_rows = self._pairs[-1].first_rows
         for index in (*self._columns, *self._pairs):

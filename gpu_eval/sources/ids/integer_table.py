@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...core.arrays import Array, on_cache_lines, read_only
+from ...core.arrays import Array, read_only
 from ...core.jit.compiling import AHEAD, index, loop, prefetch
-from .values import as_integers, hashes, in_blocks
+from ...core.threads import ThreadPool
+from .values import as_integers, empty_table, hashes, in_blocks
 
 LINE = 8  # Words.
 SLOTS = 5  # In a line.
@@ -69,9 +70,9 @@ def _search(lines: _Lines, homes: Array, wanted: Array, first_new: int, out: Arr
 class IntegerTable:
     """A lookup from integers to the first row that has each."""
 
-    def __init__(self, ids: pa.ChunkedArray) -> None:
-        words = on_cache_lines(LINE * int(len(ids) / USUAL_IDS + 1), np.int64)
-        self._lines = _Lines(words, words.view(np.uint32))
+    def __init__(self, ids: pa.ChunkedArray, threads: ThreadPool) -> None:
+        words = empty_table(LINE * int(len(ids) / USUAL_IDS + 1), threads)
+        self._lines = _Lines(words.view(np.int64), words.view(np.uint32))
         self.first_rows = self._find(ids, inserting=True)
 
     def rows(self, ids: pa.ChunkedArray) -> Array:

@@ -45,8 +45,8 @@ def _gathered(items: Iterable[T], size: Callable[[T], float], enough: float) -> 
 class InMemory:
     """A `Matcher` with one index, built once."""
 
-    def __init__(self, chunks: Iterable[Ids], compiled: bool) -> None:
-        self._index = IdIndex(_joined(chunks), compiled)
+    def __init__(self, chunks: Iterable[Ids], compiled: bool, threads: int) -> None:
+        self._index = IdIndex(_joined(chunks), compiled, threads)
 
     def first_rows(self) -> Iterable[Array]:
         return [self._index.first_rows]

@@ -5,8 +5,9 @@ import pyarrow as pa
 
 from ...arrow import from_numpy
 from ...core.arrays import Array, on_cache_lines
+from ...core.threads import ThreadPool
 from . import loops
-from .values import byte_buffers, hashes, in_blocks
+from .values import byte_buffers, empty_table, hashes, in_blocks
 
 SLOTS_FOR_A_ROW = 2
 _NO_ROWS = np.empty(0, np.int64)
@@ -19,10 +20,10 @@ class TextTable:
     they differ.
     """
 
-    def __init__(self, ids: pa.ChunkedArray) -> None:
+    def __init__(self, ids: pa.ChunkedArray, threads: ThreadPool) -> None:
         size = (SLOTS_FOR_A_ROW * len(ids) // loops.LINE + 1) * loops.LINE
-        self._slots = on_cache_lines(size, np.uint64)
-        self._bytes, self._width = _end_to_end(ids)
+        self._slots = empty_table(size, threads)
+        self._bytes, self._width = _end_to_end(ids, threads)
         self.first_rows = self._find(ids, inserting=True)
 
     def rows(self, ids: pa.ChunkedArray) -> Array:
@@ -46,6 +47,8 @@ class TextTable:
     def _search(self, ids: pa.Array, hashed: Array, new: Array) -> Array:
         """As `loops.candidates`, but past every slot that holds another id."""
         rows, skip = loops.candidates(self._slots, hashed, 0, new), 0
+        if np.array_equal(rows, new):  # Each got a slot of its own.
+            return rows
         pending = np.flatnonzero(self._differs(rows, ids))
         while pending.size:
             own, skip = new[pending] if new.size else new, skip + 1
@@ -60,12 +63,18 @@ class TextTable:
         return loops.differing_bytes(self._bytes, width, rows, offsets, data)
 
 
-def _end_to_end(ids: pa.ChunkedArray) -> tuple[tuple[Array, Array], int]:
+def _end_to_end(ids: pa.ChunkedArray, threads: ThreadPool) -> tuple[tuple[Array, Array], int]:
     """Their offsets and data, and their one width or -1. With one width, offsets are not needed."""
     buffers = [byte_buffers(chunk) for chunk in ids.chunks if len(chunk)]
-    stretches = [own[offsets[0] : offsets[-1]] for offsets, own in buffers]
-    data = np.concatenate(stretches, out=on_cache_lines(sum(map(len, stretches)), np.uint8))
+    starts = np.cumsum([0, *(offsets[-1] - offsets[0] for offsets, _ in buffers)], dtype=np.int64)
+    data, width = on_cache_lines(int(starts[-1]), np.uint8), int(starts[-1]) // len(ids)
+
+    def copy(number: int) -> bool:
+        offsets, own = buffers[number]
+        data[starts[number] : starts[number + 1]] = own[offsets[0] : offsets[-1]]
+        return bool((np.diff(offsets) == width).all())
+
+    if all(threads.map(copy, range(len(buffers)))):
+        return (np.zeros(1, np.int64), data), width
     lengths = np.concatenate([np.diff(offsets) for offsets, _ in buffers])
-    if lengths.min() == lengths.max():
-        return (np.zeros(1, np.int64), data), int(lengths[0])
     return (np.append(0, lengths.cumsum(dtype=np.int64)), data), -1

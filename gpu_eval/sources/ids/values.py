@@ -34,7 +34,7 @@ def as_integers(array: pa.Array) -> Array:
 
 
 def empty_table(words: int, threads: ThreadPool) -> Array:
-    """Zeros on cache lines. All threads touch them, since new memory costs as much as filling it."""
+    """Zeros on cache lines. All threads touch them: new memory costs as much as filling it."""
     table = on_cache_lines(words, np.uint64)
     threads.map(lambda block: table[block].fill(0), blocks(words, 1 << 20))
     return table

@@ -302,14 +302,8 @@ class Options:
 
     def affecting_numbers(self) -> dict[str, Any]:
         """As JSON values, the options that a model's own numbers depend on."""
-
-        def plain(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return [*map(plain, value)]
-            return value if isinstance(value, str | int | float | None) else str(value)
-
         names = (name for name, each in self.declared().items() if each.affects_numbers)
-        described = {name: plain(getattr(self, name)) for name in names}
+        described = {name: _as_json(getattr(self, name)) for name in names}
         if isinstance(self.positive, float):  # It may be NaN, which JSON lacks.
             described["positive"] = str(self.positive)
         described["with_intervals"] = list(dict.fromkeys(q.family for q in self.with_intervals))
@@ -327,6 +321,12 @@ class Options:
         """As JSON values, what is compared with the baseline."""
         wanted = {"compared": self.compared, "compared_in_slices": self.compared_in_slices}
         return {name: [*map(str, quantities)] for name, quantities in wanted.items()}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [*map(_as_json, value)]
+    return value if isinstance(value, str | int | float | None) else str(value)
 
 
 def _rules(at: Any, values: dict[str, Any]) -> tuple[Rule, ...]:

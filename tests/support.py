@@ -1,5 +1,7 @@
 """Data and comparisons that many tests use."""
 
+import contextlib
+import gc
 import subprocess
 import sys
 from pathlib import Path
@@ -130,3 +132,19 @@ def match_on_disk(monkeypatch, room=4000):
     monkeypatch.setattr(Aligner, "_fits", lambda self, rows: False)
     monkeypatch.setattr(Aligner, "_room", room)
     monkeypatch.setattr(RowValues, "is_resident", False)
+
+
+@contextlib.contextmanager
+def leaving_nothing_to_collect():
+    """A reference cycle would keep a run's memory, beyond its limit, while the next one runs."""
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        yield
+        gc.collect()
+        kinds = {f"{type(each).__module__}.{type(each).__name__}" for each in gc.garbage}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    ours = sorted(kind for kind in kinds if kind.startswith(("gpu_eval", "cpu_fallback")))
+    assert not ours, ours

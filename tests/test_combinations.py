@@ -14,6 +14,7 @@ import pytest
 from combinations.cases import build, covering_seeds, draw
 from combinations.checks import CHECKS
 from combinations.dimensions import DIMENSIONS, refusal
+from support import leaving_nothing_to_collect
 
 import gpu_eval
 
@@ -47,7 +48,8 @@ def test_a_combination_gives_the_reference_answers(evaluate, seed, tmp_path, mon
             return
         for differences in case.earlier_runs:
             evaluate(case.data, **case.options | differences)
-        result = evaluate(case.data, **case.options)
+        with leaving_nothing_to_collect():
+            result = evaluate(case.data, **case.options)
         assert not result.manifest["failures"]
         for each_check in CHECKS:
             each_check(case, result)

@@ -65,7 +65,7 @@ class Ring:
     """Buffers that threads fill and send to one device. It grows while all of them are busy."""
 
     def __init__(self, readers: int) -> None:
-        self.readers, self._most, self._growing = readers, slot_count(readers), threading.Lock()
+        self._most, self._growing = slot_count(readers), threading.Lock()
         self._slots: list[Slot] = []
         self._pinned: list[Array] = []
         self._sent: queue.SimpleQueue[Slot] = queue.SimpleQueue()

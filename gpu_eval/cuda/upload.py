@@ -34,14 +34,16 @@ Fragment = tuple[int, int, int, int]  # Its first four fields.
 class Shipment:
     """The scores of one batch, on their way to the device or on it."""
 
-    def __init__(self, rows: int, scores: Scores, ring: Ring, stream: Any, device: int) -> None:
+    def __init__(
+        self, rows: int, scores: Scores, readers: int, ring: Ring, stream: Any, device: int
+    ) -> None:
         self.fragments: list[list[Fragment]] = [[] for _ in range(scores.models)]
         self.reading: list[futures.Future[None]] = []
         self._stored, self._ring, self._stream = codec_for(scores.dtype).stored, ring, stream
         self._size, self._device = scores.models * rows * self._stored.itemsize, device
         self._arrays: list[DeviceArray] = []  # Keeps alive what the fragments point into.
         self._free, self._placing = 0, threading.Lock()
-        self.unread = deque(scores.pieces(ring.readers))
+        self.unread = deque(scores.pieces(readers))
 
     def read(self) -> None:
         """Send pieces until none is left. Several threads may do so at once."""
@@ -137,7 +139,7 @@ class Uploader:
         known = [*filter(None, map(self._sent.get, scores.identities))]
         if len(known) == scores.models:
             return known
-        shipment = Shipment(rows, scores, self.ring, self.stream, self._device)
+        shipment = Shipment(rows, scores, self._reader_count, self.ring, self.stream, self._device)
         readers = range(min(self._reader_count, len(shipment.unread)))
         shipment.reading = [self._readers.submit(shipment.read) for _ in readers]
         shipped = [(shipment, model) for model in range(scores.models)]

@@ -48,10 +48,10 @@ class BackendChoice:
     def describe(self) -> dict[str, object]:
         """For the manifest."""
         devices = []
-        for device in self.devices:
+        if self.devices:  # A small run on the CPU is spared the import.
             from ..cuda.availability import describe
 
-            devices.append(f"GPU {device}: {describe(device)}")
+            devices = [f"GPU {device}: {describe(device)}" for device in self.devices]
         return {
             "backend": self.name,
             "backend_reason": self.reason,

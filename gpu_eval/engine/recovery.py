@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import InputError
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 AnyEvaluator: TypeAlias = "Evaluator | LabelsEvaluator"
 _RECOVERABLE = InputError, MissingScores, MemoryError
+
+
+def _detached(error: Exception) -> Exception:
+    """Without its frames, which hold a batch's memory, and may hold the error in turn."""
+    return error.with_traceback(None)
 
 
 def work_through(evaluator: AnyEvaluator, tasks: Iterable[Task]) -> Iterator[BatchResults]:
@@ -75,7 +80,7 @@ def _open(
             )
             alike[column.truth, column.dtype][name] = column
         except InputError as error:
-            errors[name] = str(error)
+            errors[name] = str(_detached(error))
     groups = (Batch(list(group), list(group.values()), task) for group in alike.values())
     return [batch for group in groups for batch in _fitted(evaluator, group)], errors
 
@@ -97,11 +102,13 @@ def _start_early(evaluator: AnyEvaluator, batch: Batch) -> bool:
     if isinstance(evaluator, Evaluator) and evaluator.summariser.works_in_background(
         batch.columns[0]
     ):
-        with suppress(*_RECOVERABLE):  # Evaluating it will meet the error again, if it lasts.
+        try:
             evaluator.summariser.start_early(
                 ScoreBatch(batch.columns), evaluator.prepare_query(batch)
             )
             return True
+        except _RECOVERABLE as error:  # Evaluating it will meet the error again, if it lasts.
+            _detached(error)
     return False
 
 
@@ -111,14 +118,14 @@ def _evaluate_each(evaluator: AnyEvaluator, batches: Iterable[Batch]) -> Iterato
         try:
             results = evaluator.evaluate(batch)
         except _RECOVERABLE as error:
-            problem = error.with_traceback(None)  # Its frames hold the batch's memory.
+            problem = _detached(error)
         else:
             yield results
             continue
         try:
             retries = _retries(evaluator, batch, problem)
         except InputError as error:
-            yield BatchResults(errors={batch.names[0]: str(error)})
+            yield BatchResults(errors={batch.names[0]: str(_detached(error))})
         else:
             yield from _evaluate_each(
                 evaluator, (b for r in retries for b in _fitted(evaluator, r))

@@ -1,7 +1,7 @@
 """One table, however it is stored: named columns that can be streamed piece by piece."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -52,31 +52,36 @@ def is_spark_vector(type: pa.DataType) -> bool:
     return pa.types.is_struct(type) and [member.name for member in type] == members
 
 
+def _leaves(
+    members: Iterable[pa.Field], above: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], pa.Field]]:
+    """The fields that are columns, each with its path through the structs around it."""
+    for member in members:
+        path, type = (*above, member.name), plain_type(member.type)
+        if pa.types.is_struct(type) and not is_spark_vector(type):
+            yield from _leaves(type, path)
+        else:
+            yield path, member
+
+
 def columns_of(schema: pa.Schema) -> dict[str, Column]:
     try:
         index = json.loads((schema.metadata or {})[b"pandas"])["index_columns"]
     except (KeyError, ValueError, TypeError):
         index = []
     columns: dict[str, Column] = {}
-
-    def add(path: tuple[str, ...], member: pa.Field) -> None:
+    for path, member in _leaves(schema):
         name, type = ".".join(path), plain_type(member.type)
-        if pa.types.is_struct(type) and not is_spark_vector(type):
-            for child in type:
-                add((*path, child.name), child)
-        elif name in columns:
+        if name in columns:
             columns[name] = repeated_column(path, type)
-        else:
-            notes = member.metadata or {}
-            problem = notes.get(b"problem", b"").decode(errors="replace") or None
-            spelled = _SPELLED_TYPES.get(notes.get(b"spelled", b""))
-            is_index, is_ordered = path[0] in index, getattr(member.type, "ordered", False)
-            columns[name] = Column(
-                path, type, problem, is_index=is_index, spelled=spelled, is_ordered=is_ordered
-            )
-
-    for member in schema:
-        add((member.name,), member)
+            continue
+        notes = member.metadata or {}
+        problem = notes.get(b"problem", b"").decode(errors="replace") or None
+        spelled = _SPELLED_TYPES.get(notes.get(b"spelled", b""))
+        is_index, is_ordered = path[0] in index, getattr(member.type, "ordered", False)
+        columns[name] = Column(
+            path, type, problem, is_index=is_index, spelled=spelled, is_ordered=is_ordered
+        )
     return columns
 
 

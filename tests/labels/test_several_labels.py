@@ -9,7 +9,16 @@ import pyarrow as pa
 import pytest
 import reference_influence as slow
 from sklearn import metrics as sk
-from support import SHARED, assert_same, by_model, needs_shared, only, warned, write
+from support import (
+    SHARED,
+    assert_same,
+    by_model,
+    leaving_nothing_to_collect,
+    needs_shared,
+    only,
+    warned,
+    write,
+)
 
 import gpu_eval
 from gpu_eval.cli import main
@@ -331,3 +340,10 @@ def test_ten_real_networks_on_six_findings(evaluate):
         assert row["average_precision"] == pytest.approx(
             sk.average_precision_score(labels, scores), abs=1e-12
         )
+
+
+def test_the_sums_of_an_average_are_freed_as_soon_as_it_is_known(evaluate):
+    random = np.random.default_rng(0)
+    data = {"y": random.random((60, 3)) < 0.5, "a": random.random((60, 3))}
+    with leaving_nothing_to_collect():
+        evaluate(data | {"b": random.random((60, 3))}, average="weighted", baseline="best")

@@ -1,5 +1,6 @@
 """Averages over labels, and each unit's influence on them, added up label by label."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -12,11 +13,16 @@ from ...metrics.intervals import replicate_values
 from ...metrics.quantities import Quantity
 from ...metrics.spread import Spread
 from ...options import Options
-from ...sources.budget import RowValues
+from ...sources.budget import MemoryBudget, RowValues
 from ...sources.chunks import CHUNK_ROWS
 from ...sources.label_set import LabelSet
 from ...sources.truth import Truth
 from ..influence import Influence
+
+
+def _zeros(memory: MemoryBudget, rows: int) -> RowValues:
+    sizes = (block.stop - block.start for block in blocks(rows, CHUNK_ROWS))
+    return RowValues.of(memory, rows, np.float64, map(np.zeros, sizes))
 
 
 class _Mean:
@@ -45,20 +51,17 @@ class RunningAverage:
     """
 
     def __init__(self, labels: LabelSet, models: int, by_slice: bool, options: Options) -> None:
-        self._rows, self._memory, self._models = labels.rows, labels.workspace.memory, models
+        self._rows, self._models = labels.rows, models
         self.by_slice, self._options = by_slice, options
         self._slices = labels.rows.slice_count if by_slice else 1
         self._by_positives = options.average == "weighted"
         self._means: dict[Quantity, _Mean] = defaultdict(_Mean)
         self._replicates: dict[str, _Mean] = defaultdict(_Mean)
         # Each label's weight times its influence; and the influence on those weights themselves.
-        self._sums: dict[tuple[Quantity, int], RowValues] = defaultdict(self._zeros)
-        self._weight_sums: dict[tuple[Quantity, int], RowValues] = defaultdict(self._zeros)
-        self._is_unit, self._has_every_row = self._zeros(), False
-
-    def _zeros(self) -> RowValues:
-        sizes = (block.stop - block.start for block in blocks(len(self._rows), CHUNK_ROWS))
-        return RowValues.of(self._memory, len(self._rows), np.float64, map(np.zeros, sizes))
+        zeros = functools.partial(_zeros, labels.workspace.memory, len(labels.rows))
+        self._sums: dict[tuple[Quantity, int], RowValues] = defaultdict(zeros)
+        self._weight_sums: dict[tuple[Quantity, int], RowValues] = defaultdict(zeros)
+        self._is_unit, self._has_every_row = zeros(), False
 
     def add_label(
         self, truth: Truth, summary: Summary, influence: Influence, skipped: Sequence[Quantity]

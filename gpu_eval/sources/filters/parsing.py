@@ -71,12 +71,7 @@ class Filter:
         return [value for t in _tests(self.root) if t.column == column for value in t.values]
 
     def rewritten(self, change: Callable[[Test], Node]) -> "Filter":
-        def visit(node: Node) -> Node:
-            if isinstance(node, Test):
-                return change(node)
-            return Logic(node.operator, tuple(map(visit, node.operands)))
-
-        return Filter(visit(self.root))
+        return Filter(_rewritten(self.root, change))
 
     def may_match(self, bounds: Bounds) -> bool:
         """False only if no row within the bounds can pass."""
@@ -85,6 +80,12 @@ class Filter:
     def may_match_given(self, outcome: Callable[[Test], bool | None]) -> bool:
         """False only if no row can pass, given the outcome of some tests; None is unknown."""
         return _outcomes(self.root, lambda t: (outcome(t) is not False, outcome(t) is not True))[0]
+
+
+def _rewritten(node: Node, change: Callable[[Test], Node]) -> Node:
+    if isinstance(node, Test):
+        return change(node)
+    return Logic(node.operator, tuple(_rewritten(each, change) for each in node.operands))
 
 
 def _tests(node: Node) -> Iterator[Test]:

@@ -27,7 +27,7 @@ class ModelFiles:
             given.needs.where,
         )
         whole, options = replace(given.needs, where=None), given.options
-        self._unfiltered = functools.cache(lambda: open_table(given.source, self._workspace, whole))
+        self._unfiltered = functools.cache(lambda: open_table(given.source, given.workspace, whole))
         self.labels, self.aligner = given.table, None
         if options.id:
             unfiltered = self._unfiltered if self._where else None

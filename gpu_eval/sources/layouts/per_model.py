@@ -75,7 +75,10 @@ class _Reader:
         self.options, self.workspace = given.options, given.workspace
         self.labels, self.aligner = self.files.labels, self.files.aligner
         self.truth = given.read_truth(self.labels)
-        self._all_labels = functools.cache(lambda: self._is_positive(self.labels, self.roles.label))
+
+    @functools.cached_property
+    def _all_labels(self) -> RowValues:
+        return self._is_positive(self.labels, self.roles.label)
 
     def _is_positive(self, table: Table, name: str) -> RowValues:
         positive, ignored = self.options.positive, self.options.ignore_label
@@ -197,7 +200,7 @@ class _Reader:
             return
         with suppress(InputError):  # Then it is no copy, and a column that the run does not use.
             theirs = self._is_positive(table, copies[0])
-            ours = self._all_labels() if self.truth.masks else self.truth.positive
+            ours = self._all_labels if self.truth.masks else self.truth.positive
             if order.reordering:
                 theirs = order.reordering.apply(theirs.chunks(), bool)
             pairs = zip(theirs.chunks(), ours.chunks(), strict=True)

@@ -1,31 +1,35 @@
 """Rows that belong together, such as one user's."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Array
+from .threads import blocks, computed_once
 
 DENSE_SPAN = 4  # Codes that span at most this many values a row are numbered without a sort.
 BITMAP_SPAN = 64  # The same with Numba, where a value takes two bits.
 LONG_SLICE = 1000  # Groups, on average, that repay some calls for each slice.
 
 
-def _numbered(codes: Array, compiled: bool) -> tuple[Array, Array]:
-    """The distinct codes in ascending order, and each row's place among them."""
-    span = int(codes.max()) + 1
+def _renumber(codes: Array, marks: Array, compiled: bool) -> Array:
+    """Replace each code with its place among the distinct ones. The `marks` ascend, and the last
+    lies above every code; returns how many distinct codes lie below each."""
+    span = int(marks[-1])
     if compiled and span <= BITMAP_SPAN * codes.size:
-        from .jit.arranging import numbered
+        from .jit.arranging import renumber
 
-        return numbered(codes, span)
+        return renumber(codes, marks, np.zeros((span // 64 + 1, 2), np.uint64))
     if span > DENSE_SPAN * codes.size:
-        return np.unique(codes, return_inverse=True)
-    is_present = np.zeros(span, bool)
-    is_present[codes] = True
-    return np.flatnonzero(is_present), (is_present.cumsum() - 1).take(codes)
+        distinct, codes[:] = np.unique(codes, return_inverse=True)
+        return distinct.searchsorted(marks)
+    is_present = np.zeros(span + 1, bool)
+    is_present[1:][codes] = True
+    below = is_present.cumsum()
+    codes[:] = below.take(codes)
+    return below.take(marks)
 
 
 def by_class(
@@ -35,9 +39,9 @@ def by_class(
     if compiled:
         from .jit import arranging
 
-        return arranging.by_class(
-            of_row, positive, np.empty(0) if weights is None else weights, groups
-        )
+        sums: Array = np.zeros((2, groups))
+        arranging.by_class(of_row, positive, np.empty(0) if weights is None else weights, sums)
+        return sums
     sums = np.bincount(2 * of_row + ~positive, weights, 2 * groups)
     return sums.reshape(-1, 2).T.astype(float, "C")
 
@@ -84,7 +88,7 @@ class GroupWeights:
     def __len__(self) -> int:
         return int(self.offsets[-1])
 
-    @cached_property
+    @computed_once
     def census(self) -> Census:
         return Census.of(self.offsets, self.class_weights)
 
@@ -112,12 +116,12 @@ class Groups(GroupWeights):
         compiled: bool,
     ) -> "Groups":
         """Rows with equal `codes`, which are not negative, belong together."""
-        distinct, of_row = _numbered(codes, compiled)
-        bounds = np.array([0, distinct.size])
+        of_row = codes.astype(np.int64)
+        bounds = _renumber(of_row, np.array([0, int(codes.max()) + 1]), compiled)
         if slices is not None:
-            of_row += slices * np.int64(distinct.size)
-            crossed, of_row = _numbered(of_row, compiled)
-            bounds = crossed.searchsorted(np.arange(slice_count + 1) * distinct.size)
+            for block in blocks(of_row.size):
+                of_row[block] += slices[block] * np.int64(bounds[1])
+            bounds = _renumber(of_row, np.arange(slice_count + 1) * bounds[1], compiled)
         class_weights = by_class(of_row, int(bounds[-1]), positive, weights, compiled)
         return cls(np.repeat(bounds, 2)[1:], class_weights, of_row)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from .arrays import read_only, scatter
 from .groups import Groups, by_class
-from .threads import BLOCK, blocks
+from .threads import BLOCK, blocks, computed_once
 
 
 class MixedGroups(NamedTuple):
@@ -41,7 +40,7 @@ class Rows:
     def __len__(self) -> int:
         return self.positive.size
 
-    @cached_property
+    @computed_once
     def groups(self) -> Groups | None:
         if self.group_codes is None:
             return None
@@ -55,7 +54,7 @@ class Rows:
         """As `offsets`, but counting groups if there are any."""
         return self.groups.offsets if self.groups else self.offsets
 
-    @cached_property
+    @computed_once
     def by_group(self) -> "Rows":
         """The same rows with a slice for each group, in which each class's weights add up to 1."""
         assert self.groups
@@ -64,7 +63,7 @@ class Rows:
             weights = weights / self.groups.class_weights[(~self.positive).view(np.uint8), of_row]
         return Rows(self.positive, weights, of_row.astype(np.int32), len(self.groups))
 
-    @cached_property
+    @computed_once
     def mixed_groups(self) -> MixedGroups:
         """Takes Numba."""
         from .jit.arranging import rows_in_order
@@ -77,7 +76,8 @@ class Rows:
         sizes = counts.T[numbers].ravel().astype(np.int64)
         offsets, starts = np.append(0, sizes.cumsum()), np.full(len(self.groups), -1)
         starts[numbers] = offsets[:-1:2]  # Arranged rows have each group's positives first.
-        order, shares = rows_in_order(self.arranged_groups, starts, offsets[-1]), None
+        rows_in_order(self.arranged_groups, starts, order := np.empty(offsets[-1] + 1, np.uint32))
+        order, shares = order[:-1], None
         if self.arranged_weights is not None:
             totals = np.repeat(self.groups.class_weights.T[numbers].ravel(), sizes)
             shares = self.arranged_weights.take(order) / totals
@@ -87,14 +87,14 @@ class Rows:
         assert self.groups
         return self.groups.aucs(misordered, self.weights is not None)
 
-    @cached_property
+    @computed_once
     def _parts(self) -> NDArray[Any]:
         if self.slices is None:
             return (~self.positive).view(np.uint8)
         # The narrowest type, because NumPy's stable sort is a radix sort up to 16 bits.
         return 2 * self.slices.astype(np.min_scalar_type(2 * self.slice_count)) + ~self.positive
 
-    @cached_property
+    @computed_once
     def offsets(self) -> NDArray[np.int64]:
         """Where each part starts, then where the last one ends."""
         if self.slices is None:
@@ -104,15 +104,16 @@ class Rows:
         sizes = sum((np.bincount(parts, minlength=count) for parts in own), np.zeros(count, int))
         return np.concatenate([[0], np.cumsum(sizes)])
 
-    @cached_property
+    @computed_once
     def positions(self) -> NDArray[np.int64]:
         """Each row's place once the rows are arranged, keeping their order within a part."""
         parts, free = self._parts, self.offsets[:-1]
+        positions = np.empty(len(self), np.int64)
         if self.compiled:
             from .jit.arranging import places
 
-            return places(parts, free)
-        positions = np.empty(len(self), np.int64)
+            places(parts, free, positions)
+            return positions
         step = max(1 << 16, 8 * free.size)  # A counting sort, by blocks that fit the cache.
         for start in range(0, len(self), step):
             block = parts[start : start + step]
@@ -122,7 +123,7 @@ class Rows:
             free = free + sizes
         return positions
 
-    @cached_property
+    @computed_once
     def _strays(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         split = self.offsets[1]
         late_positives = np.flatnonzero(self.positive[split:])
@@ -140,11 +141,11 @@ class Rows:
             values.T[right] = values.take(left, axis=-1).T
             values.T[left] = moved.T
 
-    @cached_property
+    @computed_once
     def _positive_rows(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.positive)
 
-    @cached_property
+    @computed_once
     def _positives_before_block(self) -> NDArray[np.int64]:
         return np.cumsum([0, *(np.count_nonzero(self.positive[own]) for own in blocks(len(self)))])
 
@@ -188,19 +189,19 @@ class Rows:
             scatter(values, self.positions, arranged := np.empty_like(values), self.compiled)
         return arranged
 
-    @cached_property
+    @computed_once
     def arranged_weights(self) -> NDArray[np.float64] | None:
         return None if self.weights is None else self.arranged(self.weights)
 
-    @cached_property
+    @computed_once
     def arranged_numbers(self) -> NDArray[np.int64]:
         return self.arranged(np.arange(len(self)) if self.numbers is None else self.numbers)
 
-    @cached_property
+    @computed_once
     def arranged_groups(self) -> NDArray[np.intp] | None:
         return self.arranged(self.groups.of_row) if self.groups else None
 
-    @cached_property
+    @computed_once
     def class_terms(self) -> NDArray[np.float64]:
         """(side, units): the weight of each class in each group, or in each arranged row."""
         if self.groups:

@@ -1,8 +1,9 @@
 """Cutting work into blocks, and sharing it among threads."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,6 +24,26 @@ class ThreadPool:
             return [function(item) for item in items]
         with ThreadPoolExecutor(self.size, THREAD_NAME) as executor:
             return list(executor.map(function, items))
+
+
+class computed_once(Generic[R]):
+    """A `cached_property` whose other askers wait for the first, and only for the same object.
+
+    Python's own makes those of all objects wait up to version 3.11, and from 3.12 on, none.
+    """
+
+    def __init__(self, compute: Callable[[Any], R]) -> None:
+        self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> R:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        known: dict[str, Any] = vars(instance)
+        with known.setdefault(f"{self._name} lock", threading.Lock()):
+            if self._name not in known:
+                known[self._name] = self._compute(instance)
+        found: R = known[self._name]
+        return found
 
 
 def blocks(length: int, size: int = BLOCK) -> list[slice]:

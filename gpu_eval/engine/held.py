@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +11,7 @@ from ..core.contract import Sorted
 from ..core.groups import Census
 from ..core.summary import BinSums
 from ..core.terms import Column, GroupSum, TermQuery, Total
+from ..core.threads import computed_once
 
 
 class TermBlock(NamedTuple):
@@ -62,7 +62,7 @@ class HeldInMemory:
     def bin_sums(self, edges: Array) -> BinSums:
         return self.sorted.bin_sums(edges)
 
-    @cached_property
+    @computed_once
     def _group_terms(self) -> dict[GroupSum, Array]:
         assert self.sorted.groups
         return group_terms(self.sorted.groups.class_weights, self.sorted.group_aucs())

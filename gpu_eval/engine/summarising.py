@@ -54,8 +54,6 @@ class SharedRows:
                 for_a_gpu = bool(self._choice.devices)
                 rows = truth.all_rows(sliced, self._numbered, for_a_gpu)
                 known[sliced] = replace(rows, compiled=self._choice.compiled)
-                if not for_a_gpu:
-                    known[sliced].groups  # noqa: B018  (Numbered once, while other workers wait.)
             return known[sliced]
 
     def in_blocks(self, truth: Truth, capacity: int) -> RowBlocks:

@@ -9,36 +9,30 @@ from .compiling import AHEAD, index, loop, prefetch
 
 
 @loop()
-def places(parts: Array, starts: Array) -> Array:
-    """Each row's place, when the parts begin at `starts` and their rows keep their order."""
-    found, free = np.empty(parts.size, np.int64), starts.copy()
+def places(parts: Array, starts: Array, out: Array) -> None:
+    """Write each row's place, when the parts begin at `starts` and their rows keep their order."""
+    free = starts.copy()
     for i in range(parts.size):
         prefetch(free, index(parts[min(i + AHEAD, parts.size - 1)]))
         part = index(parts[i])
-        found[i] = free[part]
+        out[i] = free[part]
         free[part] += 1
-    return found
 
 
 @loop()
-def rows_in_order(parts: Array, starts: Array, size: int) -> Array:
-    """The row at each of those places. A part that starts at -1 is left out."""
-    rows, free, at = (
-        np.empty(size + 1, np.uint32),
-        starts.astype(np.int32),
-        np.empty(1024, np.int64),
-    )
+def rows_in_order(parts: Array, starts: Array, out: Array) -> None:
+    """Write the row at each of those places. A part that starts at -1 goes to a spare last one."""
+    free, at, spare = starts.astype(np.int32), np.empty(1024, np.int64), out.size - 1
     for first in range(0, parts.size, at.size):
         own = parts[first : first + at.size]
         for i in range(own.size):
             prefetch(free, index(parts[min(first + i + AHEAD, parts.size - 1)]))
             place = free[index(own[i])]
             free[index(own[i])] = place + (place >= 0)
-            at[i] = place if place >= 0 else size
+            at[i] = place if place >= 0 else spare
         for i in range(own.size):
-            prefetch(rows, index(at[min(i + AHEAD, own.size - 1)]))
-            rows[index(at[i])] = first + i
-    return rows[:size]
+            prefetch(out, index(at[min(i + AHEAD, own.size - 1)]))
+            out[index(at[i])] = first + i
 
 
 @loop(inline="always")
@@ -49,36 +43,39 @@ def _set_bits(word: Any) -> Any:
     return count
 
 
+@loop(inline="always")
+def _codes_below(code: Any, words: Array) -> Any:
+    word, lower_bits = code >> index(6), (index(1) << (code & index(63))) - index(1)
+    return words[word, 1] + _set_bits(words[word, 0] & lower_bits)
+
+
 @loop()
-def numbered(codes: Array, span: int) -> tuple[Array, Array]:
-    """As `np.unique` with its inverse, for codes below `span`. Their bitmap fits the cache."""
-    words, one = np.zeros((span // 64 + 1, 2), np.uint64), index(1)  # Bits; how many came before.
+def renumber(codes: Array, marks: Array, words: Array) -> Array:
+    """As `groups._renumber`, through a bitmap that fits the cache.
+
+    `words` are zeros, with a row for each 64 codes: their bits, and how many came before.
+    """
     for i in range(codes.size):
-        words[index(codes[i]) >> index(6), 0] |= one << (index(codes[i]) & index(63))
+        words[index(codes[i]) >> index(6), 0] |= index(1) << (index(codes[i]) & index(63))
     count = index(0)
     for word in range(len(words)):
         words[word, 1], count = count, count + _set_bits(words[word, 0])
-    distinct, numbers = np.empty(count, np.int64), np.empty(codes.size, np.int64)
-    for word in range(len(words)):
-        bits, at = words[word, 0], words[word, 1]
-        while bits:
-            distinct[at] = 64 * word + np.int64(_set_bits(~bits & bits - one))
-            bits, at = bits & bits - one, at + one
     for i in range(codes.size):
-        place, below = index(codes[i]) >> index(6), (one << (index(codes[i]) & index(63))) - one
-        numbers[i] = words[place, 1] + _set_bits(words[place, 0] & below)
-    return distinct, numbers
+        codes[i] = _codes_below(index(codes[i]), words)
+    below = np.empty(marks.size, np.int64)
+    for i in range(marks.size):
+        below[i] = _codes_below(index(marks[i]), words)
+    return below
 
 
 @loop()
-def by_class(groups: Array, positive: Array, weights: Array, size: int) -> Array:
-    """The weight of each class in each group, as (side, groups). Without weights, its rows."""
-    sums = np.zeros(2 * size)
+def by_class(groups: Array, positive: Array, weights: Array, out: Array) -> None:
+    """Add each row's weight, or without any 1, to its class and group in (side, groups)."""
+    sums, size = out.reshape(-1), out.shape[1]
     for i in range(groups.size):
         later = min(i + AHEAD, groups.size - 1)
         prefetch(sums, index(groups[later] + size * (not positive[later])))
         sums[index(groups[i] + size * (not positive[i]))] += weights[i] if weights.size else 1.0
-    return sums.reshape(2, size)
 
 
 @loop()

@@ -1,6 +1,7 @@
 """What compiled loops are written with.
 
-Their indexes are unsigned throughout, which spares Numba its check for negative ones.
+Their indexes are unsigned throughout, which spares Numba its check for negative ones. Long arrays
+are made outside them, by NumPy, which asks for huge pages where Numba faults in each small one.
 """
 
 from collections.abc import Callable

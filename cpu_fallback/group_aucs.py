@@ -18,15 +18,16 @@ def group_aucs_of_unsorted(keys: Array, rows: Rows, tools: Toolkit) -> Array:
     assert tools.compiled and rows.groups
     used, offsets, order, shares = rows.mixed_groups
     misordered = np.zeros((len(keys), len(rows.groups)))
+    laid_out = tools.buffer("scratch", order.size, keys.dtype)
+    weights = np.empty(0) if shares is None else shares
     for own, found in zip(keys, misordered, strict=True):
-        laid_out = tools.compiled.sorting.gather(own, order)
-        weights = np.empty(0) if shares is None else shares
+        tools.compiled.sorting.gather_into(own, order, laid_out)
         pairs = tools.compiled.rowwise.misordered_pairs(laid_out, offsets, weights, MOST_PAIRS)
         for large in np.flatnonzero(np.isnan(pairs)).tolist():
             start, middle, stop = offsets[2 * large : 2 * large + 3]
             finder = TieFinder.of(np.sort(laid_out[start:middle]), tools)
-            (positives, _), (negatives, _) = (
-                finder.weigh(finder.gaps(laid_out[side]), None if shares is None else shares[side])
+            positives, negatives = (
+                finder.weigh(laid_out[side], None if shares is None else shares[side]).weights
                 for side in (slice(start, middle), slice(middle, stop))
             )
             fp = finder.loops.gaps.running_totals(negatives)

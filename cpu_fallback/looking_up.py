@@ -7,7 +7,7 @@ with all their weight, except in the few gaps where a point of the curve is want
 from dataclasses import dataclass
 from itertools import pairwise
 from types import ModuleType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from .gap_totals import GapTotals, LookedUp
 from .sorted_batch import SortedBatch
 from .sorting import sort_keys
 from .toolkit import Toolkit
+
+if TYPE_CHECKING:  # It loads Numba.
+    from .compiled.gaps import Weighed
 
 LEAST_SEGMENT = 1 << 15  # Rows, on average, that repay the calls which each segment takes.
 MOST_ROWS = (1 << 30) - 1  # Gaps are numbered in 31 bits.
@@ -37,7 +40,7 @@ def applies(rows: Rows, query: Query, tools: Toolkit) -> bool:
     return has_long_parts(rows, tools) and query.needs_order(rows) and not needs_every_row
 
 
-class _Weighed(NamedTuple):
+class _SortedPart(NamedTuple):
     """Sorted keys, and the weight before each and then of all, as in `Part`."""
 
     keys: Array
@@ -59,7 +62,7 @@ class TieFinder:
         ties, loops = distinct(sorted_keys), tools.compiled
         return cls(ties, loops.finding.index_ties(ties), loops, tools)
 
-    def gaps(self, keys: Array, out: Array | None = None) -> Array:
+    def _gaps(self, keys: Array, out: Array | None) -> Array:
         """Gap 2k lies just before tie k, and gap 2k + 1 is that tie."""
         found = np.empty(keys.size, np.uint32) if out is None else out
         self.tools.threads.map(
@@ -68,12 +71,12 @@ class TieFinder:
         )
         return found
 
-    def weigh(self, gaps: Array, weights: Array | None) -> tuple[Array, Array]:
-        """The weight of each gap, given the rows' gaps; and the sum of their squared weights."""
-        size = 2 * self.ties.size + 1
+    def weigh(self, keys: Array, weights: Array | None, out: Array | None = None) -> "Weighed":
+        """Add these rows up by their gaps, which also go to `out`."""
+        gaps, size = self._gaps(keys, out), 2 * self.ties.size + 1
         if weights is None:
             counts = self.loops.gaps.count(gaps, size).astype(np.float64)
-            return counts, counts
+            return self.loops.gaps.Weighed(counts, counts)
         room = self.tools.buffer("weighing", 4 * size + 4, np.float64)
         return self.loops.gaps.weigh(gaps, weights, size, room)
 
@@ -83,7 +86,7 @@ def look_rows_up(
 ) -> tuple[SortedBatch, LookedUp]:
     """From (models, rows) keys, which stay as they are."""
     gaps = tools.buffer("gaps", keys.size, np.uint32).reshape(keys.shape)
-    parts: list[_Weighed] = []
+    parts: list[_SortedPart] = []
     totals, may_merge = [], query.keep_order and rows.group_codes is None
     weights, bounds = (
         rows.arranged_weights,
@@ -114,17 +117,16 @@ class _Class(NamedTuple):
 
 def _segment(
     positives: _Class, negatives: _Class, query: Query, cutoffs: Array | None, tools: Toolkit
-) -> tuple[list[_Weighed], GapTotals]:
+) -> tuple[list[_SortedPart], GapTotals]:
     sort_keys(ranked := positives.keys.copy(), tools)
     finder = TieFinder.of(ranked, tools)
     loops, ties = finder.loops.gaps, finder.ties
     (own, own_squares), (weights, squares) = (
-        finder.weigh(finder.gaps(side.keys, side.gaps), side.weights)
-        for side in (positives, negatives)
+        finder.weigh(side.keys, side.weights, side.gaps) for side in (positives, negatives)
     )
     tp, fp = loops.running_totals(own[1::2].copy()), loops.running_totals(weights)
     wanted = _wanted_gaps(ties, tp, fp, weights, query, cutoffs)
-    inside = tools.buffer("inside", negatives.keys.size + 1, np.uint32)
+    inside = tools.buffer("scratch", negatives.keys.size + 1, np.uint32)
     inside = inside[: loops.rows_in(negatives.gaps, np.packbits(wanted, bitorder="little"), inside)]
     real = _sorted_with_weights(
         negatives.keys.take(inside),
@@ -135,9 +137,8 @@ def _segment(
     keys, cumulative = np.empty(most, ties.dtype), np.zeros(most + 1)
     size = loops.line_up(ties, weights, fp, wanted, real, (keys, cumulative[1:]))
     # Every positive keeps its key, and the last of a tie carries the weight of all.
-    is_last = np.append(ranked[1:] != ranked[:-1], True)[: ranked.size]
-    through = tp.take(np.append(0, is_last.cumsum()))
-    parts = [_Weighed(ranked, through), _Weighed(keys[:size], cumulative[: size + 1])]
+    loops.weight_before_each(ranked, tp, through := np.empty(ranked.size + 1))
+    parts = [_SortedPart(ranked, through), _SortedPart(keys[:size], cumulative[: size + 1])]
     return parts, GapTotals(tp, fp, (own_squares[1::2], squares))
 
 
@@ -146,7 +147,7 @@ def _sorted_with_weights(keys: Array, weights: Array | None, tools: Toolkit) -> 
     if weights is None:
         return ranked, np.ones(ranked.size)
     finder = TieFinder.of(ranked, tools)
-    return finder.ties, finder.weigh(finder.gaps(keys), weights)[0][1::2].copy()
+    return finder.ties, finder.weigh(keys, weights).weights[1::2].copy()
 
 
 def _wanted_gaps(

@@ -17,6 +17,7 @@ BUCKET = 16  # Entries. With narrow keys they are one cache line, so a row misse
 USUAL_TIES = 8  # In a bucket, where a cell's ties are evenly spread.
 CROWDED = 1 << 31  # Marks a bucket that has more ties than entries for them.
 STRETCH = 1024  # Rows that take each step together, so that none waits for its own last step.
+GLANCE = 64  # Rows that are checked together for the few that need a search.
 in_bucket = window_search(BUCKET, skipped=1)
 
 
@@ -62,9 +63,9 @@ def _cut_into_cells(ties: Array, shift: int) -> tuple[Array, int]:
 
 
 @loop(inline="always")
-def _bucket(place: Any, cells: Array, low_bits: Any) -> Any:
+def _bucket(cell: Any, place: Any, low_bits: Any) -> Any:
     """Where it starts. A cell without ties leads to the next bucket."""
-    cell, low = cells[place >> low_bits], place & (index(1) << low_bits) - index(1)
+    low = place & (index(1) << low_bits) - index(1) & index(0xFFFFFFFF)
     return ((cell >> index(32)) + (low * (cell & index(0xFFFFFFFF)) >> low_bits)) * index(BUCKET)
 
 
@@ -75,7 +76,7 @@ def _fill(known: TieIndex) -> None:
         buckets[start] = 0  # Counts the bucket's ties, at first.
     for i in range(ties.size):
         place = (index(ties[i]) - index(ties[0])) >> index(dropped_bits)
-        at = _bucket(place, cells, index(low_bits))
+        at = _bucket(cells[place >> index(low_bits)], place, index(low_bits))
         buckets[at] = held = index(buckets[at]) + index(1)
         if held < BUCKET:
             buckets[at + held] = ties[i]
@@ -95,25 +96,38 @@ def _compare_with_each(ties: Array, keys: Array, out: Array) -> None:
             out[i] += np.uint32(tie < keys[i]) + np.uint32(tie <= keys[i])
 
 
+@loop(inline="always")
+def _searched(ties: Array, low: Any, high: Any, key: Any) -> Any:
+    """The gap of a key that lies among the ties from `low` to before `high`."""
+    end = high
+    while low < high:
+        middle = (low + high) >> index(1)
+        low, high = (middle + index(1), high) if ties[middle] < key else (low, middle)
+    return low + low + index(low < end and ties[low] == key)
+
+
 @loop()
 def _search_the_rest(known: TieIndex, starts: Array, keys: Array, out: Array) -> None:
     """Keys in crowded buckets, and the highest key, which equals what fills a bucket up."""
     ties, buckets, highest = known.ties, known.buckets, np.iinfo(known.buckets.dtype).max
-    for i in range(keys.size):
-        if (out[i] >= CROWDED) | (keys[i] == highest):
-            low = index(buckets[starts[i]] & CROWDED - 1) >> index(1)
-            end = high = index(buckets[starts[i] + index(BUCKET)] & CROWDED - 1) >> index(1)
-            while low < high:
-                middle = (low + high) >> index(1)
-                low, high = (middle + index(1), high) if ties[middle] < keys[i] else (low, middle)
-            out[i] = low + low + index(low < end and ties[low] == keys[i])
+    for first in range(0, keys.size, GLANCE):
+        rows, is_needed = range(index(first), index(min(first + GLANCE, keys.size))), False
+        for i in rows:
+            is_needed |= (out[i] >= np.uint32(CROWDED)) | (keys[i] == highest)
+        if not is_needed:
+            continue
+        for i in rows:
+            if (out[i] >= CROWDED) | (keys[i] == highest):
+                low = index(buckets[starts[i]] & CROWDED - 1) >> index(1)
+                high = index(buckets[starts[i] + index(BUCKET)] & CROWDED - 1) >> index(1)
+                out[i] = _searched(ties, low, high, keys[i])
 
 
 @loop()
 def look_up(known: TieIndex, keys: Array, out: Array) -> None:
     """Write each key's gap."""
     ties, cells, dropped_bits, low_bits, buckets = known
-    starts = np.zeros(STRETCH + AHEAD, np.uint64)
+    starts, places = np.zeros(STRETCH + AHEAD, np.uint64), np.empty(STRETCH, np.uint64)
     for start in range(0, keys.size, STRETCH):
         own, found = keys[start : start + STRETCH], out[start : start + STRETCH]
         if not cells.size:
@@ -121,9 +135,11 @@ def look_up(known: TieIndex, keys: Array, out: Array) -> None:
             continue
         first, last = ties[0], ties[-1]
         for i in range(own.size):
-            starts[i] = (index(min(max(own[i], first), last)) - index(first)) >> index(dropped_bits)
+            places[i] = (index(min(max(own[i], first), last)) - index(first)) >> index(dropped_bits)
+        for i in range(own.size):  # Apart, so that the loops before and after it vectorise.
+            starts[i] = cells[places[i] >> index(low_bits)]
         for i in range(own.size):
-            starts[i] = _bucket(starts[i], cells, index(low_bits))
+            starts[i] = _bucket(starts[i], places[i], index(low_bits))
         for i in range(own.size):
             later = starts[i + AHEAD // 2]
             prefetch(buckets, later)

@@ -71,9 +71,7 @@ def weigh(gaps: Array, weights: Array, size: int, room: Array) -> Weighed:
 
 
 @loop()
-def running_totals(values: Array) -> Array:
-    """Zero and then their cumulative sums, by stretches so that rounding does not pile up."""
-    totals = np.empty(values.size + 1)
+def _add_up(values: Array, totals: Array) -> None:
     totals[0] = before = 0.0
     for start in range(0, values.size, STRETCH):
         within = 0.0
@@ -81,7 +79,22 @@ def running_totals(values: Array) -> Array:
             within += values[index(i)]
             totals[index(i + 1)] = before + within
         before += within
+
+
+def running_totals(values: Array) -> Array:
+    """Zero and then their cumulative sums, by stretches so that rounding does not pile up."""
+    _add_up(values, totals := np.empty(values.size + 1))
     return totals
+
+
+@loop()
+def weight_before_each(keys: Array, totals: Array, out: Array) -> None:
+    """From the running `totals` of sorted keys' ties, those of the keys themselves."""
+    tie = index(0)
+    for i in range(keys.size):
+        out[i] = totals[tie]
+        tie += index(keys[i] != keys[min(i + 1, keys.size - 1)])
+    out[keys.size] = totals[-1]
 
 
 @loop()

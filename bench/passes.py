@@ -19,7 +19,6 @@ from gpu_eval.core.arrays import scatter
 from gpu_eval.core.keys import codec_for
 from gpu_eval.core.parts import Part, Segment
 from gpu_eval.core.rows import Rows
-from gpu_eval.core.summary import CALIBRATION_BINS
 from gpu_eval.core.threads import blocks
 
 Passes = dict[str, Callable[[], object]]
@@ -135,9 +134,7 @@ def _slice_passes(shape: Shape) -> Passes:
         for block in blocks(ranked.size):
             chances = CODEC.decode(ranked[block], compiled)
             rowwise.losses(chances, rowwise.log_losses(chances, np.True_), NO_WEIGHTS, 0.0)
-            rowwise.sums_by_bin(rowwise.even_bins(chances), chances, NO_WEIGHTS, CALIBRATION_BINS)
-            bins = rowwise.edges_before(edges, ranked[block])
-            rowwise.sums_by_bin(bins, chances, NO_WEIGHTS, edges.size + 1)
+            rowwise.sums_by_both_bins(edges, ranked[block], chances, NO_WEIGHTS)
 
     return {
         "find each row's place among the slices": lambda: replace(rows).positions,

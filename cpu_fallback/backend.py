@@ -64,7 +64,7 @@ class CpuBackend:
         if query.keep_sorted:
             summary.sorted = replace(held, batch=batch)
         if query.calibration:
-            summary.calibration = held.calibration()
+            held.add_calibration(summary)
         if query.sorted_rows:
             summary.sorted_keys = batch.keys
             if rows.arranged_weights is not None and batch.order is not None:
@@ -78,8 +78,11 @@ class CpuBackend:
         if query.replicates:
             found = [replicate_sums(s, rows, query, self._tools) for s in batch.segments()]
             summary.replicates = Replicates(*map(np.array, zip(*found, strict=True)))
+        looked_up, loops = _looked_up(held), self._tools.compiled
         if baseline := query.baseline:
-            pairing.compare(batch, _looked_up(held), rows, baseline, summary, self._tools)
+            pairing.compare(batch, looked_up, rows, baseline, summary, self._tools)
+        if query.keep_curve and looked_up and loops and len(batch) == 1:
+            summary.curve = pairing.LookedUpCurve(looked_up.totals[0]._replace(squares=None), loops)
         return lambda: summary
 
     def baseline(self, rows: Rows, scores: Scores, paired: bool) -> Baseline:

@@ -3,6 +3,9 @@
 A row's placement is the other class's rows above it, doubled, plus those tied with it.
 """
 
+from dataclasses import dataclass
+from types import ModuleType
+
 import numpy as np
 
 from gpu_eval.core.arrays import Array
@@ -97,13 +100,33 @@ def _squared_differences(own: Array, order: Array, baseline: Array, tools: Toolk
 def _dominance(rises: Rises, baseline: Baseline, rows: Rows, tools: Toolkit) -> Dominance:
     if not tools.compiled or len(rises.tp) > 1:
         return dominance(rises, baseline.rises, baseline.negatives, rows.weights is not None)
+    return _of_one_model(rises, baseline.rises, baseline.negatives, tools.compiled)
+
+
+def _of_one_model(ours: Rises, theirs: Rises, negatives: float, loops: ModuleType) -> Dominance:
     both = (
-        Rises(*(np.ascontiguousarray(c[0], float) for c in each))
-        for each in (rises, baseline.rises)
+        Rises(*(np.ascontiguousarray(counts, float).ravel() for counts in each))
+        for each in (ours, theirs)
     )
-    found = np.empty(2 * (rises.tp.size + baseline.rises.tp.size))
-    count, first = tools.compiled.sweeping.crossings(*both, baseline.negatives, found)
-    return listed_dominance(found[:count] / baseline.negatives, first)
+    found = np.empty(2 * (ours.tp.size + theirs.tp.size))
+    count, first = loops.sweeping.crossings(*both, negatives, found)
+    return listed_dominance(found[:count] / negatives, first)
+
+
+@dataclass(frozen=True)
+class LookedUpCurve:
+    """The `Curve` of a model whose rows were looked up."""
+
+    totals: GapTotals
+    loops: ModuleType
+
+    @property
+    def nbytes(self) -> int:
+        return self.totals.tp.nbytes + self.totals.fp.nbytes
+
+    def against(self, baseline: "LookedUpCurve") -> Dominance:
+        theirs = baseline.totals
+        return _of_one_model(self.totals.rises, theirs.rises, float(theirs.fp[-1]), self.loops)
 
 
 def compare(

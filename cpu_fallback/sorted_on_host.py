@@ -8,7 +8,7 @@ from gpu_eval.core.arrays import Array
 from gpu_eval.core.keys import KeyCodec
 from gpu_eval.core.query import Query, Sum
 from gpu_eval.core.rows import Rows
-from gpu_eval.core.summary import BinSums, Calibration
+from gpu_eval.core.summary import BinSums, Summary
 from gpu_eval.core.terms import Band, ClassWeight, RowSum, TermQuery, Terms
 from gpu_eval.core.threads import blocks
 
@@ -46,8 +46,8 @@ class SortedOnHost(Units):
     tools: Toolkit
     unsorted_keys: Array | None  # Kept in place of `batch.order`, where `sorts_a_copy`.
 
-    def calibration(self) -> Calibration:
-        return calibration_sums(self.batch, self.rows, self.codec, self.query.logits)
+    def add_calibration(self, summary: Summary) -> None:
+        summary.calibration = calibration_sums(self.batch, self.rows, self.codec, self.query.logits)
 
     def bin_sums(self, edges: Array) -> BinSums:
         return bin_sums(self.batch, self.rows, self.codec, self.query.logits, edges)

@@ -1,5 +1,7 @@
 """What one instance of the backend keeps between batches."""
 
+import math
+import weakref
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +17,7 @@ class Toolkit:
     def __init__(self, threads: int, compiled: ModuleType | None = None) -> None:
         self.threads, self.compiled = ThreadPool(threads), compiled
         self._buffers: dict[str, Array] = {}
+        self._lent: weakref.WeakValueDictionary[str, Array] = weakref.WeakValueDictionary()
 
     def buffer(self, name: str, size: int, dtype: Any) -> Array:
         """A reused array: faulting fresh pages in costs as much as decoding into them."""
@@ -23,6 +26,15 @@ class Toolkit:
             self._buffers.pop(name, None)
             self._buffers[name] = np.empty(needed, np.uint8)
         return self._buffers[name][:needed].view(dtype)
+
+    def zeros(self, name: str, shape: tuple[int, ...]) -> Array:
+        """Floats that are the caller's to keep. Their buffer is reused only once it has let go."""
+        if name in self._lent:
+            self._buffers.pop(name, None)
+        # Not a view of the buffer, so that its own views keep it alive.
+        self._lent[name] = lent = np.frombuffer(self.buffer(name, math.prod(shape), float).data)
+        lent.fill(0)
+        return lent.reshape(shape)
 
     def close(self) -> None:
         self._buffers.clear()

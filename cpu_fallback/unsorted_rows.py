@@ -11,7 +11,7 @@ from gpu_eval.core.arrays import Array
 from gpu_eval.core.keys import KeyCodec
 from gpu_eval.core.query import Query, Sum
 from gpu_eval.core.rows import Rows
-from gpu_eval.core.summary import CALIBRATION_BINS, BinSums, Calibration, exists
+from gpu_eval.core.summary import CALIBRATION_BINS, BinSums, Calibration, Summary, exists
 from gpu_eval.core.terms import Band, ClassWeight, RowSum, TermQuery, Terms
 from gpu_eval.core.threads import blocks
 
@@ -35,6 +35,11 @@ class _Stretch(NamedTuple):
     rows: slice
     keys: Array
     weights: Array  # Empty if the rows have none.
+
+
+def _between_edges(by_bin: Array) -> BinSums:
+    with np.errstate(invalid="ignore"):
+        return BinSums(*by_bin.sum(axis=-1))
 
 
 @dataclass(frozen=True)
@@ -87,36 +92,42 @@ class UnsortedRows(Units):
                 for which in sums
             ]
 
-    def calibration(self) -> Calibration:
-        def add_up(stretch: _Stretch) -> Array:
-            loops, weights = self._loops, stretch.weights
-            chances, loss = self._values(stretch, RowSum.PREDICTED, RowSum.LOG_LOSS)
-            sums = loops.sums_by_bin(loops.even_bins(chances), chances, weights, CALIBRATION_BINS)
-            return np.append(
-                sums.T[[0, 1, 3]], loops.losses(chances, loss, weights, 1.0 - stretch.side)
-            )
-
-        sums = np.zeros((len(self.batch), 2, 3 * CALIBRATION_BINS + 2))
-        stretches = list(self._stretches())
+    def add_calibration(self, summary: Summary) -> None:
+        """The sums of the quantile bins come from the same pass."""
+        by_bin, losses = self._sums(summary.shares, with_losses=True)
         with np.errstate(invalid="ignore"):
-            for each, own in zip(stretches, self.tools.threads.map(add_up, stretches), strict=True):
-                sums[each.segment, each.side] += own
-        return Calibration.of_parts(sums)
+            even = BinSums(*by_bin.sum(axis=-2))
+        sums = np.concatenate([even.rows, even.weight, even.predicted, losses], axis=-1)
+        summary.calibration = Calibration.of_parts(sums)
+        if summary.shares.size:
+            summary.quantile_bins = _between_edges(by_bin)
 
     def bin_sums(self, edges: Array) -> BinSums:
+        return _between_edges(self._sums(edges, with_losses=False)[0])
+
+    def _sums(self, edges: Array, with_losses: bool) -> tuple[Array, Array]:
+        """As (`BinSums`' fields, segments, side, bins between the edges, even bins); and the log
+        loss and the squared error, as (segments, side, 2)."""
         found = [own["key"][exists(own)].astype(self.keys.dtype) for own in edges]
+        wanted = [RowSum.PREDICTED, *[RowSum.LOG_LOSS] * with_losses]
 
-        def add_up(stretch: _Stretch) -> Array:
-            own, (chances,) = found[stretch.segment], self._values(stretch, RowSum.PREDICTED)
-            bins = self._loops.edges_before(own, stretch.keys)
-            return self._loops.sums_by_bin(bins, chances, stretch.weights, own.size + 1)
+        def add_up(stretch: _Stretch) -> tuple[Array, tuple[float, float]]:
+            (chances, *loss), weights = self._values(stretch, *wanted), stretch.weights
+            own, loops = found[stretch.segment], self._loops
+            return (
+                loops.sums_by_both_bins(own, stretch.keys, chances, weights),
+                loops.losses(chances, loss[0], weights, 1.0 - stretch.side) if loss else (0, 0),
+            )
 
-        sums = np.zeros((len(edges), 2, edges.shape[1] + 1, len(BinSums._fields)))
-        stretches = list(self._stretches())
+        bins = edges.shape[1] + 1, CALIBRATION_BINS
+        sums = np.zeros((len(edges), 2, *bins, len(BinSums._fields)))
+        losses, stretches = np.zeros((len(edges), 2, 2)), list(self._stretches())
+        answers = self.tools.threads.map(add_up, stretches)
         with np.errstate(invalid="ignore"):
-            for each, own in zip(stretches, self.tools.threads.map(add_up, stretches), strict=True):
+            for each, (own, own_losses) in zip(stretches, answers, strict=True):
                 sums[each.segment, each.side, -len(own) :] += own  # Missing edges are the first.
-        return BinSums(*np.moveaxis(sums, -1, 0))
+                losses[each.segment, each.side] += own_losses
+        return np.moveaxis(sums, -1, 0), losses
 
     def group_aucs(self) -> Array:
         return group_aucs_of_unsorted(self.keys, self.rows, self.tools)
@@ -159,8 +170,8 @@ class UnsortedRows(Units):
                         np.multiply(derivatives, own, out=column[part])
         return Terms(columns, earlier, offsets)
 
-    def _blank_column(self) -> Array:
-        return np.zeros((len(self.keys), int(self.rows.unit_offsets[-1])))
+    def _blank_column(self, which: Sum | RowSum) -> Array:
+        return self.tools.zeros(which.name, (len(self.keys), int(self.rows.unit_offsets[-1])))
 
     def _spread(self, table: Array, entries: Array, stretch: _Stretch, column: Array) -> None:
         groups, out = self._groups(stretch), column[stretch.model]
@@ -172,13 +183,13 @@ class UnsortedRows(Units):
         for which in sums:
             found = [own.derivatives(which, self.query.max_fpr) for own in self.found.totals]
             terms.earlier[which] = np.array([own.earlier for own in found])
-            terms.columns[which] = column = self._blank_column()
+            terms.columns[which] = column = self._blank_column(which)
             for each in self._stretches(len(self.rows)):
                 table = found[each.segment].by_gap(each.side)
                 self._spread(table, self.found.gaps[each.model, each.rows], each, column)
 
     def _row_sum(self, which: RowSum) -> Array:
-        column, own = self._blank_column(), np.arange(STRETCH, dtype=np.uint32)
+        column, own = self._blank_column(which), np.arange(STRETCH, dtype=np.uint32)
         for each in self._stretches():
             self._spread(self._values(each, which)[0], own[: each.keys.size], each, column)
         return column
@@ -203,7 +214,7 @@ class UnsortedRows(Units):
         is_inside = (edges >= firsts[:, None]) & (edges <= lasts[:, None])  # (bands, cells)
         is_used, groups = is_inside.any(axis=0), int(self.rows.unit_offsets[-1])
         places = np.append(np.where(is_used, is_used.cumsum() - 1, -1), -1)
-        sums = np.zeros((np.count_nonzero(is_used), groups))
+        sums = self.tools.zeros(f"bands {side}", (int(is_used.sum()), groups))
         for each in self._stretches():
             if (each.model, each.side) == (model, side):
                 cells = self._loops.edges_before(edges, each.keys)

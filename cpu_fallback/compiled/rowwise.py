@@ -45,15 +45,6 @@ def losses(probabilities: Array, loss: Array, weights: Array, truth: float) -> t
 
 
 @loop()
-def even_bins(probabilities: Array) -> Array:
-    bins = np.empty(probabilities.size, np.uint32)
-    for i in range(bins.size):
-        scaled = probabilities[i] * CALIBRATION_BINS
-        bins[i] = np.int32(min(scaled, CALIBRATION_BINS - 1) if scaled > 0 else 0)
-    return bins
-
-
-@loop()
 def edges_before(edges: Array, keys: Array) -> Array:
     """For each key, how many of a few ascending edges lie before it."""
     bins = np.zeros(keys.size, np.uint32)
@@ -65,7 +56,12 @@ def edges_before(edges: Array, keys: Array) -> Array:
         first, last = np.searchsorted(edges, least), np.searchsorted(edges, most)
         for i in range(own.size):
             found[i] = first
-        for edge in edges[first:last]:  # Sorted keys seldom have any among them.
+        for at in range(first, last - 3, 4):  # Sorted keys seldom have any among them.
+            a, b, c, d = edges[at], edges[at + 1], edges[at + 2], edges[at + 3]
+            for i in range(own.size):
+                two = np.uint32(a < own[i]) + np.uint32(b < own[i])
+                found[i] += two + np.uint32(c < own[i]) + np.uint32(d < own[i])
+        for edge in edges[last - (last - first) % 4 : last]:
             for i in range(own.size):
                 found[i] += np.uint32(edge < own[i])
     return bins
@@ -98,6 +94,18 @@ def sums_by_bin(bins: Array, values: Array, weights: Array, size: int) -> Array:
             for column in range(4):
                 sums[0, bin, column] += sums[lane, bin, column]
     return sums[0]
+
+
+@loop()
+def sums_by_both_bins(edges: Array, keys: Array, probabilities: Array, weights: Array) -> Array:
+    """`sums_by_bin`, as (bins between the keys' `edges`, even bins of the probabilities, 4)."""
+    bins = edges_before(edges, keys)
+    for i in range(bins.size):
+        scaled = probabilities[i] * CALIBRATION_BINS
+        even = np.int32(min(scaled, CALIBRATION_BINS - 1) if scaled > 0 else 0)
+        bins[i] = bins[i] * CALIBRATION_BINS + even
+    sums = sums_by_bin(bins, probabilities, weights, (edges.size + 1) * CALIBRATION_BINS)
+    return sums.reshape(edges.size + 1, CALIBRATION_BINS, 4)
 
 
 @loop()

@@ -89,6 +89,7 @@ class Query:
     seed: int = 0
     baseline: Baseline | None = None
     paired: bool = False  # Add DeLong's paired sums to the comparison with it.
+    keep_curve: bool = False  # Return `Summary.curve`, if that takes no more work.
     window: Window | None = None
     sorted_rows: bool = False  # Return `Summary.sorted_keys` and their weights.
     keep_sorted: bool = False  # Return `Summary.sorted`, to be asked more.

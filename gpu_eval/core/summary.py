@@ -5,7 +5,7 @@ formula. Every array has a row for each segment, model by model.
 """
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -94,6 +94,15 @@ class Dominance(NamedTuple):
     crossing_fprs: Array  # (models, LISTED_CROSSINGS), with NaN after the last.
 
 
+class Curve(Protocol):
+    """One model's whole ROC curve, in a backend's own form. Any thread may use it, at any time."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def against(self, baseline: Self) -> Dominance: ...
+
+
 @dataclass
 class Summary:
     """The answer to a query."""
@@ -107,6 +116,7 @@ class Summary:
     shares: Array
     levels: Array  # For `tp_levels`, then `fp_levels`.
     curves: list[Array] = field(default_factory=list)  # Whole, as points.
+    curve: Curve | None = None
     calibration: Calibration = field(init=False)  # This and all that follow exist if asked for.
     replicates: Replicates = field(init=False)
     dominance: Dominance = field(init=False)
@@ -115,7 +125,7 @@ class Summary:
     sorted_weights: Array | None = None
     sorted_numbers: Array = field(init=False)  # Of `Rows.numbers`, with `keep_order`.
     sorted: "Sorted" = field(init=False)
-    # The engine adds these three, by asking `sorted`.
+    # The engine adds these three, by asking `sorted`, unless a backend has found the first.
     quantile_bins: BinSums = field(init=False)
     group_counts: GroupCounts = field(init=False)
     group_sums: dict[GroupSum, Array] = field(init=False)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ..core.keys import codec_for
 from ..core.query import Baseline, Query
@@ -26,6 +27,7 @@ from ..rules import THRESHOLD
 from ..sources.columns import ScoreBatch, ScoreColumn
 from ..sources.dataset import Model
 from ..sources.truth import Truth
+from .contenders import Contenders
 from .held import Held
 from .influence import Influence, add_groups
 from .job import Job, Task
@@ -69,8 +71,11 @@ Observer = Callable[[Truth, bool, Summary, Influence], None]
 class Evaluator:
     """Turns batches into results, on one worker's backend. `recovery.py` deals with its errors."""
 
-    def __init__(self, job: Job, summariser: Summariser) -> None:
+    def __init__(
+        self, job: Job, summariser: Summariser, contenders: Contenders | None = None
+    ) -> None:
         self.job, self.summariser, self._options = job, summariser, job.options
+        self._contenders = contenders
         self.observer: Observer | None = None
         self.busy = threading.Lock()  # Held by the thread that is working with it.
         self._baselines: dict[str, ScoreColumn] = {}
@@ -81,6 +86,8 @@ class Evaluator:
         return {model.name: model for model in self.job.dataset.models}
 
     def evaluate(self, batch: Batch) -> BatchResults:
+        if (kept := self._pairing_as_kept(batch)) is not None:
+            return BatchResults(batch.names, {"pairings": ModelRows.evenly(kept, 1)})
         options, task, opponent = self._options, batch.task, self._opponent(batch)
         tabulation, tables, sliced = Tabulation(batch.names, batch.columns, options), {}, None
         summed = [Quantity("roc_auc")] * options.delong  # Its own error comes from DeLong's sums.
@@ -89,12 +96,15 @@ class Evaluator:
         whole = Findings(summary, spread)
         if task.baseline is not None:
             problem, models = opponent.problem, len(batch.names)
+            squares = summary.paired_squares if summary.query.paired else None
             table = (
                 unpaired(models, problem)
                 if problem
-                else pairing_table(summary, differences, options)
+                else pairing_table(summary.dominance, squares, differences, options)
             )
             tables["pairings"] = ModelRows.evenly(table, models)
+        elif self._contenders and summary.curve:
+            self._contenders.keep(batch.names[0], batch.truth, summary.curve, influence)
         del influence  # The slices' terms need the room.
 
         compared = options.compared_in_slices if task.baseline is not None else []
@@ -113,12 +123,19 @@ class Evaluator:
             tables |= tabulation.tables(whole, choice, sliced)
         return BatchResults(batch.names, tables)
 
+    def _pairing_as_kept(self, batch: Batch) -> pa.Table | None:
+        (name, *others), task = batch.names, batch.task
+        if not self._contenders or task.evaluate or task.baseline is None or others:
+            return None
+        return self._contenders.pairing(name, task.baseline)
+
     def prepare_query(self, batch: Batch) -> Query:
         """What the backend is asked about the whole columns. A baseline is sorted on first use."""
         query, curve = self._whole_query(batch), self._opponent(batch).curve
-        return (
-            replace(query, baseline=curve, paired=curve.placements is not None) if curve else query
-        )
+        if curve:
+            return replace(query, baseline=curve, paired=curve.placements is not None)
+        is_kept = bool(self._contenders) and not self.summariser.block_rows(batch.columns[0])
+        return replace(query, keep_curve=True) if is_kept else query
 
     def _paired(self, batch: Batch) -> list[Quantity]:
         """What influence must compare with the baseline. DeLong's sums need whole columns."""
@@ -174,7 +191,7 @@ class Evaluator:
         """Completes the summary with what takes the sorted rows, and finds their influence."""
         options, is_reported, truth = self._options, batch.task.evaluate, batch.truth
         influenced = self._influenced(batch, by_slice)
-        if held and summary.shares.size:
+        if held and summary.shares.size and not hasattr(summary, "quantile_bins"):
             summary.quantile_bins = held.bin_sums(summary.shares)
         if held and options.group:
             is_compared = any(quantity.is_per_group for quantity in influenced)

@@ -1,5 +1,6 @@
 """The second look at a sorted batch: its groups, its quantile bins, and its rows' influence."""
 
+import copy
 import functools
 import operator
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +17,7 @@ from ..core.terms import Blend, ClassWeight, Gradient, GroupSum, TermQuery, Tota
 from ..metrics.quantities import Quantity
 from ..metrics.spread import Recipe, Spread, Subject
 from ..options import Level
-from .held import Held
+from .held import Held, TermBlock
 
 
 def add_groups(summary: Summary, held: Held, with_aucs: bool) -> None:
@@ -98,6 +99,28 @@ class Influence:
                 less = Blend(next(theirs).columns, [baseline._gradients[q] for q in compared])
                 paired = paired + self._backend.squares(offsets, ours, less)
         return self._spread(subjects, own), self._spread(compared if theirs else (), paired)
+
+    def _own_totals(self, quantities: Sequence[Quantity]) -> set[Total]:
+        """Theirs, except for the classes' weights, whose terms all models share."""
+        totals = {total for each in quantities for total in self._gradients[each].totals}
+        return totals - set(ClassWeight)
+
+    def bytes_for(self, quantities: Sequence[Quantity]) -> int:
+        """What `only` would take."""
+        totals = self._own_totals(quantities)
+        return sum(block.columns[total].nbytes for block in self._blocks() for total in totals)
+
+    def only(self, quantities: Sequence[Quantity]) -> "Influence":
+        """On those alone. Their terms are copied, since they may be views of far more."""
+        narrowed, totals = copy.copy(self), self._own_totals(quantities)
+
+        def kept(block: TermBlock) -> TermBlock:
+            shared = {t: block.columns[t] for t in ClassWeight if t in block.columns}
+            return block._replace(columns={t: block.columns[t].copy() for t in totals} | shared)
+
+        narrowed._gradients = {each: self._gradients[each] for each in quantities}
+        narrowed._blocks = [*map(kept, self._blocks())].copy
+        return narrowed
 
     def unit_blocks(self) -> Iterator[UnitBlock]:
         for offsets, columns, ids in self._blocks():

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ..arrow import coded_texts, floats, from_numpy, is_null, nullable, texts
 from ..core.arrays import Array
-from ..core.summary import Summary
+from ..core.summary import Dominance
 from ..options import Options
 from ..rules import NAMED
 from .distributions import critical_value, two_sided_p
@@ -50,13 +50,16 @@ def listed_errors(differences: Spread, models: int, options: Options) -> pa.Arra
     return _lists(errors, np.ones(errors.shape, bool), "errors")
 
 
-def pairing_table(summary: Summary, differences: Spread, options: Options) -> pa.Table:
-    above, below, crossings, fprs = summary.dominance
+def pairing_table(
+    dominance: Dominance, paired_squares: Array | None, differences: Spread, options: Options
+) -> pa.Table:
+    """`paired_squares` are the summary's, if the test is DeLong's."""
+    above, below, crossings, fprs = dominance
     sheet = Sheet(above.size, crossings=crossings)
     sheet.add(dominance=coded_texts(["equal", "above", "below", "crosses"], above + 2 * below))
     sheet.add(crossing_fprs=_lists(fprs, ~np.isnan(fprs), "crossing_fprs"))
-    if summary.query.paired:
-        positives, negatives = summary.paired_squares.T
+    if paired_squares is not None:
+        positives, negatives = paired_squares.T
         sheet.add(positive_squares=positives, negative_squares=negatives)
     sheet.add(errors=listed_errors(differences, above.size, options))
     return sheet.table(PAIRINGS)

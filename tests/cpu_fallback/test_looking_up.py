@@ -10,6 +10,7 @@ from support import EVERY_RULE, as_if_long, assert_same, only
 import gpu_eval
 from cpu_fallback import looking_up
 from cpu_fallback.compiled import finding, gaps, rowwise
+from cpu_fallback.toolkit import Toolkit
 
 ROWS = 20_000
 SCORES = {
@@ -92,3 +93,24 @@ def test_the_logarithm_is_within_two_ulps():
     )
     found, expected = rowwise.log_losses(chances, np.False_), -np.log(chances)
     assert (abs(found - expected) <= 2 * np.spacing(abs(expected))).all()
+
+
+def test_lent_zeros_are_reused_only_once_every_view_has_gone():
+    tools = Toolkit(1)
+    kept = tools.zeros("terms", (2, 5))[1][None]
+    kept += 7
+    second = tools.zeros("terms", (2, 5))
+    assert (kept == 7).all() and not np.shares_memory(kept, second)
+    second += 1
+    address = second.ctypes.data
+    del second
+    third = tools.zeros("terms", (3,))
+    assert third.ctypes.data == address and not third.any()
+
+
+@pytest.mark.parametrize("count", range(10))
+def test_edges_against_a_binary_search(count):
+    keys = np.random.default_rng(count).integers(0, 50, 3000, np.uint32)
+    edges = np.sort(keys[:count])
+    for own in (keys, np.sort(keys)):
+        assert np.array_equal(rowwise.edges_before(edges, own), edges.searchsorted(own))

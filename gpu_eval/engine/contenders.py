@@ -1,0 +1,57 @@
+"""What is kept of each model until the best is known, so that pairing needs no second pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ..core.summary import Curve
+from ..metrics.comparisons import pairing_table
+from ..metrics.quantities import Quantity
+from ..options import Options
+from ..sources.budget import MemoryBudget
+from ..sources.truth import Truth
+from .influence import Influence
+
+KEPT_SHARE = 0.5  # Of the allowance for resident data, which later models need too.
+
+
+@dataclass(frozen=True)
+class _Contender:
+    """An evaluated model, which may turn out to be the best or to be compared with it."""
+
+    truth: Truth
+    curve: Curve
+    influence: Influence
+
+
+class Contenders:
+    """The models that there was room for. All workers of a process share them."""
+
+    def __init__(self, options: Options, memory: MemoryBudget) -> None:
+        self._options, self._memory = options, memory
+        self._kept: dict[str, _Contender] = {}
+
+    @classmethod
+    def of(cls, options: Options, memory: MemoryBudget) -> "Contenders | None":
+        """With weights or groups, a model's own intervals take all the terms that its tests do."""
+        is_at_hand = not options.delong and not options.compared_in_slices
+        return cls(options, memory) if options.baseline == "best" and is_at_hand else None
+
+    @property
+    def _compared(self) -> Sequence[Quantity]:
+        return self._options.by_influence(self._options.compared)
+
+    def keep(self, name: str, truth: Truth, curve: Curve, influence: Influence) -> None:
+        size = curve.nbytes + influence.bytes_for(self._compared)
+        if truth.totals.all() and self._memory.reserve(curve, size, KEPT_SHARE):
+            self._kept[name] = _Contender(truth, curve, influence.only(self._compared))
+
+    def pairing(self, name: str, baseline: str) -> pa.Table | None:
+        """The model's row of `PAIRINGS`; None unless both were kept, and on the same rows."""
+        ours, theirs = self._kept.pop(name, None), self._kept.get(baseline)
+        if not (ours and theirs and ours.truth.pairs_with(theirs.truth)):
+            return None
+        compared = self._compared
+        _, differences = ours.influence.spreads(theirs.influence, compared, unneeded=compared)
+        return pairing_table(ours.curve.against(theirs.curve), None, differences, self._options)

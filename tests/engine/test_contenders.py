@@ -1,0 +1,89 @@
+"""Pairing with the best from what was kept gives what a second pass over the scores gives."""
+
+import numpy as np
+import pytest
+from support import as_if_long, assert_same, write
+
+import gpu_eval
+from cpu_fallback import backend, looking_up
+from gpu_eval.engine import contenders
+
+ROWS = 6000
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+OPTIONS = {
+    "weights": {"weight": "w"},
+    "groups": {"group": "user", "rank_by": "gauc", "by": "half"},
+    "a rate": {"weight": "w", "group": "user", "rank_by": "recall@fpr<=0.1"},
+    "every metric": {"weight": "w", "group": "user", "intervals": True, "metrics": "calibration"},
+}
+
+
+@pytest.fixture
+def data():
+    random, rows = np.random.default_rng(0), np.arange(ROWS)
+    y = random.random(ROWS) < 0.3
+    scores = {name: 1 / (1 + np.exp(random.normal(size=ROWS) - y)) for name in "abc"}
+    scores["b"], scores["c"] = scores["b"].astype("f4"), scores["c"].round(2)
+    return {"y": y, "w": random.random(ROWS), "user": rows % 700, "half": rows % 2} | scores
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Grows by one whenever a whole column's rows are looked up."""
+    calls, look = [], looking_up.look_rows_up
+
+    def counted(rows, *others):
+        calls.extend([1] * (rows.slices is None))
+        return look(rows, *others)
+
+    monkeypatch.setenv("GPU_EVAL_NUMBA", "1")
+    as_if_long(monkeypatch)
+    monkeypatch.setattr(backend, "BATCH_SCORES", ROWS)
+    monkeypatch.setattr(looking_up, "look_rows_up", counted)
+    return calls
+
+
+def against_the_best(data, **options):
+    return gpu_eval.evaluate(data, scores=[*"abc"], baseline="best", backend="cpu", **options)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("options", OPTIONS)
+def test_each_model_is_gone_through_once(data, passes, monkeypatch, options, threads):
+    result = against_the_best(data, threads=threads, **OPTIONS[options])
+    assert len(passes) == 3
+    monkeypatch.setenv("GPU_EVAL_NUMBA", "0")
+    assert_same(result, against_the_best(data, threads=threads, **OPTIONS[options]))
+    assert len(passes) == 3
+
+
+@pytest.mark.parametrize("kept", [0, 1, 2])
+def test_models_without_room_are_gone_through_again(data, passes, monkeypatch, kept):
+    expected, room = against_the_best(data, weight="w"), iter([True] * kept)
+    reserve = contenders.MemoryBudget.reserve
+
+    def sparing(self, owner, size, share=1):
+        return reserve(self, owner, size, share) and (share == 1 or next(room, False))
+
+    monkeypatch.setattr(contenders.MemoryBudget, "reserve", sparing)
+    assert_same(against_the_best(data, weight="w", threads=1), expected)
+    assert len(passes) > 6
+
+
+@pytest.mark.parametrize("holed", ["a", "abc"])
+def test_only_models_on_the_same_rows_are_paired(data, passes, monkeypatch, holed):
+    for name in holed:
+        data[name][7] = np.nan
+    result = against_the_best(data, weight="w", missing="drop")
+    assert (result.comparisons["p_value"].null_count == 0) == (holed == "abc")
+    monkeypatch.setenv("GPU_EVAL_NUMBA", "0")
+    assert_same(result, against_the_best(data, weight="w", missing="drop"))
+
+
+def test_a_resumed_run_pairs_new_models_with_old_ones(data, passes, tmp_path):
+    options = {"weight": "w", "baseline": "best", "backend": "cpu"}
+    path = write(tmp_path / "scores.parquet", data)
+    for number, first in enumerate("abc"):
+        gpu_eval.evaluate(path, scores=first, out=(out := tmp_path / str(number)), **options)
+        resumed = gpu_eval.evaluate(path, scores=[*"abc"], out=out, **options)
+        assert_same(resumed, gpu_eval.evaluate(path, scores=[*"abc"], **options))

@@ -61,7 +61,8 @@ def _groups_of(
     room, codes, parts = MEMORY_SHARE * memory.limit, RowValues(memory, length, dtype), []
     for start, columns in _in_parts(chunks, length, room):
         first_rows = IdIndex(columns, compiled).first_rows
-        is_first = first_rows == np.arange(first_rows.size)
+        own = blocks(first_rows.size)
+        is_first = np.concatenate([first_rows[b] == np.arange(b.start, b.stop) for b in own])
         if first_rows.size == length:
             codes.write(0, first_rows)
             return RowGroups(codes, int(np.count_nonzero(is_first)))

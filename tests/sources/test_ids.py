@@ -147,3 +147,18 @@ def test_ids_of_one_width_are_compared_in_every_byte(monkeypatch, width):
     index = IdIndex([pa.chunked_array([pa.array([b"a" * width, *ids[1:]])])], compiled=True)
     asked = pa.chunked_array([pa.array([b"sliced off", *ids * 20])[1:]])
     assert index.rows([asked]).tolist() == [-1, *range(1, width)] * 20
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i8"])
+@pytest.mark.parametrize("end", ["min", "max"])
+def test_dense_ids_at_the_end_of_their_type(dtype, end):
+    limits = np.iinfo(dtype)
+    edge, other = (limits.min, limits.max) if end == "min" else (limits.max, limits.min)
+    ids = [edge + (step if end == "min" else -step) for step in range(200)]
+
+    def column(*chunks):
+        return [pa.chunked_array([np.array(chunk, dtype) for chunk in chunks])]
+
+    index = IdIndex(column(ids[:150], [], ids[100:199]), threads=2)
+    assert index.first_rows.tolist() == [*range(150), *range(100, 150), *range(200, 249)]
+    assert index.rows(column([ids[0], other], ids[198:])).tolist() == [0, -1, 248, -1]

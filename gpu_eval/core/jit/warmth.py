@@ -25,7 +25,7 @@ _PACKAGE = Path(__file__).parents[2]
 _SOURCES = (
     (_PACKAGE, "core/jit/*.py"),
     (_PACKAGE, "sources/ids/loops.py"),
-    (_PACKAGE, "sources/ids/integer_table.py"),
+    (_PACKAGE, "sources/ids/*_table.py"),
     (_PACKAGE.parent, "cpu_fallback/compiled/*.py"),
 )
 

@@ -1,6 +1,7 @@
 """Finding each id's row among the labels' ids."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -24,36 +25,62 @@ def _flat(column: pa.ChunkedArray) -> Array:
     return np.concatenate([np.empty(0, np.int64), *map(as_integers, column.chunks)])
 
 
-def _is_dense(chunks: Sequence[Array]) -> bool:
-    ends = [int(end) for ids in chunks if ids.size for end in (ids.min(), ids.max())]
-    return max(ends) - min(ends) < DENSE_SPAN * sum(ids.size for ids in chunks)
+def _dense_span(ids: pa.ChunkedArray) -> range | None:
+    """From the least integer to the greatest, if that is short."""
+    chunks = (as_integers(chunk) for chunk in ids.chunks if len(chunk))
+    ends = [int(end) for values in chunks for end in (values.min(), values.max())]
+    is_dense = max(ends) - min(ends) < DENSE_SPAN * len(ids)
+    return range(min(ends), max(ends) + 1) if is_dense else None
+
+
+class _DenseIndex:
+    """A lookup from integers to rows, with a slot for each in their span and a spare."""
+
+    def __init__(self, ids: pa.ChunkedArray, span: range, threads: ThreadPool) -> None:
+        dtype, self._least = np.int32 if len(ids) < 2**31 else np.int64, np.int64(span.start)
+        self._slots: Array = np.full(len(span) + 1, -1, dtype)
+        for start, values in reversed(_placed(ids)):  # Backwards, so an id's first row stays.
+            rows = np.arange(start + values.size - 1, start - 1, -1, dtype=dtype)
+            self._slots[self._offsets(values[::-1])] = rows
+        self.first_rows = self.rows(ids, threads)
+
+    def _offsets(self, values: Array) -> Array:
+        return values.astype(np.int64, copy=False) - self._least
+
+    def rows(self, ids: pa.ChunkedArray, threads: ThreadPool | None = None) -> Array:
+        found = np.empty(len(ids), self._slots.dtype)
+
+        def find(placed: tuple[int, Array]) -> None:
+            start, values = placed
+            # Ids outside the span wrap to large values, and land on the spare slot.
+            offsets = np.minimum(self._offsets(values).view(np.uint64), self._slots.size - 1)
+            self._slots.take(offsets.view(np.int64), out=found[start:][: values.size], mode="clip")
+
+        (threads or ThreadPool(1)).map(find, _placed(ids))
+        return found
+
+
+def _placed(ids: pa.ChunkedArray) -> list[tuple[int, Array]]:
+    """Stretches of integers where they lie, each with its first row."""
+    chunks = [to_numpy(chunk) for chunk in ids.chunks if len(chunk)]
+    parts = [values[block] for values in chunks for block in blocks(values.size, CHUNK_ROWS)]
+    return list(zip(accumulate((part.size for part in parts), initial=0), parts, strict=False))
 
 
 class _IntegerIndex:
-    """A lookup from integers to rows.
+    """A hash table from integers to rows, in NumPy.
 
     It is built once for all models, where `pyarrow.compute.index_in` hashes anew each call.
     """
 
     def __init__(self, ids: Array) -> None:
-        self._ids, self._least = ids, ids.min()
-        span = int(ids.max()) - int(self._least) + 1
-        self._dense = _is_dense([ids])
-        self._bits = (2 * ids.size).bit_length()
+        self._ids, self._bits = ids, (2 * ids.size).bit_length()
         dtype = np.int32 if ids.size < 2**31 else np.int64
-        self._slots: Array = np.full(span + 1 if self._dense else 1 << self._bits, -1, dtype)
-        if self._dense:  # Written backwards, so an id's first row stays.
-            for block in reversed(blocks(ids.size, CHUNK_ROWS)):
-                rows = np.arange(block.stop - 1, block.start - 1, -1, dtype=dtype)
-                self._slots[self._home(ids[block][::-1])] = rows
-            return
+        self._slots: Array = np.full(1 << self._bits, -1, dtype)
         for block in blocks(ids.size, CHUNK_ROWS):
             self._insert(np.arange(block.start, block.stop, dtype=dtype))
 
     def _home(self, ids: Array) -> Array:
-        if self._dense:  # Ids outside the span wrap to large values, and land on the spare slot.
-            offsets = (ids - self._least).view(np.uint64)
-            return np.minimum(offsets, self._slots.size - 1).view(np.int64)
         scrambled = ids.view(np.uint64) * _SCRAMBLE
         return ((scrambled ^ scrambled >> 32) * _SCRAMBLE >> (64 - self._bits)).view(np.int64)
 
@@ -76,8 +103,6 @@ class _IntegerIndex:
     def _find(self, ids: Array) -> Array:
         places = self._home(ids)
         found = self._slots.take(places)
-        if self._dense:
-            return found
         pending = np.flatnonzero((found >= 0) & (self._ids.take(found) != ids))
         while pending.size:
             places[pending] = (places[pending] + 1) % self._slots.size
@@ -92,8 +117,11 @@ class _ColumnIndex:
     def __init__(self, ids: pa.ChunkedArray, compiled: bool, threads: ThreadPool) -> None:
         self._find: Callable[[pa.ChunkedArray], Array]
         is_integer, self.hashes_anew = pa.types.is_integer(ids.type), False
-        is_hashed = compiled and len(ids) < MOST_HASHED
-        if is_hashed and not (is_integer and _is_dense([*map(to_numpy, ids.chunks)])):
+        if span := is_integer and _dense_span(ids):
+            dense = _DenseIndex(ids, span, threads)
+            self._find, self.first_rows = dense.rows, dense.first_rows
+            return
+        if compiled and len(ids) < MOST_HASHED:
             from .integer_table import IntegerTable
             from .text_table import TextTable
 

@@ -14,7 +14,7 @@ from ...core.arrays import CACHE_LINE, Array
 from ...core.draws import GOLDEN
 from ...core.jit.compiling import AHEAD, index, loop, prefetch
 
-LINE = 8  # Slots in a cache line. A search starts at the first of one.
+LINE = 8  # Words in a cache line. A search starts at the first of one.
 STRETCH_BYTES = 1 << 15  # Of ids that stay in the cache while they are compared, piece by piece.
 LOW_HALF = np.uint64(0xFFFFFFFF)
 
@@ -62,9 +62,14 @@ def hash_bytes(offsets: Array, data: Array) -> Array:
     return hashes
 
 
-@loop(inline="always")
-def _home(hashed: Any, slots: Array) -> Any:
-    return (hashed >> index(32)) * index(slots.size // LINE) >> index(32) << index(3)
+@loop()
+def homes_of(hashes: Array, words: int) -> Array:
+    """Where each search starts in a table of so many words, and then some zeros to prefetch."""
+    homes, lines = np.empty(hashes.size + AHEAD, np.uint64), index(words // LINE) & LOW_HALF
+    for i in range(hashes.size):
+        homes[i] = ((hashes[i] >> index(32)) * lines >> index(32)) * index(LINE)
+    homes[hashes.size :] = 0
+    return homes
 
 
 @loop()
@@ -73,10 +78,10 @@ def candidates(slots: Array, hashes: Array, skip: int, rows: Array) -> Array:
 
     Without such a slot it is -1; or if `rows` has any, its own one of those, which gets a slot.
     """
-    found = np.empty(hashes.size, np.int64)
+    found, homes = np.empty(hashes.size, np.int64), homes_of(hashes, slots.size)
     for i in range(hashes.size):
-        prefetch(slots, _home(hashes[min(i + AHEAD, hashes.size - 1)], slots))
-        place, tag, left = _home(hashes[i], slots), hashes[i] << index(32), skip
+        prefetch(slots, homes[i + AHEAD])
+        place, tag, left = homes[i], hashes[i] << index(32), skip
         passed = index(LINE)
         for k in range(LINE - 1, -1, -1):  # Without a branch, which would be mispredicted.
             slot = slots[place + index(k)]
@@ -106,9 +111,7 @@ def _agreeing(slots: Array, line: Any, hashed: Any) -> Any:
 @loop()
 def guesses(slots: Array, hashes: Array) -> Array:
     """Faster than `candidates`: a row of an agreeing slot in the first two lines, or else -1."""
-    found, homes = np.empty(hashes.size, np.int64), np.zeros(hashes.size + AHEAD, np.uint64)
-    for i in range(hashes.size):
-        homes[i] = _home(hashes[i], slots)
+    found, homes = np.empty(hashes.size, np.int64), homes_of(hashes, slots.size)
     for i in range(hashes.size):
         prefetch(slots, homes[i + AHEAD])
         found[i] = _agreeing(slots, homes[i], hashes[i])

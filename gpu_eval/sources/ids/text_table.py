@@ -7,14 +7,15 @@ from ...arrow import from_numpy
 from ...core.arrays import Array, on_cache_lines
 from ...core.threads import ThreadPool
 from . import loops
-from .values import byte_buffers, empty_table, hashes, in_blocks
+from .hash_table import NOT_INSERTING, HashTable, empty_table
+from .values import byte_buffers, hashes
 
 SLOTS_FOR_A_ROW = 2
 _NO_ROWS = np.empty(0, np.int64)
 
 
-class TextTable:
-    """A lookup from `comparable` ids to the first row that has each.
+class TextTable(HashTable):
+    """A `HashTable` with the bytes of its ids beside it.
 
     A hash only proposes a row. The ids themselves are then compared, and the search goes on if
     they differ.
@@ -24,25 +25,16 @@ class TextTable:
         size = (SLOTS_FOR_A_ROW * len(ids) // loops.LINE + 1) * loops.LINE
         self._slots = empty_table(size, threads)
         self._bytes, self._width = _end_to_end(ids, threads)
-        self.first_rows = self._find(ids, inserting=True)
+        super().__init__(ids)
 
-    def rows(self, ids: pa.ChunkedArray) -> Array:
-        return self._find(ids, inserting=False)
-
-    def _find(self, ids: pa.ChunkedArray, inserting: bool) -> Array:
-        found = np.empty(len(ids), np.int32)
-        for here, chunk in in_blocks(ids):
-            hashed = hashes(chunk, compiled=True)
-            if inserting:
-                found[here] = self._search(chunk, hashed, np.arange(here.start, here.stop))
-                continue
-            rows = loops.guesses(self._slots, hashed)
-            if (unsure := np.flatnonzero(self._differs(rows, chunk) | (rows < 0))).size:
-                rows[unsure] = self._search(
-                    chunk.take(from_numpy(unsure)), hashed[unsure], _NO_ROWS
-                )
-            found[here] = rows
-        return found
+    def _find(self, ids: pa.Array, first_new: int, out: Array) -> None:
+        hashed = hashes(ids, compiled=True)
+        if first_new != NOT_INSERTING:
+            out[:] = self._search(ids, hashed, np.arange(first_new, first_new + len(ids)))
+            return
+        out[:] = rows = loops.guesses(self._slots, hashed)
+        if (unsure := np.flatnonzero(self._differs(rows, ids) | (rows < 0))).size:
+            out[unsure] = self._search(ids.take(from_numpy(unsure)), hashed[unsure], _NO_ROWS)
 
     def _search(self, ids: pa.Array, hashed: Array, new: Array) -> Array:
         """As `loops.candidates`, but past every slot that holds another id."""

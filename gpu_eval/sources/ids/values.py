@@ -1,15 +1,15 @@
 """Ids of any flat type as integers or as bytes, which is all that an index has to know."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from ...arrow import from_numpy, is_null, to_numpy
-from ...core.arrays import Array, on_cache_lines, read_only
+from ...core.arrays import Array, read_only
 from ...core.contract import IdChunk
 from ...core.draws import mix
-from ...core.threads import BLOCK, ThreadPool, blocks
+from ...core.threads import blocks
 
 Ids = Sequence[pa.Array]  # Of some rows: an array for each column.
 
@@ -31,20 +31,6 @@ def comparable(array: pa.Array) -> pa.Array:
 
 def as_integers(array: pa.Array) -> Array:
     return to_numpy(array).astype(np.int64, copy=False)
-
-
-def empty_table(words: int, threads: ThreadPool) -> Array:
-    """Zeros on cache lines. All threads touch them: new memory costs as much as filling it."""
-    table = on_cache_lines(words, np.uint64)
-    threads.map(lambda block: table[block].fill(0), blocks(words, 1 << 20))
-    return table
-
-
-def in_blocks(ids: pa.ChunkedArray) -> Iterator[tuple[slice, pa.Array]]:
-    """Stretches whose temporaries stay in the cache, each with its rows."""
-    start = 0
-    for chunk in (each[block] for each in ids.chunks for block in blocks(len(each), BLOCK)):
-        yield slice(start, start := start + len(chunk)), chunk
 
 
 def byte_buffers(array: pa.Array) -> tuple[Array, Array]:

@@ -99,6 +99,7 @@ def _gap_passes(shape: Shape) -> Passes:
     finding.look_up(known, keys, found)
     size, weights, by_user = 2 * ties.size + 1, facts["weight"], np.zeros(facts["user"].max() + 1)
     room, table, placements = np.ones(4 * size + 4), np.ones(size), np.ones(size, np.uint32)
+    users = facts["user"].astype(np.int32)
     wanted = np.packbits(np.arange(size) % 2000 == 0)
     by_group = Rows(y, group_codes=facts["user"], compiled=True).mixed_groups.order
     return {
@@ -111,9 +112,7 @@ def _gap_passes(shape: Shape) -> Passes:
             placements, found, keys
         ),
         "lay the rows out by group": lambda: sorting.gather(keys, by_group),
-        "add each term to its group": lambda: rowwise.spread(
-            table, found, weights, facts["user"], by_user
-        ),
+        "add each term to its group": lambda: rowwise.spread(table, found, weights, users, by_user),
     }
 
 

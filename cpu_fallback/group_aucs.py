@@ -41,7 +41,7 @@ def group_aucs(batch: SortedBatch, rows: Rows) -> Array:
     assert batch.order is not None and rows.arranged_groups is not None
     by_group, order = rows.by_group, batch.order.reshape(-1, len(rows))
     # Sorted again by group alone, each group's positives and then its negatives stay in order.
-    words = rows.arranged_groups.take(order) << 32 | np.arange(len(rows))
+    words = rows.arranged_groups.take(order).astype(np.int64) << 32 | np.arange(len(rows))
     words.sort(axis=1)
     model_starts = np.arange(0, words.size, len(rows))[:, None]
     sources = np.add(words & 0xFFFFFFFF, model_starts, out=words).ravel()

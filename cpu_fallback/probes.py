@@ -98,7 +98,7 @@ def _other_class(standings: tuple[Array, Array], side: int, counts: Array) -> Ar
     if side == 0:
         return through.take(counts - 1, axis=1)
     # The positives that have fewer negatives than that before them.
-    if len(before) == 1:
+    if len(before) == 1:  # Alone, it does not repay a bisection's many calls.
         return before[0].searchsorted(counts)[None]
     starts, levels = np.arange(0, before.size, before.shape[1])[:, None], counts.astype(np.int32)
     needles = np.broadcast_to(levels, (len(before), levels.size))

@@ -135,6 +135,6 @@ class SortedOnHost(Units):
         if rows.arranged_groups is not None:
             places = rows.arranged_groups.take(places)
         if self._models > 1:
-            places += inside // len(rows) * units
+            places = places + inside // len(rows) * units
         terms = np.bincount(places, weights, self._models * units)
         return terms.reshape(self._models, units).astype(np.float64, copy=False)

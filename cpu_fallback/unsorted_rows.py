@@ -23,7 +23,7 @@ from .toolkit import Toolkit
 from .units import Units
 
 STRETCH = 1 << 16
-_NO_WEIGHTS, _NO_GROUPS = np.empty(0), np.empty(0, np.intp)
+_NO_WEIGHTS, _NO_GROUPS = np.empty(0), np.empty(0, np.int32)
 
 
 class _Stretch(NamedTuple):

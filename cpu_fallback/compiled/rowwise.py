@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.formulas import LEAST_LIKELIHOOD
-from gpu_eval.core.jit.compiling import AHEAD, index, loop, prefetch
+from gpu_eval.core.jit.compiling import AHEAD, add_side_by_side, index, loop, prefetch
 from gpu_eval.core.summary import CALIBRATION_BINS
 
 STRETCH = 1024
@@ -83,12 +83,9 @@ def sums_by_bin(bins: Array, values: Array, weights: Array, size: int) -> Array:
                 sums[0, first, 3] += total
                 continue
         for i in range(here.size):
-            lane, bin = index(i % LANES), index(here[i])
+            at = (index(i) % index(LANES) * index(size) + index(here[i])) * index(4)
             own = weights[index(start + i)] if weights.size else 1.0
-            sums[lane, bin, 0] += 1
-            sums[lane, bin, 1] += own
-            sums[lane, bin, 2] += own * own
-            sums[lane, bin, 3] += own * terms[i]
+            add_side_by_side(sums, at, (1.0, own, own * own, own * terms[i]))
     for lane in range(1, LANES):
         for bin in range(size):
             for column in range(4):

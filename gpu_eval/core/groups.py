@@ -42,7 +42,7 @@ def by_class(
         sums: Array = np.zeros((2, groups))
         arranging.by_class(of_row, positive, np.empty(0) if weights is None else weights, sums)
         return sums
-    sums = np.bincount(2 * of_row + ~positive, weights, 2 * groups)
+    sums = np.bincount(np.int64(2) * of_row + ~positive, weights, 2 * groups)
     return sums.reshape(-1, 2).T.astype(float, "C")
 
 
@@ -103,7 +103,7 @@ class GroupWeights:
 class Groups(GroupWeights):
     """With each row's group too."""
 
-    of_row: Array
+    of_row: Array  # int32
 
     @classmethod
     def of(
@@ -116,12 +116,16 @@ class Groups(GroupWeights):
         compiled: bool,
     ) -> "Groups":
         """Rows with equal `codes`, which are not negative, belong together."""
-        of_row = codes.astype(np.int64)
-        bounds = _renumber(of_row, np.array([0, int(codes.max()) + 1]), compiled)
+        span = int(codes.max()) + 1
+        # Codes crossed with slices may be too large for the type that their numbers end in.
+        fits = max(span, min(span, codes.size) * slice_count) < 2**31
+        of_row: Array = codes.astype(np.int32 if fits else np.int64)
+        bounds = _renumber(of_row, np.array([0, span]), compiled)
         if slices is not None:
             for block in blocks(of_row.size):
-                of_row[block] += slices[block] * np.int64(bounds[1])
+                of_row[block] += slices[block] * bounds[1]
             bounds = _renumber(of_row, np.arange(slice_count + 1) * bounds[1], compiled)
+        of_row = of_row.astype(np.int32, copy=False)
         class_weights = by_class(of_row, int(bounds[-1]), positive, weights, compiled)
         return cls(np.repeat(bounds, 2)[1:], class_weights, of_row)
 

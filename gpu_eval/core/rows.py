@@ -61,7 +61,7 @@ class Rows:
         of_row, weights = self.groups.of_row, self.weights
         if weights is not None:
             weights = weights / self.groups.class_weights[(~self.positive).view(np.uint8), of_row]
-        return Rows(self.positive, weights, of_row.astype(np.int32), len(self.groups))
+        return Rows(self.positive, weights, of_row, len(self.groups))
 
     @computed_once
     def mixed_groups(self) -> MixedGroups:
@@ -105,10 +105,10 @@ class Rows:
         return np.concatenate([[0], np.cumsum(sizes)])
 
     @computed_once
-    def positions(self) -> NDArray[np.int64]:
+    def positions(self) -> NDArray[np.int32]:
         """Each row's place once the rows are arranged, keeping their order within a part."""
         parts, free = self._parts, self.offsets[:-1]
-        positions = np.empty(len(self), np.int64)
+        positions = np.empty(len(self), np.int32)
         if self.compiled:
             from .jit.arranging import places
 
@@ -198,7 +198,7 @@ class Rows:
         return self.arranged(np.arange(len(self)) if self.numbers is None else self.numbers)
 
     @computed_once
-    def arranged_groups(self) -> NDArray[np.intp] | None:
+    def arranged_groups(self) -> NDArray[np.int32] | None:
         return self.arranged(self.groups.of_row) if self.groups else None
 
     @computed_once

@@ -50,11 +50,14 @@ class SharedRows:
     def get(self, truth: Truth, sliced: bool) -> Rows:
         with self._lock:
             known = self._rows.setdefault(truth, {})
-            if sliced not in known:
-                for_a_gpu = bool(self._choice.devices)
-                rows = truth.all_rows(sliced, self._numbered, for_a_gpu)
-                known[sliced] = replace(rows, compiled=self._choice.compiled)
-            return known[sliced]
+            if sliced in known:
+                return known[sliced]
+            for_a_gpu = bool(self._choice.devices)
+            rows = truth.all_rows(sliced, self._numbered, for_a_gpu)
+            known[sliced] = rows = replace(rows, compiled=self._choice.compiled)
+        if not for_a_gpu:
+            rows.arranged_groups  # noqa: B018  (The other workers need them later, so none waits.)
+        return rows
 
     def in_blocks(self, truth: Truth, capacity: int) -> RowBlocks:
         with self._lock:

@@ -47,6 +47,23 @@ def prefetch(context: Any, values: Any, at: Any) -> tuple[Any, Any]:
     return numba.void(values, at), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def add_side_by_side(context: Any, sums: Any, at: Any, terms: Any) -> tuple[Any, Any]:
+    """`sums[at : at + len(terms)] += terms` for a tuple of floats, as one vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, arguments[2])
+        added = ir.VectorType(values[0].type, len(values))(None)
+        for lane, value in enumerate(values):
+            added = builder.insert_element(added, value, ir.IntType(32)(lane))
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        pointer = builder.bitcast(builder.gep(data, [arguments[1]]), added.type.as_pointer())
+        builder.store(builder.fadd(builder.load(pointer, align=8), added), pointer, align=8)
+        return context.get_dummy_value()
+
+    return numba.void(sums, at, terms), generate
+
+
 def window_search(width: int, skipped: int = 0) -> Any:
     """Makes a function of `keys`, `start` and `key`, for loops to call. It tells how many of
     `keys[start + skipped : start + width]` are before `key`, and how many before or on it.

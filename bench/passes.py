@@ -99,14 +99,14 @@ def _gap_passes(shape: Shape) -> Passes:
     finding.look_up(known, keys, found)
     size, weights, by_user = 2 * ties.size + 1, facts["weight"], np.zeros(facts["user"].max() + 1)
     room, table, placements = np.ones(4 * size + 4), np.ones(size), np.ones(size, np.uint32)
-    users = facts["user"].astype(np.int32)
+    users, weighed = facts["user"].astype(np.int32), gaps.Weighed(*np.ones((2, size)))
     wanted = np.packbits(np.arange(size) % 2000 == 0)
     by_group = Rows(y, group_codes=facts["user"], compiled=True).mixed_groups.order
     return {
         "sort and index the positives": lambda: (np.sort(positives), finding.index_ties(ties)),
         "find each row's gap": lambda: finding.look_up(known, keys, found),
         "count each gap's rows": lambda: gaps.count(found, size),
-        "add each weight to its gap": lambda: gaps.weigh(found, weights, size, room),
+        "add each weight to its gap": lambda: gaps.weigh(found, weights, room, weighed),
         "pick the curve's rows": lambda: gaps.rows_in(found, wanted, picked),
         "compare each row with the best": lambda: rowwise.squared_differences(
             placements, found, keys

@@ -78,7 +78,9 @@ class TieFinder:
             counts = self.loops.gaps.count(gaps, size).astype(np.float64)
             return self.loops.gaps.Weighed(counts, counts)
         room = self.tools.buffer("weighing", 4 * size + 4, np.float64)
-        return self.loops.gaps.weigh(gaps, weights, size, room)
+        weighed: Weighed = self.loops.gaps.Weighed(*self.tools.lend("weighed", (2, size)))
+        self.loops.gaps.weigh(gaps, weights, room, weighed)
+        return weighed
 
 
 def look_rows_up(
@@ -102,8 +104,11 @@ def look_rows_up(
             weighed, own = _segment(positives, negatives, query, cutoffs, tools)
             parts += weighed
             totals.append(own if may_merge else own._replace(squares=None))
-    sorted_keys, cumulative = map(np.concatenate, zip(*parts, strict=True))
     starts = np.cumsum([0, *(part.keys.size for part in parts)])
+    sorted_keys = tools.buffer("lined up", starts[-1], keys.dtype)
+    cumulative = tools.buffer("cumulative", starts[-1] + len(parts), float)
+    for whole, pieces in zip((sorted_keys, cumulative), zip(*parts, strict=True), strict=True):
+        np.concatenate(pieces, out=whole)
     return SortedBatch(sorted_keys, starts, cumulative), LookedUp(gaps, totals)
 
 
@@ -121,10 +126,12 @@ def _segment(
     sort_keys(ranked := positives.keys.copy(), tools)
     finder = TieFinder.of(ranked, tools)
     loops, ties = finder.loops.gaps, finder.ties
-    (own, own_squares), (weights, squares) = (
-        finder.weigh(side.keys, side.weights, side.gaps) for side in (positives, negatives)
+    own, own_squares = (
+        by_gap[1::2].copy()
+        for by_gap in finder.weigh(positives.keys, positives.weights, positives.gaps)
     )
-    tp, fp = loops.running_totals(own[1::2].copy()), loops.running_totals(weights)
+    weights, squares = finder.weigh(negatives.keys, negatives.weights, negatives.gaps)
+    tp, fp = loops.running_totals(own), loops.running_totals(weights)
     wanted = _wanted_gaps(ties, tp, fp, weights, query, cutoffs)
     inside = tools.buffer("scratch", negatives.keys.size + 1, np.uint32)
     inside = inside[: loops.rows_in(negatives.gaps, np.packbits(wanted, bitorder="little"), inside)]
@@ -139,7 +146,7 @@ def _segment(
     # Every positive keeps its key, and the last of a tie carries the weight of all.
     loops.weight_before_each(ranked, tp, through := np.empty(ranked.size + 1))
     parts = [_SortedPart(ranked, through), _SortedPart(keys[:size], cumulative[: size + 1])]
-    return parts, GapTotals(tp, fp, (own_squares[1::2], squares))
+    return parts, GapTotals(tp, fp, (own_squares, squares))
 
 
 def _sorted_with_weights(keys: Array, weights: Array | None, tools: Toolkit) -> tuple[Array, Array]:

@@ -156,7 +156,7 @@ class UnsortedRows(Units):
         assert self.found
         squares = [part for segment in self.found.totals for part in segment.squares or ()]
         offsets = np.cumsum([0, *(part.size for part in squares)])
-        columns = {total: np.zeros((1, offsets[-1])) for total in query.totals}
+        columns = {t: self.tools.zeros(str(t), (1, offsets[-1])) for t in query.totals}
         earlier = {t: np.empty((len(self.batch), 2)) for t in columns if isinstance(t, Sum)}
         for number, segment in enumerate(self.found.totals):
             parts = [slice(*offsets[2 * number + side :][:2]) for side in (0, 1)]
@@ -171,7 +171,7 @@ class UnsortedRows(Units):
         return Terms(columns, earlier, offsets)
 
     def _blank_column(self, which: Sum | RowSum) -> Array:
-        return self.tools.zeros(which.name, (len(self.keys), int(self.rows.unit_offsets[-1])))
+        return self.tools.zeros(str(which), (len(self.keys), int(self.rows.unit_offsets[-1])))
 
     def _spread(self, table: Array, entries: Array, stretch: _Stretch, column: Array) -> None:
         groups, out = self._groups(stretch), column[stretch.model]

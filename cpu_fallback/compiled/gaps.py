@@ -61,13 +61,13 @@ def _weigh(gaps: Array, weights: Array, sums: Array, aside: Array, out: Weighed)
         out.squares[i] = sums[at + one]
 
 
-def weigh(gaps: Array, weights: Array, size: int, room: Array) -> Weighed:
+def weigh(gaps: Array, weights: Array, room: Array, out: Weighed) -> None:
     """As `np.bincount`, but a gap of millions of rows is as precise as any: large sums are put
-    aside, in pairs that keep what rounding loses. `room` holds `4 * size + 4` floats of scratch."""
+    aside, in pairs that keep what rounding loses. `room` has four floats a gap, and four more."""
+    size = out.weights.size
     sums, aside = room[: 4 * (size // 2 + 1)], room[-2 * size :].reshape(size, 2)
     sums.fill(0)
-    _weigh(gaps, weights, sums, aside, found := Weighed(np.empty(size), np.empty(size)))
-    return found
+    _weigh(gaps, weights, sums, aside, out)
 
 
 @loop()

@@ -82,7 +82,13 @@ def test_gaps_against_a_binary_search(dtype, count, spared):
 
 def test_a_long_gap_loses_nothing_to_rounding():
     weights = np.full(3_000_000, 0.1)
-    (found,) = gaps.weigh(np.zeros(weights.size, np.uint32), weights, 1, np.ones(8)).weights
+    gaps.weigh(
+        np.zeros(weights.size, np.uint32),
+        weights,
+        np.ones(8),
+        out := gaps.Weighed(*np.ones((2, 1))),
+    )
+    (found,) = out.weights
     assert found == pytest.approx(math.fsum(weights), rel=2e-13)
     assert weights.cumsum()[-1] != pytest.approx(math.fsum(weights), rel=1e-12)
 
@@ -95,7 +101,8 @@ def test_the_logarithm_is_within_two_ulps():
     assert (abs(found - expected) <= 2 * np.spacing(abs(expected))).all()
 
 
-def test_lent_zeros_are_reused_only_once_every_view_has_gone():
+def test_lent_zeros_are_reused_only_once_every_view_has_gone(monkeypatch):
+    as_if_long(monkeypatch)
     tools = Toolkit(1)
     kept = tools.zeros("terms", (2, 5))[1][None]
     kept += 7

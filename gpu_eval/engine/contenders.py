@@ -47,6 +47,13 @@ class Contenders:
         if truth.totals.all() and self._memory.reserve(curve, size, KEPT_SHARE):
             self._kept[name] = _Contender(truth, curve, influence.only(self._compared))
 
+    def keep_the_best(self, name: str, truth: Truth, curve: Curve, influence: Influence) -> None:
+        """After a pass of its own as the baseline, whose memory is planned for."""
+        self._kept[name] = _Contender(truth, curve, influence)
+
+    def has(self, name: str) -> bool:
+        return name in self._kept
+
     def pairing(self, name: str, baseline: str) -> pa.Table | None:
         """The model's row of `PAIRINGS`; None unless both were kept, and on the same rows."""
         ours, theirs = self._kept.pop(name, None), self._kept.get(baseline)

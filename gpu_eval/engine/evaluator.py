@@ -127,15 +127,16 @@ class Evaluator:
         (name, *others), task = batch.names, batch.task
         if not self._contenders or task.evaluate or task.baseline is None or others:
             return None
+        if self._contenders.has(name) and not self._contenders.has(task.baseline):
+            self._opponent(batch)
         return self._contenders.pairing(name, task.baseline)
 
     def prepare_query(self, batch: Batch) -> Query:
         """What the backend is asked about the whole columns. A baseline is sorted on first use."""
         query, curve = self._whole_query(batch), self._opponent(batch).curve
-        if curve:
-            return replace(query, baseline=curve, paired=curve.placements is not None)
-        is_kept = bool(self._contenders) and not self.summariser.block_rows(batch.columns[0])
-        return replace(query, keep_curve=True) if is_kept else query
+        return (
+            replace(query, baseline=curve, paired=curve.placements is not None) if curve else query
+        )
 
     def _paired(self, batch: Batch) -> list[Quantity]:
         """What influence must compare with the baseline. DeLong's sums need whole columns."""
@@ -163,6 +164,8 @@ class Evaluator:
         options, influenced, sizes = self._options, self._influenced(batch, False), _sizes(batch)
         cutoffs = self._cutoffs(batch).keys
         query = questions.slice_query(options, cutoffs, influenced, batch.task.evaluate)
+        if self._contenders and not self.summariser.block_rows(batch.columns[0]):
+            query = replace(query, keep_curve=True)
         if self._needs_thresholds(batch):
             query = questions.with_rules(query, options, influenced, sizes)
         return questions.with_curves(query, options, sizes) if batch.task.evaluate else query
@@ -262,7 +265,10 @@ class Evaluator:
         """It goes through the same passes as the models that it will be compared with."""
         choice, whole, sliced = None, None, None
         if self._paired(baseline) or self._needs_thresholds(baseline):
-            _, choice, whole = self._whole_pass(baseline, self._whole_query(baseline))
+            summary, choice, whole = self._whole_pass(baseline, self._whole_query(baseline))
+            if self._contenders and summary.curve:
+                name, truth = baseline.names[0], baseline.truth
+                self._contenders.keep_the_best(name, truth, summary.curve, whole)
         if self._options.compared_in_slices:
             sliced = self._sliced_pass(baseline, choice).influence
         return whole, sliced

@@ -57,17 +57,20 @@ def test_each_model_is_gone_through_once(data, passes, monkeypatch, options, thr
     assert len(passes) == 3
 
 
-@pytest.mark.parametrize("kept", [0, 1, 2])
-def test_models_without_room_are_gone_through_again(data, passes, monkeypatch, kept):
-    expected, room = against_the_best(data, weight="w"), iter([True] * kept)
+@pytest.mark.parametrize("kept", ["", "a", "b", "c", "ab", "ac", "bc"])
+def test_only_models_without_room_are_gone_through_again(data, passes, monkeypatch, kept):
+    expected, room = against_the_best(data, weight="w"), (name in kept for name in "abc")
+    best, *others = expected.metrics["model"].to_pylist()
     reserve = contenders.MemoryBudget.reserve
 
     def sparing(self, owner, size, share=1):
-        return reserve(self, owner, size, share) and (share == 1 or next(room, False))
+        return reserve(self, owner, size, share) and (share == 1 or next(room))
 
     monkeypatch.setattr(contenders.MemoryBudget, "reserve", sparing)
     assert_same(against_the_best(data, weight="w", threads=1), expected)
-    assert len(passes) > 6
+    again = len(set(others) - set(kept))
+    as_the_baseline = 2 if again or best not in kept else 0  # Its curve, and its influence.
+    assert len(passes) == 3 + 3 + again + as_the_baseline
 
 
 @pytest.mark.parametrize("holed", ["a", "abc"])

@@ -48,7 +48,8 @@ class GapTotals(NamedTuple):
             lower = np.zeros(here.stop - here.start + 1)  # What each tie and those below it add.
             for side, (tied, higher) in enumerate(zip(own[:2], own[2:], strict=True)):
                 lower[:-1], lower[-1] = higher, found.earlier[side]
-                np.cumsum(lower[::-1], out=lower[::-1])
+                if np.ndim(higher):  # Else it is 0 for every tie.
+                    np.cumsum(lower[::-1], out=lower[::-1])
                 np.add(tied, lower[1:], out=of_tied[side][here])
                 found.earlier[side] = lower[0]
             found.of_negatives[::2][here] = lower[:-1]

@@ -26,12 +26,13 @@ def group_aucs_of_unsorted(keys: Array, rows: Rows, tools: Toolkit) -> Array:
         for large in np.flatnonzero(np.isnan(pairs)).tolist():
             start, middle, stop = offsets[2 * large : 2 * large + 3]
             finder = TieFinder.of(np.sort(laid_out[start:middle]), tools)
+            sides = slice(start, middle), slice(middle, stop)
             positives, negatives = (
-                finder.weigh(laid_out[side], None if shares is None else shares[side]).weights
-                for side in (slice(start, middle), slice(middle, stop))
+                weigh(laid_out[side], None if shares is None else shares[side]).weights
+                for weigh, side in zip((finder.weigh_ties, finder.weigh), sides, strict=True)
             )
             fp = finder.loops.gaps.running_totals(negatives)
-            pairs[large] = np.sum(positives[1::2] * (fp[1:-1:2] + fp[2::2]))
+            pairs[large] = np.sum(positives * (fp[1:-1:2] + fp[2::2]))
         found[used] = pairs
     return rows.group_aucs(misordered)
 

@@ -73,12 +73,18 @@ class TieFinder:
 
     def weigh(self, keys: Array, weights: Array | None, out: Array | None = None) -> "Weighed":
         """Add these rows up by their gaps, which also go to `out`."""
-        gaps, size = self._gaps(keys, out), 2 * self.ties.size + 1
+        return self._add_up(self._gaps(keys, out), weights, 2 * self.ties.size + 1, "by gap")
+
+    def weigh_ties(self, keys: Array, weights: Array | None, out: Array | None = None) -> "Weighed":
+        """As `weigh`, but by tie, for the rows that the ties were taken from."""
+        return self._add_up(self._gaps(keys, out) >> 1, weights, self.ties.size, "by tie")
+
+    def _add_up(self, gaps: Array, weights: Array | None, size: int, name: str) -> "Weighed":
         if weights is None:
             counts = self.loops.gaps.count(gaps, size).astype(np.float64)
             return self.loops.gaps.Weighed(counts, counts)
         room = self.tools.buffer("weighing", 4 * size + 4, np.float64)
-        weighed: Weighed = self.loops.gaps.Weighed(*self.tools.lend("weighed", (2, size)))
+        weighed: Weighed = self.loops.gaps.Weighed(*self.tools.lend(name, (2, size)))
         self.loops.gaps.weigh(gaps, weights, room, weighed)
         return weighed
 
@@ -126,10 +132,7 @@ def _segment(
     sort_keys(ranked := positives.keys.copy(), tools)
     finder = TieFinder.of(ranked, tools)
     loops, ties = finder.loops.gaps, finder.ties
-    own, own_squares = (
-        by_gap[1::2].copy()
-        for by_gap in finder.weigh(positives.keys, positives.weights, positives.gaps)
-    )
+    own, own_squares = finder.weigh_ties(positives.keys, positives.weights, positives.gaps)
     weights, squares = finder.weigh(negatives.keys, negatives.weights, negatives.gaps)
     tp, fp = loops.running_totals(own), loops.running_totals(weights)
     wanted = _wanted_gaps(ties, tp, fp, weights, query, cutoffs)
@@ -154,7 +157,7 @@ def _sorted_with_weights(keys: Array, weights: Array | None, tools: Toolkit) -> 
     if weights is None:
         return ranked, np.ones(ranked.size)
     finder = TieFinder.of(ranked, tools)
-    return finder.ties, finder.weigh(keys, weights).weights[1::2].copy()
+    return finder.ties, finder.weigh_ties(keys, weights).weights
 
 
 def _wanted_gaps(

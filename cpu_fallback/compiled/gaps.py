@@ -65,7 +65,7 @@ def weigh(gaps: Array, weights: Array, room: Array, out: Weighed) -> None:
     """As `np.bincount`, but a gap of millions of rows is as precise as any: large sums are put
     aside, in pairs that keep what rounding loses. `room` has four floats a gap, and four more."""
     size = out.weights.size
-    sums, aside = room[: 4 * (size // 2 + 1)], room[-2 * size :].reshape(size, 2)
+    sums, aside = room[: 4 * (size // 2 + 1)], room[room.size - 2 * size :].reshape(size, 2)
     sums.fill(0)
     _weigh(gaps, weights, sums, aside, out)
 

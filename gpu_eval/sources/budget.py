@@ -111,7 +111,8 @@ class RowValues:
             yield self.read(first, min(first + CHUNK_ROWS, stop))
 
     def count(self, start: int = 0, stop: int | None = None) -> int:
-        return sum(int(np.count_nonzero(chunk)) for chunk in self.chunks(start, stop))
+        flags = (chunk.astype(bool, copy=False) for chunk in self.chunks(start, stop))
+        return sum(int(np.count_nonzero(chunk)) for chunk in flags)  # Far faster on booleans.
 
     def place_of(self, flag: bool, skip: int = 0) -> int:
         """The row that holds `flag` after `skip` others have, found in bounded memory."""

@@ -116,7 +116,7 @@ class Truth:
                 self.mapped(_selector(is_kept, workspace)), masks=(*self.masks, is_kept)
             )
             truth = replace(truth, ignored=(self.slice_sizes - truth.slice_sizes).sum(axis=1))
-        if truth.weights and not truth.weights.count():
+        if is_kept and truth.weights and not truth.weights.count():
             raise InputError("`ignore_label` leaves only rows of zero weight for a label.")
         return truth.weighted(truth.weights, workspace) if truth.weights else truth
 
@@ -175,7 +175,8 @@ class Truth:
                 part = 2 * self.slices.read(rows.start, rows.stop) + ~positive
                 totals += np.bincount(part, own, parts)
             elif own is not None:
-                totals += [(own * flags).sum() for flags in (positive, ~positive)]
+                of_positives = own * positive
+                totals += [of_positives.sum(), (own - of_positives).sum()]
         return totals.reshape(-1, 2)
 
     @cached_property

@@ -105,6 +105,9 @@ def _add_tests(sheet: Sheet, quantity: Quantity, found: Differences, options: Op
     has_no_width = error < ROUNDING
     p_value = two_sided_p(found.values / np.where(has_no_width, np.nan, error), found.degrees)
     p_value[has_no_width & is_zero] = 1  # Equals cannot be told apart, whatever the error.
+    values = found.values
+    if found.method == "influence":  # Else rounding alone would put their interval beside 0.
+        sheet.add(difference=(values := np.where(has_no_width & is_zero, 0, values)))
     # Two models with one order differ by exactly nothing, unless neither has an interval.
     has_no_width &= ~is_zero | ~found.has_width
     error[has_no_width] = np.nan
@@ -114,8 +117,8 @@ def _add_tests(sheet: Sheet, quantity: Quantity, found: Differences, options: Op
         quantity.range(options.max_fpr),
     )
     reach = most - least if found.method == "influence" else np.inf
-    sheet.add(difference_low=np.maximum(found.values - margin, -reach))
-    sheet.add(difference_high=np.minimum(found.values + margin, reach))
+    sheet.add(difference_low=np.maximum(values - margin, -reach))
+    sheet.add(difference_high=np.minimum(values + margin, reach))
     sheet.add(standard_error=error, p_value=p_value)
     sheet.add(method=coded_texts([found.method, None], np.isnan(p_value).astype(int)))
     if quantity.at in options.at and quantity.at and quantity.at.kind in NAMED:

@@ -184,7 +184,8 @@ class Spread:
         is_by_class = self.groups is None and subject == Quantity("roc_auc")  # As DeLong's is.
         units = self.class_rows if is_by_class else self._units(subject)[:, None]
         variance = (self.squares[subject] * (units / np.maximum(units - 1, 1))).sum(axis=1)
-        return np.where(self.has_enough(subject) & np.isfinite(variance), np.sqrt(variance), np.nan)
+        error = np.where(variance < ROUNDING**2, 0, np.sqrt(variance))
+        return np.where(self.has_enough(subject) & np.isfinite(variance), error, np.nan)
 
     def rows_worth(self, share: Quantity | Bin) -> Array:
         """How many equal and independent rows the share is taken of, at the least."""

@@ -124,5 +124,6 @@ def of_the_best(result: Result) -> list[str]:
     lines = [f"{best['model']}{', on average' * is_an_average(result)}:", *lines] if lines else []
     for test in sections.tests_of(result, "roc_auc").slice(0, 1).to_pylist():
         for model, lead in roc_leads(result, [test]).items():
-            lines.append(f"Against {test['baseline']}, the recall of {model} is {lead}.")
+            where = " at every FPR" * (test["dominance"] == "equal")
+            lines.append(f"Against {test['baseline']}, the recall of {model} is {lead}{where}.")
     return [*map(printable, lines)]

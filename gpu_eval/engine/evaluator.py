@@ -27,10 +27,10 @@ from ..rules import THRESHOLD
 from ..sources.columns import ScoreBatch, ScoreColumn
 from ..sources.dataset import Model
 from ..sources.truth import Truth
-from .contenders import Contenders
 from .held import Held
 from .influence import Influence, add_groups
 from .job import Job, Task
+from .kept_models import KeptModels
 from .summarising import Summariser
 
 
@@ -72,10 +72,10 @@ class Evaluator:
     """Turns batches into results, on one worker's backend. `recovery.py` deals with its errors."""
 
     def __init__(
-        self, job: Job, summariser: Summariser, contenders: Contenders | None = None
+        self, job: Job, summariser: Summariser, kept_models: KeptModels | None = None
     ) -> None:
         self.job, self.summariser, self._options = job, summariser, job.options
-        self._contenders = contenders
+        self._kept_models = kept_models
         self.observer: Observer | None = None
         self.busy = threading.Lock()  # Held by the thread that is working with it.
         self._baselines: dict[str, ScoreColumn] = {}
@@ -103,8 +103,8 @@ class Evaluator:
                 else pairing_table(summary.dominance, squares, differences, options)
             )
             tables["pairings"] = ModelRows.evenly(table, models)
-        elif self._contenders and summary.curve:
-            self._contenders.keep(batch.names[0], batch.truth, summary.curve, influence)
+        elif self._kept_models and summary.curve:
+            self._kept_models.keep(batch.names[0], batch.truth, summary.curve, influence)
         del influence  # The slices' terms need the room.
 
         compared = options.compared_in_slices if task.baseline is not None else []
@@ -125,11 +125,11 @@ class Evaluator:
 
     def _pairing_as_kept(self, batch: Batch) -> pa.Table | None:
         (name, *others), task = batch.names, batch.task
-        if not self._contenders or task.evaluate or task.baseline is None or others:
+        if not self._kept_models or task.evaluate or task.baseline is None or others:
             return None
-        if self._contenders.has(name) and not self._contenders.has(task.baseline):
+        if self._kept_models.has(name) and not self._kept_models.has(task.baseline):
             self._opponent(batch)
-        return self._contenders.pairing(name, task.baseline)
+        return self._kept_models.pairing(name, task.baseline)
 
     def prepare_query(self, batch: Batch) -> Query:
         """What the backend is asked about the whole columns. A baseline is sorted on first use."""
@@ -164,7 +164,7 @@ class Evaluator:
         options, influenced, sizes = self._options, self._influenced(batch, False), _sizes(batch)
         cutoffs = self._cutoffs(batch).keys
         query = questions.slice_query(options, cutoffs, influenced, batch.task.evaluate)
-        if self._contenders and not self.summariser.block_rows(batch.columns[0]):
+        if self._kept_models and not self.summariser.block_rows(batch.columns[0]):
             query = replace(query, keep_curve=True)
         if self._needs_thresholds(batch):
             query = questions.with_rules(query, options, influenced, sizes)
@@ -266,9 +266,9 @@ class Evaluator:
         choice, whole, sliced = None, None, None
         if self._paired(baseline) or self._needs_thresholds(baseline):
             summary, choice, whole = self._whole_pass(baseline, self._whole_query(baseline))
-            if self._contenders and summary.curve:
+            if self._kept_models and summary.curve:
                 name, truth = baseline.names[0], baseline.truth
-                self._contenders.keep_the_best(name, truth, summary.curve, whole)
+                self._kept_models.keep_the_best(name, truth, summary.curve, whole)
         if self._options.compared_in_slices:
             sliced = self._sliced_pass(baseline, choice).influence
         return whole, sliced

@@ -236,6 +236,8 @@ def numba(case, value):
     case.monkeypatch.setenv("GPU_EVAL_NUMBA", "0" if value == "no" else "1")
     if value == "as for long columns":
         as_if_long(case.monkeypatch)
+        if case.options.get("baseline") == "best":  # Only a model alone in its batch is kept.
+            case.monkeypatch.setattr("cpu_fallback.backend.BATCH_SCORES", 1)
 
 
 @dimension(False, True)

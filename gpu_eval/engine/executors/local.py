@@ -12,11 +12,11 @@ from ...core.threads import THREAD_NAME, blocks
 from ...errors import InputError, RunError
 from ...results.batch import BatchResults
 from ..backends import BackendChoice, choose_backend, failure_text
-from ..contenders import Contenders
 from ..demands import demand_of
 from ..evaluator import Evaluator
 from ..feeding import Feeder
 from ..job import Job, Task
+from ..kept_models import KeptModels
 from ..memory import plan
 from ..progress import Progress, Stopped
 from ..recovery import AnyEvaluator, work_through
@@ -25,9 +25,9 @@ from ..summarising import SharedRows, Summariser
 POLL_SECONDS = 0.2  # How often the caller hears from `execute`, and can be interrupted.
 
 
-def _evaluator(job: Job, summariser: Summariser, contenders: Contenders | None) -> AnyEvaluator:
+def _evaluator(job: Job, summariser: Summariser, kept_models: KeptModels | None) -> AnyEvaluator:
     if job.dataset.labels is None:
-        return Evaluator(job, summariser, contenders)
+        return Evaluator(job, summariser, kept_models)
     from ..labels.evaluator import LabelsEvaluator
 
     return LabelsEvaluator(job, summariser)
@@ -60,13 +60,13 @@ class LocalExecutor:
         resources = {"threads": workspace.threads.size, "memory_limit": workspace.memory.limit}
         self._described, self.batch_models = choice.describe() | resources, share.batch_models
         rows = SharedRows(job.options.bootstrap > 0, workspace.memory, choice)
-        contenders = Contenders.of(job.options, workspace.memory)
+        kept_models = KeptModels.of(job)
         for worker in range(share.workers):
             backend, feeder = choice.create(worker, share.threads), None
             if isinstance(backend, DeviceBackend):
                 feeder = Feeder(backend, job, share, self._progress)
             summariser = Summariser(backend, job.options, share, rows, self._progress, feeder)
-            self._evaluators.append(_evaluator(job, summariser, contenders))
+            self._evaluators.append(_evaluator(job, summariser, kept_models))
 
     def execute(self, tasks: Sequence[Task]) -> Iterator[BatchResults]:
         finished: set[str] = set()

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support import as_if_long, assert_same, write
+from support import as_if_long, assert_same, only, write
 
 import gpu_eval
 from cpu_fallback import backend, looking_up
-from gpu_eval.engine import contenders
+from gpu_eval.engine import kept_models
 
 ROWS = 6000
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -61,12 +61,12 @@ def test_each_model_is_gone_through_once(data, passes, monkeypatch, options, thr
 def test_only_models_without_room_are_gone_through_again(data, passes, monkeypatch, kept):
     expected, room = against_the_best(data, weight="w"), (name in kept for name in "abc")
     best, *others = expected.metrics["model"].to_pylist()
-    reserve = contenders.MemoryBudget.reserve
+    reserve = kept_models.MemoryBudget.reserve
 
     def sparing(self, owner, size, share=1):
         return reserve(self, owner, size, share) and (share == 1 or next(room))
 
-    monkeypatch.setattr(contenders.MemoryBudget, "reserve", sparing)
+    monkeypatch.setattr(kept_models.MemoryBudget, "reserve", sparing)
     assert_same(against_the_best(data, weight="w", threads=1), expected)
     again = len(set(others) - set(kept))
     as_the_baseline = 2 if again or best not in kept else 0  # Its curve, and its influence.
@@ -77,8 +77,16 @@ def test_only_models_without_room_are_gone_through_again(data, passes, monkeypat
 def test_only_models_on_the_same_rows_are_paired(data, passes, monkeypatch, holed):
     for name in holed:
         data[name][7] = np.nan
-    result = against_the_best(data, weight="w", missing="drop")
+    kept, keep = [], kept_models.KeptModels.keep
+
+    def watched(self, name, *facts):
+        keep(self, name, *facts)
+        kept.extend([name] * self.has(name))
+
+    monkeypatch.setattr(kept_models.KeptModels, "keep", watched)
+    result = against_the_best(data, weight="w", missing="drop", threads=1)
     assert (result.comparisons["p_value"].null_count == 0) == (holed == "abc")
+    assert kept == [name for name in "abc" if name not in holed]  # Own rows would outgrow the plan.
     monkeypatch.setenv("GPU_EVAL_NUMBA", "0")
     assert_same(result, against_the_best(data, weight="w", missing="drop"))
 
@@ -90,3 +98,16 @@ def test_a_resumed_run_pairs_new_models_with_old_ones(data, passes, tmp_path):
         gpu_eval.evaluate(path, scores=first, out=(out := tmp_path / str(number)), **options)
         resumed = gpu_eval.evaluate(path, scores=[*"abc"], out=out, **options)
         assert_same(resumed, gpu_eval.evaluate(path, scores=[*"abc"], **options))
+
+
+@pytest.mark.parametrize("order", ["01", "10", "11"])
+def test_twins_differ_by_exactly_nothing_however_each_was_computed(
+    data, passes, monkeypatch, tmp_path, order
+):
+    path = write(tmp_path / "scores.parquet", data | {"twin": data["a"]})
+    options = {"weight": "w", "by": "half", "baseline": "best", "out": tmp_path / "out"}
+    for setting, scores in zip(order, (["a"], ["a", "twin"]), strict=True):
+        monkeypatch.setenv("GPU_EVAL_NUMBA", setting)
+        result = gpu_eval.evaluate(path, scores=scores, backend="cpu", **options)
+    names = "difference", "difference_low", "difference_high", "standard_error", "p_value"
+    assert [only(result.comparisons)[name] for name in names] == [0, 0, 0, 0, 1]

@@ -12,12 +12,13 @@ from ..options import Options
 from ..sources.budget import MemoryBudget
 from ..sources.truth import Truth
 from .influence import Influence
+from .job import Job
 
 KEPT_SHARE = 0.5  # Of the allowance for resident data, which later models need too.
 
 
 @dataclass(frozen=True)
-class _Contender:
+class _KeptModel:
     """An evaluated model, which may turn out to be the best or to be compared with it."""
 
     truth: Truth
@@ -25,31 +26,36 @@ class _Contender:
     influence: Influence
 
 
-class Contenders:
+class KeptModels:
     """The models that there was room for. All workers of a process share them."""
 
     def __init__(self, options: Options, memory: MemoryBudget) -> None:
         self._options, self._memory = options, memory
-        self._kept: dict[str, _Contender] = {}
+        self._kept: dict[str, _KeptModel] = {}
 
     @classmethod
-    def of(cls, options: Options, memory: MemoryBudget) -> "Contenders | None":
+    def of(cls, job: Job) -> "KeptModels | None":
         """With weights or groups, a model's own intervals take all the terms that its tests do."""
+        options = job.options
         is_at_hand = not options.delong and not options.compared_in_slices
-        return cls(options, memory) if options.baseline == "best" and is_at_hand else None
+        is_wanted = options.baseline == "best" and job.dataset.shares_truth
+        return cls(options, job.workspace.memory) if is_wanted and is_at_hand else None
 
     @property
     def _compared(self) -> Sequence[Quantity]:
         return self._options.by_influence(self._options.compared)
 
     def keep(self, name: str, truth: Truth, curve: Curve, influence: Influence) -> None:
+        """But not on rows of its own, whose whole arrangement would stay alive with it."""
+        if truth.is_one_models or not truth.totals.all():
+            return
         size = curve.nbytes + influence.bytes_for(self._compared)
-        if truth.totals.all() and self._memory.reserve(curve, size, KEPT_SHARE):
-            self._kept[name] = _Contender(truth, curve, influence.only(self._compared))
+        if self._memory.reserve(curve, size, KEPT_SHARE):
+            self._kept[name] = _KeptModel(truth, curve, influence.only(self._compared))
 
     def keep_the_best(self, name: str, truth: Truth, curve: Curve, influence: Influence) -> None:
         """After a pass of its own as the baseline, whose memory is planned for."""
-        self._kept[name] = _Contender(truth, curve, influence)
+        self._kept[name] = _KeptModel(truth, curve, influence)
 
     def has(self, name: str) -> bool:
         return name in self._kept

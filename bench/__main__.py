@@ -1,8 +1,8 @@
 """`python -m bench`: the CPU benchmarks, printed as Markdown. `python -m bench.gpu` is for GPUs."""
 
 import argparse
-import compileall
 import importlib.util
+import os
 import subprocess
 import sys
 import tempfile
@@ -36,8 +36,8 @@ def sized(shape: Shape) -> Shape:
 
 warnings.filterwarnings("ignore", "Scores are paired with labels by position")
 print_machine(["numpy", "pyarrow", "numba", *rivals.INSTALLED, "duckdb", "polars"])
-for package in ("gpu_eval", "cpu_fallback"):  # As pip does, except in an editable install.
-    compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+# A user's libraries have bytecode. Without it, each new process would compile all that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 if importlib.util.find_spec("numba"):
     subprocess.run([sys.executable, "-m", "gpu_eval", "doctor"], stdout=subprocess.DEVNULL)
 with tempfile.TemporaryDirectory() as name:

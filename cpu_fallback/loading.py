@@ -21,7 +21,7 @@ def load_keys(rows: Rows, scores: Scores, pieces: Pieces, ordered: bool, tools: 
     """Return (models, rows) keys. Unless `ordered`, rows within a part are in any order."""
     codec, loops = codec_for(scores.dtype), tools.compiled
     keys = tools.buffer("keys", scores.models * len(rows), codec.key).reshape(scores.models, -1)
-    positions = None if rows.slices is None else rows.positions
+    positions = rows.positions if rows.is_scattered else None
     # A long column is split while each block is in the cache; short ones, all at once afterwards.
     splitting = len(rows) > BLOCK and scores.models == 1 and positions is None and not ordered
 

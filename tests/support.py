@@ -122,6 +122,7 @@ def as_if_long(monkeypatch):
     monkeypatch.setattr("cpu_fallback.toolkit.LEAST_LENT", 0)
     monkeypatch.setattr("cpu_fallback.squares.UNIT_BLOCK", 8)
     monkeypatch.setattr("cpu_fallback.group_aucs.MOST_PAIRS", 12)
+    monkeypatch.setattr("gpu_eval.core.rows.LEAST_GROUPED_ROWS", 0)
     monkeypatch.setattr("gpu_eval.core.groups.LONG_SLICE", 3)
 
 

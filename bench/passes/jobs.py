@@ -10,7 +10,7 @@ COMPARING = [*LOOKING_UP, "count each gap's rows", "compare each row with the be
 BY_ID = ["decode each 62-bit id", "find and compare each 62-bit id", "check and move each score"]
 INDEXING = ["decode each 62-bit id", "index the 62-bit ids"]
 SLICING = ["decode the slices", "find each row's place among the slices"]
-GROUPING = ["decode the groups", "number the groups"]
+GROUPING = ["decode the groups", "number and arrange the groups"]
 
 
 def _as_text(passes: list[str]) -> list[str]:

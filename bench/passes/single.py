@@ -77,7 +77,8 @@ def _gap_passes(shape: Shape) -> Passes:
     from cpu_fallback.compiled import finding, gaps, rowwise
 
     (keys, y), facts = _keys(shape), row_facts(shape.rows)
-    whole, positives = _Segment(keys, y, facts["weight"], facts["user"]), keys[y]
+    users = Rows(y, group_codes=facts["user"], compiled=True).arranged_groups
+    whole, positives = _Segment(keys, y, facts["weight"], users), keys[y]
     rows, scores, out = Rows(y), CODEC.decode(keys).astype("f4"), np.empty(keys.size + 1, "u4")
     wanted, placements = np.packbits(np.arange(whole.size) % 2000 == 0), np.ones(whole.size, "u4")
     return {
@@ -118,14 +119,16 @@ def _group_passes(shape: Shape) -> Passes:
     order, width = rows.mixed_groups.order, int(users.max()) + 1
     laid_out, sums = np.empty(order.size, keys.dtype), np.ones(QUANTILE_BINS * width)
 
+    places = np.arange(QUANTILE_BINS)
+
     def add_to_bins() -> None:
         sums.fill(0)
         for block in blocks(keys.size):
             bins, own = rowwise.edges_before(edges, keys[block]), facts["weight"][block]
-            rowwise.add_to_groups(bins, np.arange(QUANTILE_BINS), users[block], own, sums, width)
+            rowwise.add_to_groups(bins, places, rows.arranged_groups[block], own, sums, width)
 
     return {
-        "number the groups": lambda: replace(rows).arranged_groups,
+        "number and arrange the groups": lambda: replace(rows).arranged_groups,
         "number the groups, in slices": lambda: (
             replace(rows, slices=countries, slice_count=SLICES).groups
         ),

@@ -35,6 +35,7 @@ def _jobs(dtype: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     yield short, paired | {"weight": "w", "threads": 1}
     rare = {"y": np.arange(LONGEST) % 1000 == 0, "a": random.random(LONGEST).astype(dtype)}
     yield rare, {"threads": 1}
+    yield rare | {"user": np.arange(LONGEST) // 9}, {"scores": "a", "group": "user"}
     sparse = from_numpy(rows * 1_000_003)
     for ids in (sparse, sparse.cast(pa.string()), from_numpy(rows + 10**9).cast(pa.string())):
         models = {"a": {"id": ids[::-1], "p": scores[0]}}

@@ -11,6 +11,9 @@ from .arrays import read_only, scatter
 from .groups import Groups, by_class
 from .threads import BLOCK, blocks, computed_once
 
+GROUP_RANGES = 64  # Few enough to write to all at once, and so many that one's sums fit the cache.
+LEAST_GROUPED_ROWS = 1 << 20  # That repay being arranged by those.
+
 
 class MixedGroups(NamedTuple):
     """The groups that have both classes, laid out part by part."""
@@ -104,10 +107,35 @@ class Rows:
         sizes = sum((np.bincount(parts, minlength=count) for parts in own), np.zeros(count, int))
         return np.concatenate([[0], np.cumsum(sizes)])
 
+    @property
+    def _goes_by_group(self) -> bool:
+        """Whether each part is arranged by ranges of groups, which keeps sums by group in the
+        cache. Slices do that by themselves."""
+        is_long = self.compiled and len(self) >= LEAST_GROUPED_ROWS
+        return is_long and self.slices is None and self.group_codes is not None
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether arranging takes `positions`, and not just `swap_into_parts`."""
+        return self.slices is not None or self._goes_by_group
+
+    def _group_ranges(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """Each row's range among those of both parts, and where each range starts."""
+        assert self.groups
+        shift = ((len(self.groups) - 1) // GROUP_RANGES).bit_length()
+        ranges, sizes = np.empty(len(self), np.uint8), np.zeros(2 * GROUP_RANGES, np.int64)
+        for block in blocks(len(self)):
+            ranges[block] = self.groups.of_row[block] >> shift
+            ranges[block] += self._parts[block] * np.uint8(GROUP_RANGES)
+            sizes += np.bincount(ranges[block], minlength=sizes.size)
+        return ranges, sizes.cumsum() - sizes
+
     @computed_once
     def positions(self) -> NDArray[np.int32]:
-        """Each row's place once the rows are arranged, keeping their order within a part."""
+        """Each row's place once arranged. Those of one part, or of one range, keep their order."""
         parts, free = self._parts, self.offsets[:-1]
+        if self._goes_by_group:
+            parts, free = self._group_ranges()
         positions = np.empty(len(self), np.int32)
         if self.compiled:
             from .jit.arranging import places
@@ -183,10 +211,10 @@ class Rows:
         negatives[holes[: fillers.size]] = fillers
 
     def arranged(self, values: NDArray[Any]) -> NDArray[Any]:
-        if self.slices is None:
-            self.swap_into_parts(arranged := values.copy())
-        else:
+        if self.is_scattered:
             scatter(values, self.positions, arranged := np.empty_like(values), self.compiled)
+        else:
+            self.swap_into_parts(arranged := values.copy())
         return arranged
 
     @computed_once

@@ -12,7 +12,7 @@ from ..core.arrays import Array
 from ..core.threads import blocks
 from ..errors import BadValues, InputError, quoted
 from . import on_gpu
-from .budget import MemoryBudget, RowValues, keep_batch
+from .budget import RowValues, keep_batch
 from .ids.buckets import Buckets, answer_each
 from .ids.index import IdIndex, index_bytes, wants_numba
 from .ids.values import comparable
@@ -42,25 +42,23 @@ def read_groups(table: Table, names: Sequence[str], workspace: Workspace) -> Row
     if numbering := on_gpu.numbered(table, names):
         return RowGroups(numbering.first_of_each_row(), numbering.distinct)
     compiled = wants_numba(table.rows * len(names), [*map(table.common_type, names)], workspace)
-    return _groups_of(
-        _comparable_chunks(table, names, workspace), table.rows, workspace.memory, compiled
-    )
+    return _groups_of(_comparable_chunks(table, names, workspace), table.rows, workspace, compiled)
 
 
 def crossed_groups(columns: Sequence[RowValues], workspace: Workspace) -> RowValues:
     """For each row, the first that has the same integer in every column."""
     chunks = ([*map(from_numpy, own)] for own in zip(*(c.chunks() for c in columns), strict=True))
-    return _groups_of(chunks, columns[0].length, workspace.memory).first_rows
+    return _groups_of(chunks, columns[0].length, workspace).first_rows
 
 
 def _groups_of(
-    chunks: Iterator[list[pa.Array]], length: int, memory: MemoryBudget, compiled: bool = False
+    chunks: Iterator[list[pa.Array]], length: int, workspace: Workspace, compiled: bool = False
 ) -> RowGroups:
     """Too many rows are indexed in parts, whose distinct values are then matched."""
-    dtype = np.int32 if length < 2**31 else np.int64
+    memory, dtype = workspace.memory, np.int32 if length < 2**31 else np.int64
     room, codes, parts = MEMORY_SHARE * memory.limit, RowValues(memory, length, dtype), []
     for start, columns in _in_parts(chunks, length, room):
-        first_rows = IdIndex(columns, compiled).first_rows
+        first_rows = IdIndex(columns, compiled, workspace.threads.size).first_rows
         own = blocks(first_rows.size)
         is_first = np.concatenate([first_rows[b] == np.arange(b.start, b.stop) for b in own])
         if first_rows.size == length:

@@ -119,6 +119,28 @@ def test_colliding_hashes_never_pair_the_wrong_rows(monkeypatch, kind, hashed):
     assert index.rows(column(NUMBERS[30:90])).tolist() == [*range(30, 60), *[-1] * 30]
 
 
+@pytest.mark.parametrize("threads", [2, 3, 64])
+@pytest.mark.parametrize("hashed", [None, 0, 2**63 - 1, 2**64 - 1])
+def test_threads_fill_one_index_between_them(monkeypatch, threads, hashed):
+    """Where all hashes are equal, one thread's share overflows."""
+    pytest.importorskip("numba")
+    table = "gpu_eval.sources.ids.integer_table"
+    monkeypatch.setattr(f"{table}.LEAST_SHARE", 1)
+    if hashed is not None:
+        monkeypatch.setattr(
+            f"{table}.hashes", lambda ids, compiled: np.full(len(ids), hashed, "u8")
+        )
+    random = np.random.default_rng(threads)
+    values = random.integers(-(2**63), 2**63 - 1, 1500)
+    known, first = random.choice(values, 1000).tolist(), {}
+    for row, value in enumerate(known):
+        first.setdefault(value, row)
+    index = IdIndex([pa.chunked_array([known[:300], known[300:]])], True, threads)
+    assert index.first_rows.tolist() == [first[value] for value in known]
+    found = index.rows([pa.chunked_array([values])])
+    assert found.tolist() == [first.get(value, -1) for value in values.tolist()]
+
+
 def test_each_order_is_matched_once_and_each_model_moved_once(evaluate, monkeypatch, tmp_path):
     calls = []
     for owner, name in ((alignment.Aligner, "_match"), (reordering.Reordering, "of_scores")):

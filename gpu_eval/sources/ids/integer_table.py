@@ -3,20 +3,24 @@
 Each cache line holds five ids and then their rows, so a search seldom waits for memory twice.
 """
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from ...arrow import from_numpy
 from ...core.arrays import Array, read_only
 from ...core.jit.compiling import AHEAD, index, loop, prefetch
-from ...core.threads import ThreadPool
-from .hash_table import NOT_INSERTING, HashTable, empty_table
+from ...core.threads import ThreadPool, blocks
+from .hash_table import HashTable, empty_table, in_blocks
 from .loops import LINE, homes_of
 from .values import as_integers, hashes
 
 SLOTS = 5  # In a line.
 USUAL_IDS = 2.5  # In a line.
+LEAST_SHARE = 1 << 15  # Lines that repay a thread of their own.
+MOST_SHARES = 8  # Each thread hashes all the ids, so more would gain little.
 
 
 class _Lines(NamedTuple):
@@ -40,33 +44,84 @@ def _row_in_line(ids: Array, rows: Array, line: Any, wanted: int) -> Any:
     return row
 
 
+@loop(inline="always")
+def _is_full(rows: Array, line: Any) -> Any:
+    return rows[_row_of(line, SLOTS - 1)] != 0
+
+
 @loop()
-def _search(lines: _Lines, hashed: Array, wanted: Array, first_new: int, out: Array) -> None:
+def _search(lines: _Lines, hashed: Array, wanted: Array, out: Array) -> None:
     """As `HashTable._find`."""
     (ids, rows), homes = lines, homes_of(hashed, lines.ids.size)
     for i in range(wanted.size):
         prefetch(ids, homes[i + AHEAD // 2])
         line = homes[i]
         row = _row_in_line(ids, rows, line, wanted[i])
-        while not row and rows[_row_of(line, SLOTS - 1)]:
+        while not row and _is_full(rows, line):
             line = index(0) if line + index(LINE) == index(ids.size) else line + index(LINE)
             row = _row_in_line(ids, rows, line, wanted[i])
-        if first_new != NOT_INSERTING and not row:
-            free, row = index(0), index(first_new + i + 1)
-            for slot in range(SLOTS - 1):
-                free += index(rows[_row_of(line, slot)] != 0)
-            ids[line + free], rows[_row_of(line, free)] = wanted[i], row
         out[i] = np.int64(row) - 1
 
 
+@loop()
+def _insert(lines: _Lines, start: int, stop: int, hashed: Array, new: Array, own: Array) -> Array:
+    """Insert the ids whose search begins between those words, each with its `own` row. An id that
+    has come before gets its first row there instead.
+
+    Unless that is the whole table, no search passes `stop`. Returns the places of those that would.
+    """
+    (ids, rows), homes = lines, homes_of(hashed, lines.ids.size)
+    places, count, left = np.zeros(new.size + AHEAD, np.uint32), index(0), 0
+    for i in range(new.size):
+        places[count] = i
+        count += index(homes[i] - index(start) < index(stop - start))
+    for number in range(np.int64(count)):
+        prefetch(ids, homes[places[number + AHEAD // 2]])
+        i = places[number]
+        line, is_stopped = homes[i], False
+        row = _row_in_line(ids, rows, line, new[i])
+        while not row and _is_full(rows, line) and not is_stopped:
+            line += index(LINE)
+            if line == index(stop):
+                line, is_stopped = index(start), stop - start < ids.size
+            row = _row_in_line(ids, rows, line, new[i])
+        if is_stopped:
+            places[left], left = i, left + 1
+        elif row:
+            own[i] = np.int64(row) - 1
+        else:
+            free = index(0)
+            for slot in range(SLOTS - 1):
+                free += index(rows[_row_of(line, slot)] != 0)
+            ids[line + free], rows[_row_of(line, free)] = new[i], own[i] + 1
+    return places[:left]
+
+
 class IntegerTable(HashTable):
-    """A `HashTable` that holds its integers itself."""
+    """A `HashTable` that holds its integers itself. Each thread fills a share of its lines."""
 
     def __init__(self, ids: pa.ChunkedArray, threads: ThreadPool) -> None:
-        words = empty_table(LINE * int(len(ids) / USUAL_IDS + 1), threads)
+        count = int(len(ids) / USUAL_IDS + 1)
+        words = empty_table(LINE * count, threads)
         self._lines = _Lines(words.view(np.int64), words.view(np.uint32))
-        super().__init__(ids)
+        self.first_rows = np.arange(len(ids), dtype=np.int32)
 
-    def _find(self, ids: pa.Array, first_new: int, out: Array) -> None:
-        hashed = hashes(ids, compiled=True)
-        _search(self._lines, hashed, read_only(as_integers(ids)), first_new, out)
+        def fill(share: slice) -> list[tuple[Array, Array]]:
+            """Returns the rows and the ids that did not fit."""
+            left = []
+            for rows, block in in_blocks(ids):
+                if (places := self._insert(block, self.first_rows[rows], share)).size:
+                    left.append((rows.start + places, as_integers(block)[places]))
+            return left
+
+        lines = max(-(-count // min(threads.size, MOST_SHARES)), LEAST_SHARE)
+        for rows, values in chain(*threads.map(fill, blocks(words.size, LINE * lines))):
+            self._insert(from_numpy(values), own := rows.astype(np.int32), slice(0, words.size))
+            self.first_rows[rows] = own
+
+    def _insert(self, ids: pa.Array, own: Array, words: slice) -> Array:
+        hashed, new = hashes(ids, compiled=True), read_only(as_integers(ids))
+        return _insert(self._lines, words.start, words.stop, hashed, new, own)
+
+    def _find(self, ids: pa.Array, out: Array) -> None:
+        _search(self._lines, hashes(ids, compiled=True), read_only(as_integers(ids)), out)

@@ -7,7 +7,7 @@ from ...arrow import from_numpy
 from ...core.arrays import Array, on_cache_lines
 from ...core.threads import ThreadPool
 from . import loops
-from .hash_table import NOT_INSERTING, HashTable, empty_table
+from .hash_table import HashTable, empty_table, in_blocks
 from .values import byte_buffers, hashes
 
 SLOTS_FOR_A_ROW = 2
@@ -25,13 +25,13 @@ class TextTable(HashTable):
         size = (SLOTS_FOR_A_ROW * len(ids) // loops.LINE + 1) * loops.LINE
         self._slots = empty_table(size, threads)
         self._bytes, self._width = _end_to_end(ids, threads)
-        super().__init__(ids)
+        self.first_rows = np.empty(len(ids), np.int32)
+        for rows, block in in_blocks(ids):
+            new = np.arange(rows.start, rows.stop)
+            self.first_rows[rows] = self._search(block, hashes(block, compiled=True), new)
 
-    def _find(self, ids: pa.Array, first_new: int, out: Array) -> None:
+    def _find(self, ids: pa.Array, out: Array) -> None:
         hashed = hashes(ids, compiled=True)
-        if first_new != NOT_INSERTING:
-            out[:] = self._search(ids, hashed, np.arange(first_new, first_new + len(ids)))
-            return
         out[:] = rows = loops.guesses(self._slots, hashed)
         if (unsure := np.flatnonzero(self._differs(rows, ids) | (rows < 0))).size:
             out[unsure] = self._search(ids.take(from_numpy(unsure)), hashed[unsure], _NO_ROWS)

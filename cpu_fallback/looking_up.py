@@ -40,11 +40,28 @@ def applies(rows: Rows, query: Query, tools: Toolkit) -> bool:
     return has_long_parts(rows, tools) and query.needs_order(rows) and not needs_every_row
 
 
-class _SortedPart(NamedTuple):
-    """Sorted keys, and the weight before each and then of all, as in `Part`."""
+class _SortedParts:
+    """The arrays of a `SortedBatch`, which are filled part by part."""
 
-    keys: Array
-    cumulative: Array
+    def __init__(self, keys: Array, parts: int, tools: Toolkit) -> None:
+        """Pages that are never reached cost nothing."""
+        self._keys = tools.buffer("lined up", keys.size + 1, keys.dtype)
+        self._cumulative = tools.buffer("cumulative", keys.size + parts + 1, float)
+        self._bounds = [0]
+
+    def room(self) -> tuple[Array, Array]:
+        """For the next part's keys, and for its weight before each and then of all."""
+        start = self._bounds[-1]
+        return self._keys[start:], self._cumulative[start + len(self._bounds) - 1 :]
+
+    def end_part(self, size: int) -> None:
+        self._bounds.append(self._bounds[-1] + size)
+
+    def batch(self) -> SortedBatch:
+        size, parts = self._bounds[-1], len(self._bounds) - 1
+        return SortedBatch(
+            self._keys[:size], np.array(self._bounds), self._cumulative[: size + parts]
+        )
 
 
 @dataclass(frozen=True)
@@ -94,7 +111,7 @@ def look_rows_up(
 ) -> tuple[SortedBatch, LookedUp]:
     """From (models, rows) keys, which stay as they are."""
     gaps = tools.buffer("gaps", keys.size, np.uint32).reshape(keys.shape)
-    parts: list[_SortedPart] = []
+    parts = _SortedParts(keys, 2 * rows.slice_count * len(keys), tools)
     totals, may_merge = [], query.keep_order and rows.group_codes is None
     weights, bounds = (
         rows.arranged_weights,
@@ -107,15 +124,9 @@ def look_rows_up(
                 _Class(own_keys[side], None if weights is None else weights[side], own_gaps[side])
                 for side in sides
             )
-            weighed, own = _segment(positives, negatives, query, cutoffs, tools)
-            parts += weighed
+            own = _segment(positives, negatives, query, cutoffs, tools, parts)
             totals.append(own if may_merge else own._replace(squares=None))
-    starts = np.cumsum([0, *(part.keys.size for part in parts)])
-    sorted_keys = tools.buffer("lined up", starts[-1], keys.dtype)
-    cumulative = tools.buffer("cumulative", starts[-1] + len(parts), float)
-    for whole, pieces in zip((sorted_keys, cumulative), zip(*parts, strict=True), strict=True):
-        np.concatenate(pieces, out=whole)
-    return SortedBatch(sorted_keys, starts, cumulative), LookedUp(gaps, totals)
+    return parts.batch(), LookedUp(gaps, totals)
 
 
 class _Class(NamedTuple):
@@ -127,14 +138,25 @@ class _Class(NamedTuple):
 
 
 def _segment(
-    positives: _Class, negatives: _Class, query: Query, cutoffs: Array | None, tools: Toolkit
-) -> tuple[list[_SortedPart], GapTotals]:
-    sort_keys(ranked := positives.keys.copy(), tools)
+    positives: _Class,
+    negatives: _Class,
+    query: Query,
+    cutoffs: Array | None,
+    tools: Toolkit,
+    out: _SortedParts,
+) -> GapTotals:
+    keys, cumulative = out.room()
+    np.copyto(ranked := keys[: positives.keys.size], positives.keys)
+    sort_keys(ranked, tools)
     finder = TieFinder.of(ranked, tools)
     loops, ties = finder.loops.gaps, finder.ties
     own, own_squares = finder.weigh_ties(positives.keys, positives.weights, positives.gaps)
     weights, squares = finder.weigh(negatives.keys, negatives.weights, negatives.gaps)
     tp, fp = loops.running_totals(own), loops.running_totals(weights)
+    # Every positive keeps its key, and the last of a tie carries the weight of all.
+    loops.weight_before_each(ranked, tp, cumulative)
+    out.end_part(ranked.size)
+
     wanted = _wanted_gaps(ties, tp, fp, weights, query, cutoffs)
     inside = tools.buffer("scratch", negatives.keys.size + 1, np.uint32)
     inside = inside[: loops.rows_in(negatives.gaps, np.packbits(wanted, bitorder="little"), inside)]
@@ -143,13 +165,10 @@ def _segment(
         None if negatives.weights is None else negatives.weights.take(inside),
         tools,
     )
-    most = min(weights.size + real[0].size, negatives.keys.size) + 1
-    keys, cumulative = np.empty(most, ties.dtype), np.zeros(most + 1)
-    size = loops.line_up(ties, weights, fp, wanted, real, (keys, cumulative[1:]))
-    # Every positive keeps its key, and the last of a tie carries the weight of all.
-    loops.weight_before_each(ranked, tp, through := np.empty(ranked.size + 1))
-    parts = [_SortedPart(ranked, through), _SortedPart(keys[:size], cumulative[: size + 1])]
-    return parts, GapTotals(tp, fp, (own_squares, squares))
+    keys, cumulative = out.room()
+    cumulative[0] = 0
+    out.end_part(loops.line_up(ties, weights, fp, wanted, real, (keys, cumulative[1:])))
+    return GapTotals(tp, fp, (own_squares, squares))
 
 
 def _sorted_with_weights(keys: Array, weights: Array | None, tools: Toolkit) -> tuple[Array, Array]:

@@ -156,7 +156,7 @@ class UnsortedRows(Units):
         assert self.found
         squares = [part for segment in self.found.totals for part in segment.squares or ()]
         offsets = np.cumsum([0, *(part.size for part in squares)])
-        columns = {t: self.tools.zeros(str(t), (1, offsets[-1])) for t in query.totals}
+        columns = {t: self.tools.lend(str(t), (1, offsets[-1])) for t in query.totals}
         earlier = {t: np.empty((len(self.batch), 2)) for t in columns if isinstance(t, Sum)}
         for number, segment in enumerate(self.found.totals):
             parts = [slice(*offsets[2 * number + side :][:2]) for side in (0, 1)]
@@ -164,6 +164,7 @@ class UnsortedRows(Units):
             for total, (column,) in columns.items():
                 if isinstance(total, ClassWeight):
                     column[parts[total.value]] = weights[total.value]
+                    column[parts[1 - total.value]] = 0
                 elif isinstance(total, Sum):
                     *sides, earlier[total][number] = segment.derivatives(total, self.query.max_fpr)
                     for part, derivatives, own in zip(parts, sides, weights, strict=True):

@@ -56,7 +56,8 @@ class SharedRows:
             rows = truth.all_rows(sliced, self._numbered, for_a_gpu)
             known[sliced] = rows = replace(rows, compiled=self._choice.compiled)
         if not for_a_gpu:
-            rows.arranged_groups  # noqa: B018  (The other workers need them later, so none waits.)
+            # The other workers need them later, so none waits.
+            rows.arranged_groups, rows.arranged_weights  # noqa: B018
         return rows
 
     def in_blocks(self, truth: Truth, capacity: int) -> RowBlocks:

@@ -91,9 +91,6 @@ class RowValues:
         """All of them; `for_a_gpu`, on whichever one they are."""
         return self.read(0, self.length)
 
-    def largest(self) -> float:
-        return max(float(chunk.max()) for chunk in self.chunks())
-
     def add(self, rows: Array, values: Array) -> None:
         """To the values at those rows, which may repeat."""
         if not isinstance(self._store, ScratchFile):

@@ -221,7 +221,7 @@ def read_weights(table: Table, name: str, workspace: Workspace) -> RowValues:
             weights = as_floats(values, dtype).astype(np.float64, copy=False)
         if nulls is not None:
             weights = np.where(nulls, np.nan, weights)
-        usable = (weights == 0) | ((weights > 0) & (weights < WEIGHT_RANGE[1]))
+        usable = (weights >= 0) & (weights < WEIGHT_RANGE[1])
         if not usable.all():
             row = int(usable.argmin())
             value = "null" if nulls is not None and nulls[row] else float(weights[row])
@@ -231,10 +231,13 @@ def read_weights(table: Table, name: str, workspace: Workspace) -> RowValues:
                 f"{WEIGHT_RANGE[1]:g}.",
                 "Correct it, or leave such rows out with `where`.",
             )
+        if weights.size:
+            peaks.append(float(weights.max()))
         return weights
 
+    peaks: list[float] = []
     stored = _read_column(table, name, convert, np.float64, workspace)
-    if (largest := stored.largest()) < WEIGHT_RANGE[0]:
+    if (largest := max(peaks)) < WEIGHT_RANGE[0]:
         raise InputError(
             f"The largest weight in column {quoted(name)} of {table.name} is {largest:g}. "
             "Give some rows a weight, or scale them all up."

@@ -31,10 +31,6 @@ class GpuValues(RowValues):
         with at_home(self.array):
             return int(np.count_nonzero(self.array[start:stop]))
 
-    def largest(self) -> float:
-        with at_home(self.array):
-            return float(self.array.max())
-
     def selected(self, keep: RowValues) -> "GpuValues":
         return GpuValues(select(self.array, keep.whole()))
 

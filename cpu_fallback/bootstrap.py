@@ -8,6 +8,7 @@ from gpu_eval.core.parts import Part, Segment
 from gpu_eval.core.query import BOOTSTRAP_SUMS, Query
 from gpu_eval.core.rows import Rows
 from gpu_eval.core.summary import Replicates
+from gpu_eval.core.sums import accumulate
 from gpu_eval.core.threads import BLOCK, blocks
 
 from .locating import tie_groups
@@ -37,7 +38,8 @@ class _Resampler:
             cumulative[:, 1:][:, block] = (
                 counts * self._weights[block] if self._weights.size else counts
             )
-        return np.cumsum(cumulative, axis=1, out=cumulative)
+        accumulate(cumulative[:, 1:])
+        return cumulative
 
 
 def replicate_sums(segment: Segment, rows: Rows, query: Query, tools: Toolkit) -> Replicates:

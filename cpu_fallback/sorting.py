@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_eval.core import sums
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.query import Query
 from gpu_eval.core.rows import Rows
@@ -145,13 +146,13 @@ def _accumulate(weights: Array, order: Array, parts: list[slice], tools: Toolkit
         own = cumulative[:, part.start + index : part.stop + index + 1]
         own[:, 0] = 0
         for block in blocks(part.stop - part.start):
-            # Summing within the block first keeps rounding from growing with the column.
-            running = own[:, 1:][:, block]
+            running, before = own[:, 1:][:, block], own[:, block.start, None]
             if tools.compiled:
                 tools.compiled.sorting.running_sums(weights, order[:, part][:, block], running)
+                running += before
             else:
-                np.cumsum(weights.take(order[:, part][:, block]), axis=1, out=running)
-            running += own[:, block.start, None]
+                running[:] = weights.take(order[:, part][:, block])
+                sums.accumulate(running, before)
 
     tools.threads.map(accumulate, range(len(parts)))
     return cumulative

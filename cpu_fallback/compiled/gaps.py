@@ -7,8 +7,9 @@ import numpy as np
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.jit.compiling import AHEAD, index, loop, prefetch
 
+from .sorting import accumulate
+
 STEP = 1024  # Rows whose entries are all found before any is added to.
-STRETCH = 4096  # Values that are added up apart from the others.
 LOPSIDED = 4096  # A sum is put aside once it is so many times what is being added to it.
 
 
@@ -70,20 +71,11 @@ def weigh(gaps: Array, weights: Array, room: Array, out: Weighed) -> None:
     _weigh(gaps, weights, sums, aside, out)
 
 
-@loop()
-def _add_up(values: Array, totals: Array) -> None:
-    totals[0] = before = 0.0
-    for start in range(0, values.size, STRETCH):
-        within = 0.0
-        for i in range(start, min(start + STRETCH, values.size)):
-            within += values[index(i)]
-            totals[index(i + 1)] = before + within
-        before += within
-
-
 def running_totals(values: Array) -> Array:
-    """Zero and then their cumulative sums, by stretches so that rounding does not pile up."""
-    _add_up(values, totals := np.empty(values.size + 1))
+    """Zero and then their cumulative sums."""
+    totals = np.empty(values.size + 1)
+    totals[0] = 0
+    accumulate(values, totals[1:])
     return totals
 
 

@@ -8,6 +8,7 @@ from numba.extending import register_jitable
 from gpu_eval.core import draws
 from gpu_eval.core.arrays import Array
 from gpu_eval.core.jit.compiling import AHEAD, index, loop, prefetch
+from gpu_eval.core.sums import RUN
 
 DIGIT_BITS = 11
 
@@ -88,22 +89,34 @@ def gather(values: Array, order: Array) -> Array:
 
 
 @loop()
+def accumulate(values: Array, out: Array) -> None:
+    """As `sums.accumulate`, to `out`, which may be the same array."""
+    before = 0.0
+    for block in range(0, values.size, RUN * RUN):
+        earlier_runs = 0.0
+        for start in range(block, min(block + RUN * RUN, values.size), RUN):
+            within = 0.0
+            for i in range(start, min(start + RUN, values.size)):
+                within += values[index(i)]
+                out[index(i)] = before + (earlier_runs + within)
+            earlier_runs += within
+        before += earlier_runs
+
+
+@loop()
 def running_sums(weights: Array, order: Array, out: Array) -> None:
     """As `cumsum(weights.take(order))` along each row."""
     for row in range(order.shape[0]):
-        running, taken = 0.0, gather(weights, order[row])
-        for i in range(taken.size):
-            running += taken[i]
-            out[row, i] = running
+        accumulate(gather(weights, order[row]), out[row])
 
 
 @loop()
 def resample(streams: Array, weights: Array, replicates: Array, table: Array) -> Array:
     cumulative = np.zeros((replicates.size, streams.size + 1))
     for row, replicate in enumerate(replicates):
-        running = 0.0
+        own = cumulative[row, 1:]
         for i in range(streams.size):
             count = float(table[draws.quantile(streams[i], replicate)])
-            running += count * weights[i] if weights.size else count
-            cumulative[row, i + 1] = running
+            own[i] = count * weights[i] if weights.size else count
+        accumulate(own, own)
     return cumulative

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ..core.arrays import Array
 from ..core.rows import Rows
+from ..core.sums import weight_by_part
 from ..core.threads import blocks
 from ..errors import InputError, quoted
 from ..options import Options
@@ -173,7 +174,11 @@ class Truth:
             own = weights.read(rows.start, rows.stop) if weights else None
             if self.slices:
                 part = 2 * self.slices.read(rows.start, rows.stop) + ~positive
-                totals += np.bincount(part, own, parts)
+                totals += (
+                    np.bincount(part, minlength=parts)
+                    if own is None
+                    else weight_by_part(part, own, parts)
+                )
             elif own is not None:
                 of_positives = own * positive
                 totals += [of_positives.sum(), (own - of_positives).sum()]

@@ -42,6 +42,16 @@ def test_a_bound_met_exactly_survives_rounded_weights(evaluate):
     assert only(evaluate(data, weight="w", at="recall>=0.8").operating_points)["threshold"] == 3
 
 
+@pytest.mark.parametrize("memory_limit", ["2GB", "32MB"])
+def test_many_equal_weights_do_not_drift(evaluate, memory_limit):
+    rows = np.arange(280_000)
+    data = {"y": rows % 2, "s": rows.astype("f4"), "w": np.full(rows.size, 0.3), "g": rows < 0}
+    result = evaluate(data, weight="w", by="g", at="fpr<=0.01", memory_limit=memory_limit)
+    assert only(result.operating_points)["threshold"] == 277_199  # Which flags 1,400 negatives.
+    for table in (result.metrics, result.slices):
+        assert only(table)["negative_weight"] == pytest.approx(42_000, rel=5e-14, abs=0)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_reported_thresholds_give_the_same_counts_again(evaluate, dtype):
     data = sample(500, 1, digits=6)

@@ -10,6 +10,7 @@ from ...core.formulas import WEIGHT_ROUNDING
 from ...core.parts import Part, Segment
 from ...core.rows import Rows
 from ...core.summary import Dominance, Summary
+from ...core.sums import accumulate
 from ...core.threads import blocks
 from ...sources.scratch import ScratchFile
 
@@ -28,7 +29,9 @@ class StoredCurve:
         parts, above = [], found.query.window.above if found.query.window else (0, 0)
         for side in (0, 1):
             own, weights = slice(*rows.offsets[side : side + 2]), found.sorted_weights
-            cumulative = None if weights is None else np.append(0, weights[own].cumsum())
+            cumulative = None
+            if weights is not None:
+                accumulate(cumulative := np.append(0, weights[own]))
             parts.append(Part(found.sorted_keys[own], cumulative, above=above[side]))
         if (keys := parts[0].keys).size:
             counts = np.concatenate(Rises.of(Segment(*parts))).T[

@@ -1,0 +1,35 @@
+"""Adding weights up on the host, well within `WEIGHT_ROUNDING`.
+
+Equal weights that are added one by one all round the same way, and 50,000 of them can drift by
+more than that. A bound that is met exactly would then be missed.
+"""
+
+import numpy as np
+
+from .arrays import Array
+from .threads import blocks
+
+RUN = 256  # Values that are added one by one. So many runs are too, and then those blocks.
+_LEADING_BITS = np.uint64(0xFFFFFFFF << 32)
+
+
+def accumulate(values: Array, before: Array | float = 0) -> None:
+    """In place, as `before + cumsum(values)` along the last axis. The sums never fall."""
+    for block in blocks(values.shape[-1], RUN * RUN):
+        own = values[..., block]
+        whole = own.shape[-1] - own.shape[-1] % RUN
+        np.cumsum(rest := own[..., whole:], axis=-1, out=rest)
+        if whole:
+            runs = own[..., :whole].reshape(*own.shape[:-1], -1, RUN)  # Still a view.
+            ends = np.cumsum(runs, axis=-1, out=runs)[..., -1].cumsum(axis=-1)
+            runs[..., 1:, :] += ends[..., :-1, None]
+            rest += ends[..., -1:]
+        own += before
+        before = own[..., -1:]
+
+
+def weight_by_part(parts: Array, weights: Array, size: int) -> Array:
+    """As `np.bincount`. The weights' leading bits add up apart, with room to do so exactly."""
+    leading = (weights.view(np.uint64) & _LEADING_BITS).view(np.float64)
+    parts = parts.astype(np.intp, copy=False)
+    return np.bincount(parts, leading, size) + np.bincount(parts, weights - leading, size)

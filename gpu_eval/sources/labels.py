@@ -240,6 +240,6 @@ def read_weights(table: Table, name: str, workspace: Workspace) -> RowValues:
     if (largest := max(peaks)) < WEIGHT_RANGE[0]:
         raise InputError(
             f"The largest weight in column {quoted(name)} of {table.name} is {largest:g}. "
-            "Give some rows a weight, or scale them all up."
+            f"Give some rows a weight, or scale them all up, to {WEIGHT_RANGE[0]:g} or more."
         )
     return stored

@@ -146,13 +146,13 @@ def _accumulate(weights: Array, order: Array, parts: list[slice], tools: Toolkit
         own = cumulative[:, part.start + index : part.stop + index + 1]
         own[:, 0] = 0
         for block in blocks(part.stop - part.start):
-            running, before = own[:, 1:][:, block], own[:, block.start, None]
+            running = own[:, 1:][:, block]
             if tools.compiled:
                 tools.compiled.sorting.running_sums(weights, order[:, part][:, block], running)
-                running += before
             else:
                 running[:] = weights.take(order[:, part][:, block])
-                sums.accumulate(running, before)
+                sums.accumulate(running)
+            running += own[:, block.start, None]
 
     tools.threads.map(accumulate, range(len(parts)))
     return cumulative

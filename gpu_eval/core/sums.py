@@ -13,8 +13,8 @@ RUN = 256  # Values that are added one by one. So many runs are too, and then th
 _LEADING_BITS = np.uint64(0xFFFFFFFF << 32)
 
 
-def accumulate(values: Array, before: Array | float = 0) -> None:
-    """In place, as `before + cumsum(values)` along the last axis. The sums never fall."""
+def accumulate(values: Array) -> None:
+    """In place, as `cumsum(values)` along the last axis. The sums never fall."""
     for block in blocks(values.shape[-1], RUN * RUN):
         own = values[..., block]
         whole = own.shape[-1] - own.shape[-1] % RUN
@@ -24,8 +24,8 @@ def accumulate(values: Array, before: Array | float = 0) -> None:
             ends = np.cumsum(runs, axis=-1, out=runs)[..., -1].cumsum(axis=-1)
             runs[..., 1:, :] += ends[..., :-1, None]
             rest += ends[..., -1:]
-        own += before
-        before = own[..., -1:]
+        if block.start:
+            own += values[..., block.start - 1, None]
 
 
 def weight_by_part(parts: Array, weights: Array, size: int) -> Array:

@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from support import match_on_disk, only, write
 
 from gpu_eval import InputError
+from gpu_eval.core.draws import GOLDEN
 from gpu_eval.sources.ids import alignment, reordering
 from gpu_eval.sources.ids.index import IdIndex
 
@@ -100,6 +101,18 @@ def test_ids_that_a_filter_left_out_are_not_extra(evaluate, way, tmp_path):
     assert "1 extra id (such as 'stray')" in b["error"]
 
 
+def integers_with_hashes_near(hashed, count):
+    """Their hashes share its top half, so every search starts on the same line."""
+    from gpu_eval.sources.ids import loops
+
+    undo = pow(int(GOLDEN), -1, 2**64)
+    wanted = values = np.arange(count, dtype="u8") | np.uint64(hashed >> 32 << 32)
+    for _ in range(2):
+        values = (values ^ values >> 32) * np.uint64(undo)
+    assert np.array_equal(loops.hash_integers(values.view("i8")), wanted)
+    return values.view("i8")
+
+
 @pytest.mark.parametrize("kind", ["sparse", "one width", "any width"])
 @pytest.mark.parametrize("hashed", [0, 2**64 - 1, 2**32 + 5])
 def test_colliding_hashes_never_pair_the_wrong_rows(monkeypatch, kind, hashed):
@@ -107,12 +120,12 @@ def test_colliding_hashes_never_pair_the_wrong_rows(monkeypatch, kind, hashed):
         return np.full(len(array), hashed, np.uint64)
 
     def column(numbers):
-        array = pa.array([*map(KINDS[kind], numbers)])
-        return [pa.chunked_array([array if kind == "sparse" else array.view(pa.binary())])]
+        if kind == "sparse":
+            return [pa.chunked_array([integers_with_hashes_near(hashed, 10 * ROWS)[numbers]])]
+        return [pa.chunked_array([pa.array([*map(KINDS[kind], numbers)]).view(pa.binary())])]
 
     pytest.importorskip("numba")
-    for table in ("integer_table", "text_table"):
-        monkeypatch.setattr(f"gpu_eval.sources.ids.{table}.hashes", poor)
+    monkeypatch.setattr("gpu_eval.sources.ids.text_table.hashes", poor)
     known = [*NUMBERS[:60], *NUMBERS[:9]]
     index = IdIndex(column(known), compiled=True)
     assert index.first_rows.tolist() == [*range(60), *range(9)]
@@ -122,16 +135,13 @@ def test_colliding_hashes_never_pair_the_wrong_rows(monkeypatch, kind, hashed):
 @pytest.mark.parametrize("threads", [2, 3, 64])
 @pytest.mark.parametrize("hashed", [None, 0, 2**63 - 1, 2**64 - 1])
 def test_threads_fill_one_index_between_them(monkeypatch, threads, hashed):
-    """Where all hashes are equal, one thread's share overflows."""
+    """Where all searches start alike, one thread's share overflows."""
     pytest.importorskip("numba")
-    table = "gpu_eval.sources.ids.integer_table"
-    monkeypatch.setattr(f"{table}.LEAST_SHARE", 1)
-    if hashed is not None:
-        monkeypatch.setattr(
-            f"{table}.hashes", lambda ids, compiled: np.full(len(ids), hashed, "u8")
-        )
+    monkeypatch.setattr("gpu_eval.sources.ids.integer_table.LEAST_SHARE", 1)
     random = np.random.default_rng(threads)
     values = random.integers(-(2**63), 2**63 - 1, 1500)
+    if hashed is not None:
+        values = integers_with_hashes_near(hashed, values.size)
     known, first = random.choice(values, 1000).tolist(), {}
     for row, value in enumerate(known):
         first.setdefault(value, row)

@@ -14,7 +14,7 @@ from ...core.arrays import Array, read_only
 from ...core.jit.compiling import AHEAD, index, loop, prefetch
 from ...core.threads import ThreadPool, blocks
 from .hash_table import HashTable, empty_table, in_blocks
-from .loops import LINE, homes_of
+from .loops import LINE, hash_integer, home_of, homes_of
 from .values import as_integers, hashes
 
 SLOTS = 5  # In a line.
@@ -50,12 +50,15 @@ def _is_full(rows: Array, line: Any) -> Any:
 
 
 @loop()
-def _search(lines: _Lines, hashed: Array, wanted: Array, out: Array) -> None:
-    """As `HashTable._find`."""
-    (ids, rows), homes = lines, homes_of(hashed, lines.ids.size)
+def _search(lines: _Lines, wanted: Array, out: Array) -> None:
+    """As `HashTable._find`. Hashing costs nothing here, where the loop waits for memory anyway."""
+    (ids, rows), homes = lines, np.empty(AHEAD, np.uint64)
+    for i in range(min(AHEAD, wanted.size)):
+        homes[i] = home_of(hash_integer(wanted[i]), ids.size)
     for i in range(wanted.size):
-        prefetch(ids, homes[i + AHEAD // 2])
-        line = homes[i]
+        turn, later = index(i) % index(AHEAD), index(min(i + AHEAD, wanted.size - 1))
+        line, homes[turn] = homes[turn], home_of(hash_integer(wanted[later]), ids.size)
+        prefetch(ids, homes[turn])
         row = _row_in_line(ids, rows, line, wanted[i])
         while not row and _is_full(rows, line):
             line = index(0) if line + index(LINE) == index(ids.size) else line + index(LINE)
@@ -124,4 +127,4 @@ class IntegerTable(HashTable):
         return _insert(self._lines, words.start, words.stop, hashed, new, own)
 
     def _find(self, ids: pa.Array, out: Array) -> None:
-        _search(self._lines, hashes(ids, compiled=True), read_only(as_integers(ids)), out)
+        _search(self._lines, read_only(as_integers(ids)), out)

@@ -37,11 +37,16 @@ def _stirred(value: Any) -> Any:
     return value ^ value >> index(32)
 
 
+@loop(inline="always")
+def hash_integer(value: Any) -> Any:
+    return _stirred(_stirred(index(value)))
+
+
 @loop()
 def hash_integers(ids: Array) -> Array:
     hashes = np.empty(ids.size, np.uint64)
     for i in range(ids.size):
-        hashes[i] = _stirred(_stirred(index(ids[i])))
+        hashes[i] = hash_integer(ids[i])
     return hashes
 
 
@@ -62,12 +67,19 @@ def hash_bytes(offsets: Array, data: Array) -> Array:
     return hashes
 
 
+@loop(inline="always")
+def home_of(hashed: Any, words: int) -> Any:
+    """Where its search starts in a table of so many words."""
+    lines = index(words) // index(LINE) & LOW_HALF
+    return ((hashed >> index(32)) * lines >> index(32)) * index(LINE)
+
+
 @loop()
 def homes_of(hashes: Array, words: int) -> Array:
-    """Where each search starts in a table of so many words, and then some zeros to prefetch."""
-    homes, lines = np.empty(hashes.size + AHEAD, np.uint64), index(words // LINE) & LOW_HALF
+    """Each one's `home_of`, and then some zeros to prefetch."""
+    homes = np.empty(hashes.size + AHEAD, np.uint64)
     for i in range(hashes.size):
-        homes[i] = ((hashes[i] >> index(32)) * lines >> index(32)) * index(LINE)
+        homes[i] = home_of(hashes[i], words)
     homes[hashes.size :] = 0
     return homes
 

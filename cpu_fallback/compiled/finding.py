@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_eval.core.arrays import Array, on_cache_lines
-from gpu_eval.core.jit.compiling import AHEAD, index, loop, prefetch, window_search
+from gpu_eval.core.jit.compiling import AHEAD, bucket_search, index, loop, prefetch
 
 FEW_TIES = 96  # Comparing with so many vectorises, and needs no buckets.
 MOST_CELL_BITS = 14
@@ -18,7 +18,7 @@ USUAL_TIES = 8  # In a bucket, where a cell's ties are evenly spread.
 CROWDED = 1 << 31  # Marks a bucket that has more ties than entries for them.
 STRETCH = 1024  # Rows that take each step together, so that none waits for its own last step.
 GLANCE = 64  # Rows that are checked together for the few that need a search.
-in_bucket = window_search(BUCKET, skipped=1)
+in_bucket = bucket_search(BUCKET)
 
 
 class TieIndex(NamedTuple):
@@ -141,10 +141,9 @@ def look_up(known: TieIndex, keys: Array, out: Array) -> None:
         for i in range(own.size):
             starts[i] = _bucket(starts[i], places[i], index(low_bits))
         for i in range(own.size):
-            later = starts[i + AHEAD // 2]
+            later = starts[i + AHEAD]
             prefetch(buckets, later)
             if buckets.itemsize == 8:
                 prefetch(buckets, later + index(BUCKET // 2))
-            before, through = in_bucket(buckets, starts[i], own[i])
-            found[i] = index(buckets[starts[i]]) + before + through
+            found[i] = index(buckets[starts[i]]) + in_bucket(buckets, starts[i], own[i])
         _search_the_rest(known, starts, own, found)

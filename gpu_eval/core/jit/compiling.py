@@ -64,29 +64,53 @@ def add_side_by_side(context: Any, sums: Any, at: Any, terms: Any) -> tuple[Any,
     return numba.void(sums, at, terms), generate
 
 
-def window_search(width: int, skipped: int = 0) -> Any:
-    """Makes a function of `keys`, `start` and `key`, for loops to call. It tells how many of
-    `keys[start + skipped : start + width]` are before `key`, and how many before or on it.
+def _compared(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> list[Any]:
+    """For arguments `keys`, `start` and `key`: which of `keys[start : start + width]` are before
+    `key`, and which before or on it.
 
     Written as vector code for LLVM to fit to the processor: Numba does not vectorise short loops.
     """
+    array, offset, needle = arguments
+    vector, lane = ir.VectorType(needle.type, width), ir.IntType(32)
+    data = context.make_array(signature.args[0])(context, builder, array).data
+    pointer = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+    window = builder.load(pointer, align=1)
+    single = builder.insert_element(vector(None), needle, lane(0))
+    spread = builder.shuffle_vector(single, single, ir.VectorType(lane, width)(None))
+    return [builder.icmp_unsigned(test, window, spread) for test in ("<", "<=")]
+
+
+def window_search(width: int) -> Any:
+    """Makes a function of `keys`, `start` and `key`, for loops to call. It tells how many of
+    `keys[start : start + width]` are before `key`, and how many before or on it."""
 
     @intrinsic  # type: ignore[untyped-decorator]
     def in_window(context: Any, keys: Any, start: Any, key: Any) -> tuple[Any, Any]:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            array, offset, needle = arguments
-            vector, lane = ir.VectorType(needle.type, width), ir.IntType(32)
-            data = context.make_array(signature.args[0])(context, builder, array).data
-            pointer = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-            window = builder.load(pointer, align=1)
-            single = builder.insert_element(vector(None), needle, lane(0))
-            spread = builder.shuffle_vector(single, single, ir.VectorType(lane, width)(None))
-            masks = [builder.icmp_unsigned(test, window, spread) for test in ("<", "<=")]
-            counted = ir.IntType(width)((1 << width) - (1 << skipped))
-            bits = [builder.and_(builder.bitcast(mask, counted.type), counted) for mask in masks]
+            masks = _compared(context, builder, signature, arguments, width)
+            bits = [builder.bitcast(mask, ir.IntType(width)) for mask in masks]
             wide = [builder.ctpop(builder.zext(each, ir.IntType(64))) for each in bits]
             return context.make_tuple(builder, signature.return_type, wide)
 
         return numba.types.UniTuple(index, 2)(keys, start, keys.dtype), generate
 
     return in_window
+
+
+def bucket_search(width: int) -> Any:
+    """As `window_search`, but its function adds the two counts, and skips the window's first."""
+    # Any order gives the same count. In this one AVX2 packs all the flags without a shuffle.
+    order = sorted(range(2 * width), key=lambda flag: flag // 4 % 2)
+    counted = sum(1 << place for place, flag in enumerate(order) if flag % width)
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def in_bucket(context: Any, keys: Any, start: Any, key: Any) -> tuple[Any, Any]:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            masks, word = _compared(context, builder, signature, arguments, width), ir.IntType(64)
+            both = builder.shuffle_vector(*masks, ir.VectorType(ir.IntType(32), 2 * width)(order))
+            bits = builder.zext(builder.bitcast(both, ir.IntType(2 * width)), word)
+            return builder.ctpop(builder.and_(bits, word(counted)))
+
+        return index(keys, start, keys.dtype), generate
+
+    return in_bucket

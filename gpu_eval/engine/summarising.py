@@ -1,31 +1,25 @@
 """Getting a backend's summary of some columns, in memory or through the disk."""
 
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..core.contract import Backend, Footprint
 from ..core.keys import codec_for
 from ..core.query import Baseline, Query
-from ..core.rows import Rows
 from ..core.summary import Summary
 from ..errors import InputError, OutOfMemory
 from ..options import Options
-from ..sources.budget import MemoryBudget
 from ..sources.columns import MissingScores, ScoreBatch, ScoreColumn
 from ..sources.dataset import Model
-from ..sources.truth import Truth
-from .backends import BackendChoice
 from .feeding import Feeder
 from .held import Held, HeldInMemory
 from .memory import plan
-from .memory.row_blocks import RowBlocks
 from .progress import Progress
+from .shared_rows import SharedRows
 
 if TYPE_CHECKING:
     from .memory.spilling import Room
@@ -36,36 +30,6 @@ class Summarised(NamedTuple):
 
     summary: Summary
     held: Held | None
-
-
-class SharedRows:
-    """One copy of each truth's rows, in memory or in blocks, for all workers."""
-
-    def __init__(self, numbered: bool, memory: MemoryBudget, choice: BackendChoice) -> None:
-        self._numbered, self.memory, self._choice = numbered, memory, choice
-        self._blocks: WeakKeyDictionary[Truth, dict[int, RowBlocks]] = WeakKeyDictionary()
-        self._rows: WeakKeyDictionary[Truth, dict[bool, Rows]] = WeakKeyDictionary()
-        self._lock = threading.Lock()
-
-    def get(self, truth: Truth, sliced: bool) -> Rows:
-        with self._lock:
-            known = self._rows.setdefault(truth, {})
-            if sliced in known:
-                return known[sliced]
-            for_a_gpu = bool(self._choice.devices)
-            rows = truth.all_rows(sliced, self._numbered, for_a_gpu)
-            known[sliced] = rows = replace(rows, compiled=self._choice.compiled)
-        if not for_a_gpu:
-            # The other workers need them later, so none waits.
-            rows.arranged_groups, rows.arranged_weights  # noqa: B018
-        return rows
-
-    def in_blocks(self, truth: Truth, capacity: int) -> RowBlocks:
-        with self._lock:
-            known = self._blocks.setdefault(truth, {})
-            if capacity not in known:
-                known[capacity] = RowBlocks(truth, capacity, self.memory)
-            return known[capacity]
 
 
 @dataclass

@@ -20,7 +20,8 @@ from ..kept_models import KeptModels
 from ..memory import plan
 from ..progress import Progress, Stopped
 from ..recovery import AnyEvaluator, work_through
-from ..summarising import SharedRows, Summariser
+from ..shared_rows import SharedRows
+from ..summarising import Summariser
 
 POLL_SECONDS = 0.2  # How often the caller hears from `execute`, and can be interrupted.
 

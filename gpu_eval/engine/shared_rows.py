@@ -1,0 +1,67 @@
+"""One copy of each truth's rows, in memory or in blocks, for all workers."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+from ..core.rows import Rows
+from ..sources.budget import MemoryBudget
+from ..sources.truth import Truth
+from .backends import BackendChoice
+from .memory.row_blocks import RowBlocks
+
+
+@dataclass(frozen=True)
+class _InMemory:
+    """One truth's rows, for both passes."""
+
+    whole: Rows
+    sliced: Rows
+    untaken_steps: Iterator[Callable[[], object]]  # Of a list, so that threads can share it.
+
+
+def _preparing(whole: Rows, sliced: Rows) -> list[Callable[[], object]]:
+    """What every model will need. Steps that wait for no other come first."""
+    if sliced is whole:
+        return [lambda: whole.arranged_groups, lambda: whole.arranged_weights]
+    return [
+        lambda: whole.arranged_groups,
+        lambda: sliced.groups,
+        lambda: whole.arranged_weights,
+        lambda: sliced.arranged_weights,
+        lambda: sliced.arranged_groups,
+        lambda: sliced.groups and sliced.groups.census,
+    ]
+
+
+class SharedRows:
+    """The rows of each truth that is in use. Workers who ask for them prepare them together."""
+
+    def __init__(self, numbered: bool, memory: MemoryBudget, choice: BackendChoice) -> None:
+        self._numbered, self.memory, self._choice = numbered, memory, choice
+        self._blocks: WeakKeyDictionary[Truth, dict[int, RowBlocks]] = WeakKeyDictionary()
+        self._rows: WeakKeyDictionary[Truth, _InMemory] = WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    def get(self, truth: Truth, sliced: bool) -> Rows:
+        with self._lock:
+            if (known := self._rows.get(truth)) is None:
+                known = self._rows[truth] = self._read(truth)
+        for step in known.untaken_steps:
+            step()
+        return known.sliced if sliced else known.whole
+
+    def _read(self, truth: Truth) -> _InMemory:
+        for_a_gpu = bool(self._choice.devices)
+        sliced = truth.all_rows(True, self._numbered, for_a_gpu)
+        sliced = replace(sliced, compiled=self._choice.compiled)
+        whole = sliced if sliced.slices is None else replace(sliced, slices=None, slice_count=1)
+        return _InMemory(whole, sliced, iter([] if for_a_gpu else _preparing(whole, sliced)))
+
+    def in_blocks(self, truth: Truth, capacity: int) -> RowBlocks:
+        with self._lock:
+            known = self._blocks.setdefault(truth, {})
+            if capacity not in known:
+                known[capacity] = RowBlocks(truth, capacity, self.memory)
+            return known[capacity]

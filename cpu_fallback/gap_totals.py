@@ -1,5 +1,6 @@
 """What looking rows up tells of one segment: its weight, gap by gap."""
 
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class GapTotals(NamedTuple):
         """One for each tie."""
         return Rises(self.tp[:-1], self.fp[1:-1:2], self.tp[1:], self.fp[2::2])
 
-    def derivatives(self, which: Sum, max_fpr: float) -> Derivatives:
+    def derivatives(self, which: Sum, max_fpr: float, loops: ModuleType) -> Derivatives:
         """As `Gaps.derivatives`."""
         found = Derivatives(np.empty(self.tp.size - 1), np.empty(self.fp.size - 1), np.zeros(2))
         of_tied = found.of_positives, found.of_negatives[1::2]
@@ -45,11 +46,12 @@ class GapTotals(NamedTuple):
         for here in reversed(blocks(self.tp.size - 1, TIE_BLOCK)):
             with np.errstate(all="ignore"):  # A tie group too light to count may divide by zero.
                 own = slopes(which, tuple(each[here] for each in rises), max_fpr * self.fp[-1])
-            lower = np.zeros(here.stop - here.start + 1)  # What each tie and those below it add.
+            lower = np.empty(here.stop - here.start + 1)  # What each tie and those below it add.
             for side, (tied, higher) in enumerate(zip(own[:2], own[2:], strict=True)):
-                lower[:-1], lower[-1] = higher, found.earlier[side]
-                if np.ndim(higher):  # Else it is 0 for every tie.
-                    np.cumsum(lower[::-1], out=lower[::-1])
+                if np.ndim(higher):
+                    loops.gaps.add_up_from_below(higher, found.earlier[side], lower)
+                else:  # It is 0 for every tie.
+                    lower.fill(found.earlier[side])
                 np.add(tied, lower[1:], out=of_tied[side][here])
                 found.earlier[side] = lower[0]
             found.of_negatives[::2][here] = lower[:-1]

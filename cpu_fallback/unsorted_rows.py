@@ -15,8 +15,9 @@ from gpu_eval.core.summary import CALIBRATION_BINS, BinSums, Calibration, Summar
 from gpu_eval.core.terms import Band, ClassWeight, RowSum, TermQuery, Terms
 from gpu_eval.core.threads import blocks
 
+from .bins_by_group import bin_squares
 from .calibration import row_values
-from .gap_totals import LookedUp
+from .gap_totals import Derivatives, GapTotals, LookedUp
 from .group_aucs import group_aucs_of_unsorted
 from .sorted_batch import SortedBatch
 from .toolkit import Toolkit
@@ -101,6 +102,8 @@ class UnsortedRows(Units):
         summary.calibration = Calibration.of_parts(sums)
         if summary.shares.size:
             summary.quantile_bins = _between_edges(by_bin)
+            if self.found and self.rows.groups and self.rows.slices is None:
+                summary.bin_squares = bin_squares(self.rows, self.keys, summary, self.tools)
 
     def bin_sums(self, edges: Array) -> BinSums:
         return _between_edges(self._sums(edges, with_losses=False)[0])
@@ -151,22 +154,27 @@ class UnsortedRows(Units):
                 terms.columns[total] = self._row_sum(total)
         return terms
 
+    def _derivatives(self, segment: GapTotals, which: Sum) -> Derivatives:
+        assert self.tools.compiled
+        return segment.derivatives(which, self.query.max_fpr, self.tools.compiled)
+
     def _merged_terms(self, query: TermQuery) -> Terms:
         """With a unit for each gap."""
         assert self.found
         squares = [part for segment in self.found.totals for part in segment.squares or ()]
         offsets = np.cumsum([0, *(part.size for part in squares)])
-        columns = {t: self.tools.lend(str(t), (1, offsets[-1])) for t in query.totals}
+        totals = dict.fromkeys([*ClassWeight, *query.totals])  # The sums' terms are made of those.
+        columns = {t: self.tools.lend(str(t), (1, offsets[-1])) for t in totals}
         earlier = {t: np.empty((len(self.batch), 2)) for t in columns if isinstance(t, Sum)}
         for number, segment in enumerate(self.found.totals):
             parts = [slice(*offsets[2 * number + side :][:2]) for side in (0, 1)]
-            weights = [np.sqrt(squares[2 * number + side]) for side in (0, 1)]
+            weights = [columns[each][0, parts[each.value]] for each in ClassWeight]
             for total, (column,) in columns.items():
                 if isinstance(total, ClassWeight):
-                    column[parts[total.value]] = weights[total.value]
+                    np.sqrt(squares[2 * number + total.value], out=weights[total.value])
                     column[parts[1 - total.value]] = 0
                 elif isinstance(total, Sum):
-                    *sides, earlier[total][number] = segment.derivatives(total, self.query.max_fpr)
+                    *sides, earlier[total][number] = self._derivatives(segment, total)
                     for part, derivatives, own in zip(parts, sides, weights, strict=True):
                         np.multiply(derivatives, own, out=column[part])
         return Terms(columns, earlier, offsets)
@@ -182,7 +190,7 @@ class UnsortedRows(Units):
     def _add_sums(self, sums: list[Sum], terms: Terms) -> None:
         assert self.found
         for which in sums:
-            found = [own.derivatives(which, self.query.max_fpr) for own in self.found.totals]
+            found = [self._derivatives(own, which) for own in self.found.totals]
             terms.earlier[which] = np.array([own.earlier for own in found])
             terms.columns[which] = column = self._blank_column(which)
             for each in self._stretches(len(self.rows)):

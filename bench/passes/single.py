@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from bench.nightly_data import SLICES, integer_ids, row_facts, text_ids
 from bench.shapes import Shape
 from cpu_fallback.loading import FEW_POSITIVES
+from cpu_fallback.toolkit import Toolkit
 from gpu_eval.core.arrays import scatter
 from gpu_eval.core.keys import codec_for
 from gpu_eval.core.parts import Part, Segment
@@ -111,29 +112,23 @@ def _passes_in_slices(shape: Shape) -> Passes:
 
 
 def _group_passes(shape: Shape) -> Passes:
-    from cpu_fallback.compiled import rowwise, sorting
+    from cpu_fallback import compiled
+    from cpu_fallback.bins_by_group import of_one_model
 
     (keys, y), facts = _keys(shape), row_facts(shape.rows)
     users, countries = (facts[name].astype(np.int32) for name in ("user", "country"))
     rows, edges = Rows(y, group_codes=users, compiled=True), _quantile_edges(keys)
-    order, width = rows.mixed_groups.order, int(users.max()) + 1
-    laid_out, sums = np.empty(order.size, keys.dtype), np.ones(QUANTILE_BINS * width)
-
-    places = np.arange(QUANTILE_BINS)
-
-    def add_to_bins() -> None:
-        sums.fill(0)
-        for block in blocks(keys.size):
-            bins, own = rowwise.edges_before(edges, keys[block]), facts["weight"][block]
-            rowwise.add_to_groups(bins, places, rows.arranged_groups[block], own, sums, width)
-
+    order, weighted = rows.mixed_groups.order, replace(rows, weights=facts["weight"])
+    laid_out, bin_weights = np.empty(order.size, keys.dtype), np.ones((2, QUANTILE_BINS))
     return {
         "number and arrange the groups": lambda: replace(rows).arranged_groups,
         "number the groups, in slices": lambda: (
             replace(rows, slices=countries, slice_count=SLICES).groups
         ),
-        "lay the rows out by group": lambda: sorting.gather_into(keys, order, laid_out),
-        "add each weight to its group's bin": add_to_bins,
+        "lay the rows out by group": lambda: compiled.sorting.gather_into(keys, order, laid_out),
+        "add each weight to its group's bin": lambda: of_one_model(
+            weighted, keys, edges, bin_weights, Toolkit(1, compiled)
+        ),
     }
 
 

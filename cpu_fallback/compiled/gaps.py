@@ -80,6 +80,14 @@ def running_totals(values: Array) -> Array:
 
 
 @loop()
+def add_up_from_below(higher: Array, start: float, out: Array) -> None:
+    """Write `start` last, and before it the running totals of `higher`, from its end."""
+    out[higher.size] = total = start
+    for i in range(higher.size - 1, -1, -1):
+        out[index(i)] = total = total + higher[index(i)]
+
+
+@loop()
 def weight_before_each(keys: Array, totals: Array, out: Array) -> None:
     """From the running `totals` of sorted keys' ties, those of the keys themselves."""
     tie = index(0)

@@ -136,6 +136,37 @@ def add_to_groups(
         out[at[i]] += taken[i]
 
 
+@loop()
+def add_to_cells(bins: Array, groups: Array, first_group: int, weights: Array, out: Array) -> None:
+    """Add each row's weight to `out`, which is as (bins, groups from the first on)."""
+    cells, width, at = out.reshape(-1), out.shape[1], np.zeros(STRETCH + AHEAD, np.uint64)
+    for start in range(0, bins.size, STRETCH):
+        own, of_rows = bins[start : start + at.size], groups[start:]
+        for i in range(own.size):
+            at[i] = own[i] * width + (of_rows[i] - first_group)
+        for i in range(min(own.size, STRETCH)):
+            prefetch(cells, at[i + AHEAD])
+            cells[at[i]] += weights[index(start + i)] if weights.size else 1.0
+
+
+@loop(fastmath={"reassoc"})
+def square_and_clear(table: Array, class_weights: Array, out: Array) -> None:
+    """Write the fields of `BinSquares`, from weights as (side, bins, groups), which become zeros.
+
+    `class_weights` are as (side, bins), for all groups.
+    """
+    for bin in range(table.shape[1]):
+        positives, negatives, influence, weight = table[0, bin], table[1, bin], 0.0, 0.0
+        each = 1 / (class_weights[0, bin] + class_weights[1, bin])
+        share = class_weights[0, bin] * each
+        for i in range(positives.size):
+            own, other = positives[i] * each, negatives[i] * each
+            influence += ((1 - share) * own - share * other) ** 2
+            weight += (own + other) ** 2
+            positives[i] = negatives[i] = 0
+        out[0, bin], out[1, bin] = influence, weight
+
+
 @loop(fastmath={"reassoc"})
 def squared_differences(table: Array, gaps: Array, others: Array) -> float:
     """Between each row's entry in the table and its value in `others`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,14 @@ class MixedGroups(NamedTuple):
     offsets: NDArray[np.int64]  # As `Rows.offsets`.
     order: NDArray[np.uint32]  # The arranged row at each place.
     shares: NDArray[np.float64] | None  # Each place's weight, over that of its part.
+
+
+class GroupRange(NamedTuple):
+    """Consecutive groups, whose rows lie together in each part."""
+
+    first_group: int
+    groups: int  # The last range may reach past the last group.
+    parts: tuple[slice, ...]  # Its arranged positives, and its negatives.
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,13 +128,35 @@ class Rows:
         """Whether arranging takes `positions`, and not just `swap_into_parts`."""
         return self.slices is not None or self._goes_by_group
 
-    def _group_ranges(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-        """Each row's range among those of both parts, and where each range starts."""
+    @property
+    def _range_bits(self) -> int:
+        """The low bits of a group's number, which vary within its range."""
         assert self.groups
-        shift = ((len(self.groups) - 1) // GROUP_RANGES).bit_length()
+        return ((len(self.groups) - 1) // GROUP_RANGES).bit_length()
+
+    @computed_once
+    def group_ranges(self) -> list[GroupRange]:
+        """Of unsliced rows. Unless they are arranged by ranges, one has all the groups."""
+        groups, count = self.arranged_groups, int(self.unit_offsets[-1])
+        assert groups is not None and self.slices is None
+        size = 1 << self._range_bits if self._goes_by_group else count
+        firsts = np.arange(0, count, size, dtype=np.int32)
+        # A search needs no more order than that of the ranges.
+        starts = [
+            np.append(start + groups[start:stop].searchsorted(firsts), stop).tolist()
+            for start, stop in pairwise(self.offsets)
+        ]
+        return [
+            GroupRange(first, size, tuple(slice(*own[number : number + 2]) for own in starts))
+            for number, first in enumerate(firsts.tolist())
+        ]
+
+    def _range_of_each_row(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """Among those of both parts; and where each range starts."""
+        assert self.groups
         ranges, sizes = np.empty(len(self), np.uint8), np.zeros(2 * GROUP_RANGES, np.int64)
         for block in blocks(len(self)):
-            ranges[block] = self.groups.of_row[block] >> shift
+            ranges[block] = self.groups.of_row[block] >> self._range_bits
             ranges[block] += self._parts[block] * np.uint8(GROUP_RANGES)
             sizes += np.bincount(ranges[block], minlength=sizes.size)
         return ranges, sizes.cumsum() - sizes
@@ -135,7 +166,7 @@ class Rows:
         """Each row's place once arranged. Those of one part, or of one range, keep their order."""
         parts, free = self._parts, self.offsets[:-1]
         if self._goes_by_group:
-            parts, free = self._group_ranges()
+            parts, free = self._range_of_each_row()
         positions = np.empty(len(self), np.int32)
         if self.compiled:
             from .jit.arranging import places

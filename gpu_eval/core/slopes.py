@@ -24,9 +24,10 @@ class Slopes(NamedTuple):
 def slopes(which: Sum, counts: tuple[Number, ...], fp_limit: Number) -> Slopes:
     """`fp_limit` is held still: `Sum.PARTIAL_HEIGHT` is the partial area's derivative by that."""
     tp0, fp0, tp, fp = counts
-    a, b, flagged = tp - tp0, fp - fp0, tp + fp
+    a = tp - tp0
     if which == Sum.MISORDERED:
         return Slopes(fp0 + fp, a, 0, 2 * a)
+    b, flagged = fp - fp0, tp + fp
     if which == Sum.PRECISION:
         gain, loss = a / flagged * (fp / flagged), -a / flagged * (tp / flagged)
         return Slopes(tp / flagged + gain, loss, gain, loss)

@@ -64,6 +64,13 @@ class BinSums(NamedTuple):
     predicted: Array
 
 
+class BinSquares(NamedTuple):
+    """Sums of squares over the groups, each as (segments, bins). NaN for an empty bin."""
+
+    influence: Array  # Of each group on the bin's share of positives.
+    weight: Array  # Of each group's share of the bin's weight.
+
+
 class GroupCounts(NamedTuple):
     """How many groups each slice has."""
 
@@ -125,6 +132,7 @@ class Summary:
     sorted_weights: Array | None = None
     sorted_numbers: Array = field(init=False)  # Of `Rows.numbers`, with `keep_order`.
     sorted: "Sorted" = field(init=False)
+    bin_squares: BinSquares | None = None  # If a backend finds these, the bins need no terms.
     # The engine adds these three, by asking `sorted`, unless a backend has found the first.
     quantile_bins: BinSums = field(init=False)
     group_counts: GroupCounts = field(init=False)

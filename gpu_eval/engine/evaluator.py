@@ -204,7 +204,7 @@ class Evaluator:
         recipe.add(influenced)
         if is_reported:
             recipe.add_for_the_ends(options.with_intervals)
-            if options.reliability and options.group and not by_slice:
+            if options.reliability and options.group and not by_slice and not summary.bin_squares:
                 recipe.add_bins()
         sizes = truth.slice_sizes if by_slice else truth.slice_sizes.sum(axis=0)
         influence = Influence(

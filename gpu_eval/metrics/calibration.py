@@ -8,7 +8,7 @@ import numpy as np
 from ..arrow import texts
 from ..core.arrays import Array
 from ..core.keys import KeyCodec
-from ..core.summary import CALIBRATION_BINS, BinSums, Summary, exists
+from ..core.summary import CALIBRATION_BINS, BinSquares, BinSums, Summary, exists
 from ..options import Options
 from .intervals import NO_WIDTH, share_estimate
 from .schema import LATER_TABLES
@@ -56,6 +56,14 @@ def _squares_of_rows(bins: BinSums, observed: Array) -> dict[Subject, Array]:
     return found
 
 
+def _squares_of_groups(squares: BinSquares) -> dict[Subject, Array]:
+    found: dict[Subject, Array] = {}
+    for number in range(squares.weight.shape[1]):
+        found[Among(Bin(number))] = squares.weight[:, number, None]
+        found[Bin(number)] = squares.influence[:, number, None]
+    return found
+
+
 def equal_weight_bins(
     summary: Summary, names: Sequence[str], codec: KeyCodec, spread: Spread, options: Options
 ) -> ModelRows:
@@ -70,6 +78,8 @@ def equal_weight_bins(
         observed, mean_score = bins.weight[:, 0] / weight, bins.predicted.sum(axis=1) / weight
     if not options.group:
         spread = replace(spread, squares=_squares_of_rows(bins, observed))
+    elif summary.bin_squares:
+        spread = replace(spread, squares=_squares_of_groups(summary.bin_squares))
     estimates = [share_estimate(Bin(n), each, spread, options) for n, each in enumerate(observed.T)]
     low, high, _ = np.stack(estimates, axis=-1)
     columns = {"bin_low": scores[:, 1:], "bin_high": scores[:, :-1], "rows": rows}

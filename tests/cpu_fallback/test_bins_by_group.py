@@ -28,7 +28,7 @@ def interval(inside, y, weights, groups):
         reach = critical**2 / (1 / (np.bincount(groups, shares) ** 2).sum() + critical**2)
         return [1 - reach, 1] if y[inside][0] else [0, reach]
     if len(set(groups[inside])) == 1:  # Nothing varies, so it would have no width.
-        return [None, None]
+        return [np.nan, np.nan]
     share = shares @ y
     margin = critical * slow.error(np.bincount(groups, shares * (y - share))) / share / (1 - share)
     return expit(logit(share) + np.array([-margin, margin]))
@@ -54,4 +54,5 @@ def test_intervals_match_a_loop(evaluate, backend, monkeypatch, groups, weight, 
         rows = [row for row in found if row["model"] == name]
         for row, number in zip(rows, np.unique(of_row)[::-1], strict=True):
             expected = interval(of_row == number, data["y"], weights, data["g"])
-            assert [row["observed_low"], row["observed_high"]] == pytest.approx(expected, rel=1e-9)
+            ends = np.array([row["observed_low"], row["observed_high"]], float)
+            assert ends == pytest.approx(expected, rel=1e-9, nan_ok=True)

@@ -109,7 +109,7 @@ def _searched(ties: Array, low: Any, high: Any, key: Any) -> Any:
 @loop()
 def _search_the_rest(known: TieIndex, starts: Array, keys: Array, out: Array) -> None:
     """Keys in crowded buckets, and the highest key, which equals what fills a bucket up."""
-    ties, buckets, highest = known.ties, known.buckets, np.iinfo(known.buckets.dtype).max
+    ties, buckets, highest = known.ties, known.buckets, known.buckets[-1]
     for first in range(0, keys.size, GLANCE):
         rows, is_needed = range(index(first), index(min(first + GLANCE, keys.size))), False
         for i in rows:

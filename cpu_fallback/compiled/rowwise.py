@@ -9,6 +9,8 @@ from gpu_eval.core.formulas import LEAST_LIKELIHOOD
 from gpu_eval.core.jit.compiling import AHEAD, add_side_by_side, index, loop, prefetch
 from gpu_eval.core.summary import CALIBRATION_BINS
 
+from .sorting import count_before
+
 STRETCH = 1024
 LANES = 4  # Copies of each sum, so that neighbours in one bin do not wait for each other.
 _ROOT_OF_A_HALF = int(np.array(math.sqrt(0.5)).view(np.int64))
@@ -53,7 +55,7 @@ def edges_before(edges: Array, keys: Array) -> Array:
         least = most = own[0]
         for i in range(own.size):
             least, most = min(least, own[i]), max(most, own[i])
-        first, last = np.searchsorted(edges, least), np.searchsorted(edges, most)
+        first, last = count_before(edges, least), count_before(edges, most)
         for i in range(own.size):
             found[i] = first
         for at in range(first, last - 3, 4):  # Sorted keys seldom have any among them.

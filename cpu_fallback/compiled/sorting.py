@@ -61,6 +61,16 @@ def radix_sort(keys: Array) -> None:
 
 
 @loop()
+def count_before(keys: Array, key: Any) -> int:
+    """As `np.searchsorted`, whose compiled form makes every process that loads it import SciPy."""
+    low, high = 0, keys.size
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if keys[index(middle)] < key else (low, middle)
+    return low
+
+
+@loop()
 def pack(keys: Array, first: int, words: Array) -> None:
     """Each narrow key above its position."""
     for i in range(keys.size):

@@ -12,6 +12,8 @@ from gpu_eval.core.curves import Rises
 from gpu_eval.core.jit.compiling import index, loop, window_search
 from gpu_eval.core.parts import Segment
 
+from .sorting import count_before
+
 SERIES_LIMIT = 2.0**-10  # Below it, five terms give log1p to the last bit, and vectorise.
 WINDOW = 32  # Keys compared at once.
 STRETCH = 1024  # Positives whose counts and terms stay in the L1 cache.
@@ -27,7 +29,7 @@ def locate(haystack: Array, needles: Array) -> tuple[Array, Array]:
     """As `locating.locate`. A window slides along, and within it no search waits on another."""
     before, through = np.empty(needles.size, np.int64), np.empty(needles.size, np.int64)
     size, one, width = index(haystack.size), index(1), index(WINDOW)
-    start = index(np.searchsorted(haystack, needles[0])) if needles.size else size
+    start = index(count_before(haystack, needles[0])) if needles.size else size
     for i in range(needles.size):
         key = needles[i]
         # The last few places are a margin, so that a short tie seldom runs past the window.
@@ -77,7 +79,7 @@ def _tie_groups(
 ) -> tuple[Array, Array]:
     positives, span = keys[0], keys[0][start:stop]
     distinct, bounds = np.empty_like(span), np.empty(span.size + 1, np.int64)
-    bounds[0] = np.searchsorted(positives, span[0])
+    bounds[0] = count_before(positives, span[0])
     groups = index(0)
     for i in range(span.size - 1):
         distinct[groups], bounds[groups + index(1)] = span[i], start + i + 1

@@ -45,6 +45,8 @@ def dispatch(arguments: Sequence[str] | None) -> int:
             status = COMMANDS[flags.command](flags)
         finally:
             sys.stdout.flush()
+        if is_program:
+            gc.freeze()  # Or the exit would search all of Numba's and SciPy's objects for garbage.
         if status == Exit.FINE and streams.lost_a_message():
             raise RunError("Standard error could not be written, so warnings may be lost.")
         return status

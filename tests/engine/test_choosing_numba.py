@@ -59,3 +59,13 @@ def test_deciding_against_numba_does_not_import_it(tmp_path, monkeypatch):
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_cached_loops_load_without_numbas_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    script = (
+        "import sys, numpy; from cpu_fallback.compiled import gaps; "
+        "print(gaps.count(numpy.uint32([1, 1, 2]), 3), 'numba.np.linalg' in sys.modules)"
+    )
+    told = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
+    assert told == ["[0 2 1] True\n", "[0 2 1] False\n"]

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 
@@ -38,6 +39,11 @@ class ForgivingCache(FunctionCache):  # type: ignore[misc]
         self._cache_file: Any = _CheckedFiles(self._cache_file)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own way first imports its whole compiler, and SciPy: most of its start. Finished
+        # code needs only the runtime, unless it hashes, which no loop of ours asks Numba to do.
+        with suppress(Exception):
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         try:
             return super().load_overload(signature, context)
         except Exception:  # Unpickling garbage can raise anything.

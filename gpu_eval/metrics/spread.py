@@ -141,8 +141,7 @@ class Recipe:
                 slopes = each * np.stack([1 - share, -share], axis=1)
             totals = Band(0, band), Band(1, band)
             self.gradients[Bin(number)] = Gradient(totals, slopes)
-            if is_at_an_end(share).any():
-                self.gradients[Among(Bin(number))] = Gradient(totals, np.hstack([each, each]))
+            self.gradients[Among(Bin(number))] = Gradient(totals, np.hstack([each, each]))
 
 
 def parts_of(quantity: Quantity) -> list[Quantity]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import reference_influence as slow
 from scipy.special import expit, logit
-from support import by_model, only, sample
+from support import as_if_long, by_model, only, sample
 
 ROWS = 300
 DATA = sample(ROWS, 1) | {"w": np.arange(ROWS) % 4 * 0.1 + 0.1, "g": np.arange(ROWS) % 23}
@@ -57,6 +57,19 @@ def test_bins_match_a_loop(evaluate, shape, design):
     assert result.slices["ece_quantile"].to_pylist() == pytest.approx(
         [ece(slice(200, None)), ece(slice(200))]
     )
+
+
+@pytest.mark.parametrize("numba", "01")
+def test_a_bin_of_few_groups_is_noted_though_there_are_many(evaluate, monkeypatch, numba):
+    monkeypatch.setenv("GPU_EVAL_NUMBA", numba)
+    as_if_long(monkeypatch)
+    rows, groups_by_bin = np.arange(4000), np.array([1, 3, 29, 31, *[50] * 16])
+    data = {"y": np.random.default_rng(0).random(rows.size) < 0.5, "s": rows / rows.size}
+    data["g"] = rows // 200 * 100 + rows % groups_by_bin[rows // 200]
+    found = evaluate(data, scores="s", group="g", metrics="reliability").reliability
+    one, *few = found["notes"].to_pylist()[:3]
+    assert "one group" in one and not found["observed_low"][0].is_valid
+    assert all("few groups" in note for note in few) and found["notes"].null_count == 17
 
 
 def test_logits_are_binned_as_their_probabilities(evaluate):

@@ -140,6 +140,8 @@ def look_up(known: TieIndex, keys: Array, out: Array) -> None:
             starts[i] = cells[places[i] >> index(low_bits)]
         for i in range(own.size):
             starts[i] = _bucket(starts[i], places[i], index(low_bits))
+        for i in range(AHEAD):
+            prefetch(buckets, starts[i])
         for i in range(own.size):
             later = starts[i + AHEAD]
             prefetch(buckets, later)

@@ -17,8 +17,9 @@ from gpu_eval.core.threads import blocks
 
 from .bins_by_group import bin_squares
 from .calibration import row_values
-from .gap_totals import Derivatives, GapTotals, LookedUp
+from .gap_totals import LookedUp
 from .group_aucs import group_aucs_of_unsorted
+from .merged_terms import merged_terms
 from .sorted_batch import SortedBatch
 from .toolkit import Toolkit
 from .units import Units
@@ -137,10 +138,12 @@ class UnsortedRows(Units):
 
     def terms(self, query: TermQuery) -> Terms:
         goes_by_gap = all(isinstance(total, Sum | ClassWeight) for total in query.totals)
+        sums = [total for total in query.totals if isinstance(total, Sum)]
         if query.may_merge and goes_by_gap and len(self.keys) == 1 and not self.rows.groups:
-            return self._merged_terms(query)
+            assert self.found and self.tools.compiled
+            return merged_terms(self.found.totals, sums, self.query.max_fpr, self.tools.compiled)
         terms = Terms({}, {})
-        if sums := [total for total in query.totals if isinstance(total, Sum)]:
+        if sums:
             self._add_sums(sums, terms)
         for side in (0, 1):
             if bands := [t for t in query.totals if isinstance(t, Band) and t.side == side]:
@@ -154,31 +157,6 @@ class UnsortedRows(Units):
                 terms.columns[total] = self._row_sum(total)
         return terms
 
-    def _derivatives(self, segment: GapTotals, which: Sum) -> Derivatives:
-        assert self.tools.compiled
-        return segment.derivatives(which, self.query.max_fpr, self.tools.compiled)
-
-    def _merged_terms(self, query: TermQuery) -> Terms:
-        """With a unit for each gap."""
-        assert self.found
-        squares = [part for segment in self.found.totals for part in segment.squares or ()]
-        offsets = np.cumsum([0, *(part.size for part in squares)])
-        totals = dict.fromkeys([*ClassWeight, *query.totals])  # The sums' terms are made of those.
-        columns = {t: self.tools.lend(str(t), (1, offsets[-1])) for t in totals}
-        earlier = {t: np.empty((len(self.batch), 2)) for t in columns if isinstance(t, Sum)}
-        for number, segment in enumerate(self.found.totals):
-            parts = [slice(*offsets[2 * number + side :][:2]) for side in (0, 1)]
-            weights = [columns[each][0, parts[each.value]] for each in ClassWeight]
-            for total, (column,) in columns.items():
-                if isinstance(total, ClassWeight):
-                    np.sqrt(squares[2 * number + total.value], out=weights[total.value])
-                    column[parts[1 - total.value]] = 0
-                elif isinstance(total, Sum):
-                    *sides, earlier[total][number] = self._derivatives(segment, total)
-                    for part, derivatives, own in zip(parts, sides, weights, strict=True):
-                        np.multiply(derivatives, own, out=column[part])
-        return Terms(columns, earlier, offsets)
-
     def _blank_column(self, which: Sum | RowSum) -> Array:
         return self.tools.zeros(str(which), (len(self.keys), int(self.rows.unit_offsets[-1])))
 
@@ -188,9 +166,10 @@ class UnsortedRows(Units):
         self._loops.spread(table, entries, stretch.weights, groups, out)
 
     def _add_sums(self, sums: list[Sum], terms: Terms) -> None:
-        assert self.found
+        loops = self.tools.compiled
+        assert self.found and loops
         for which in sums:
-            found = [self._derivatives(own, which) for own in self.found.totals]
+            found = [own.derivatives(which, self.query.max_fpr, loops) for own in self.found.totals]
             terms.earlier[which] = np.array([own.earlier for own in found])
             terms.columns[which] = column = self._blank_column(which)
             for each in self._stretches(len(self.rows)):

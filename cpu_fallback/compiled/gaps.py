@@ -87,6 +87,22 @@ def add_up_from_below(higher: Array, start: float, out: Array) -> None:
         out[index(i)] = total = total + higher[index(i)]
 
 
+@loop(fastmath={"reassoc"})
+def weighted_product(weights: Array, left: Array, right: Array) -> float:
+    """The sum of their products. An empty array stands for ones."""
+    total = 0.0
+    for i in range(weights.size):
+        total += weights[i] * (left[i] if left.size else 1.0) * (right[i] if right.size else 1.0)
+    return total
+
+
+@loop()
+def take_away(values: Array, factor: float, others: Array) -> None:
+    """As `values -= factor * others`. An empty array stands for ones."""
+    for i in range(values.size):
+        values[i] -= factor * others[i] if others.size else factor
+
+
 @loop()
 def weight_before_each(keys: Array, totals: Array, out: Array) -> None:
     """From the running `totals` of sorted keys' ties, those of the keys themselves."""

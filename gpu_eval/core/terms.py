@@ -73,8 +73,8 @@ class Terms(NamedTuple):
     columns: dict[Total, Column]
     # For each `Sum`, as (segments, side): its derivative by a row that comes before all of these.
     earlier: dict[Sum, Array]
-    # In place of `Rows.unit_offsets`, if rows with equal derivatives were merged. Such a unit's
-    # weight is the root of their squared weights, so that every sum of squares stays as it was.
+    # In place of `Rows.unit_offsets`, if each part's rows were merged into a few units, whose
+    # blends have the same sums of squares.
     offsets: Array | None = None
 
 

@@ -54,6 +54,26 @@ def test_the_same_tables(monkeypatch, scores, share, options):
     assert calls
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("scales", [(1, 1), (1e50, 1e50), (1e-80, 1), (1, 1e-140), (1e-140, 1)])
+def test_merged_units_give_the_errors_of_all_rows(monkeypatch, scales):
+    random = np.random.default_rng(2)
+    y = random.random(ROWS) < 0.3
+    data = {"y": y, "w": np.where(y, *scales) * random.lognormal(size=ROWS)}
+    scores = {"usual": random.normal(size=ROWS) + y, "perfect": y + random.random(ROWS)}
+    scores["nearly"] = np.where(np.arange(ROWS) == y.argmax(), 0.999, scores["perfect"])
+
+    def errors(numba, s):
+        monkeypatch.setenv("GPU_EVAL_NUMBA", numba)
+        options = {"weight": "w", "rank_by": "average_precision", "backend": "cpu"}
+        row = only(gpu_eval.evaluate(data | {"s": s}, **options).metrics)
+        return np.array([row["roc_auc_se"], row["average_precision_se"]], float)
+
+    as_if_long(monkeypatch)
+    for s in scores.values():
+        assert errors("1", s) == pytest.approx(errors("0", s), rel=1e-8, abs=1e-15, nan_ok=True)
+
+
 @pytest.mark.filterwarnings("ignore:1 model failed")
 @pytest.mark.parametrize("hole", [np.nan, -np.nan])
 @pytest.mark.parametrize("row", [500, 501])

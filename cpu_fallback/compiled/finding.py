@@ -10,6 +10,8 @@ import numpy as np
 from gpu_eval.core.arrays import Array, on_cache_lines
 from gpu_eval.core.jit.compiling import AHEAD, bucket_search, index, loop, prefetch
 
+from .sorting import count_before
+
 FEW_TIES = 96  # Comparing with so many vectorises, and needs no buckets.
 MOST_CELL_BITS = 14
 PLACE_BITS = 44  # Of a key, that choose its bucket. More could overflow `_bucket`.
@@ -99,11 +101,8 @@ def _compare_with_each(ties: Array, keys: Array, out: Array) -> None:
 @loop(inline="always")
 def _searched(ties: Array, low: Any, high: Any, key: Any) -> Any:
     """The gap of a key that lies among the ties from `low` to before `high`."""
-    end = high
-    while low < high:
-        middle = (low + high) >> index(1)
-        low, high = (middle + index(1), high) if ties[middle] < key else (low, middle)
-    return low + low + index(low < end and ties[low] == key)
+    at = low + index(count_before(ties[low:high], key))
+    return at + at + index(at < high and ties[at] == key)
 
 
 @loop()

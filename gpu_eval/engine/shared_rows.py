@@ -54,7 +54,7 @@ class SharedRows:
 
     def _read(self, truth: Truth) -> _InMemory:
         for_a_gpu = bool(self._choice.devices)
-        sliced = truth.all_rows(True, self._numbered, for_a_gpu)
+        sliced = truth.all_rows(self._numbered, for_a_gpu)
         sliced = replace(sliced, compiled=self._choice.compiled)
         whole = sliced if sliced.slices is None else replace(sliced, slices=None, slice_count=1)
         return _InMemory(whole, sliced, iter([] if for_a_gpu else _preparing(whole, sliced)))

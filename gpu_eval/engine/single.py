@@ -105,7 +105,7 @@ def _summarise(
     demand = demand_of_a_call(table.rows, score_width(column.dtype), threads, device)
 
     def summarise(backend: Backend) -> Summary:
-        rows = truth.all_rows(sliced=False, numbered=False, for_a_gpu=backend.is_on_a_gpu)
+        rows = truth.all_rows(numbered=False, for_a_gpu=backend.is_on_a_gpu)
         return backend.start(rows, ScoreBatch([column]), query)()
 
     with suppress(MissingScores):

@@ -144,17 +144,17 @@ class Truth:
         count = self.slice_count if sliced else 1
         return Rows(*self.block(block.start, block.stop, sliced), count, group_codes=groups)
 
-    def all_rows(self, sliced: bool, numbered: bool, for_a_gpu: bool) -> Rows:
+    def all_rows(self, numbered: bool, for_a_gpu: bool) -> Rows:
         """`numbered` for the bootstrap, which knows a group by the place of its first row."""
         positive = self.positive.whole(for_a_gpu)
-        stored = self.weights, self.slices if sliced else None, self.groups
+        stored = self.weights, self.slices, self.groups
         weights, slices, groups = (each.whole(for_a_gpu) if each else None for each in stored)
         numbers = None
         if numbered and groups is not None:
             numbers = groups if for_a_gpu else groups.astype(np.int64)
         elif numbered:
             numbers = self._table_rows()
-        return Rows(positive, weights, slices, self.slice_count if sliced else 1, numbers, groups)
+        return Rows(positive, weights, slices, self.slice_count, numbers, groups)
 
     def units(self, block: slice, sliced: bool) -> Array | None:
         ids = self.sliced_unit_ids if sliced else self.unit_ids

@@ -50,9 +50,11 @@ def pytest_report_header():
     return f"CUDA: {'simulated' if SIMULATED else 'on hardware' if HAS_CUPY else 'no CuPy'}"
 
 
-def pytest_collection_finish():
+@pytest.fixture(autouse=True, scope="module")
+def _spare_the_collector():
+    """Or every later collection would go through all that was imported or compiled so far."""
     gc.collect()
-    gc.freeze()  # Or every later collection would go through all that was imported.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

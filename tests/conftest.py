@@ -50,11 +50,9 @@ def pytest_report_header():
     return f"CUDA: {'simulated' if SIMULATED else 'on hardware' if HAS_CUPY else 'no CuPy'}"
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _spare_the_collector():
-    """Or every later collection would go through all that was imported or compiled so far."""
+def pytest_collection_finish():
     gc.collect()
-    gc.freeze()
+    gc.freeze()  # Or every later collection would go through all that was imported.
 
 
 @pytest.fixture(autouse=True)

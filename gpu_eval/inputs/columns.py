@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from .chunks import Chunk, as_arrow, plain_type
 
+LONGEST_KEY = 200  # Text of more bytes a row is prose, which names neither rows nor models.
 SPARK_VECTOR = "type", "size", "indices", "values"
 
 

@@ -90,8 +90,10 @@ def lists_of_classes(table: Table, size: int) -> list[str]:
     """Return the columns that could list each row's classes, in the order of its scores."""
     whole = table.with_matrices()
     lists = (name for name in whole.columns if holds_lists(whole, name))
-    others = (name for name in lists if not holds_fractional_numbers(whole, name))
-    return [name for name in others if width(whole, name) == size and _names_classes(whole, name)]
+    fitting = (name for name in lists if width(whole, name) == size)
+    return [
+        n for n in fitting if not holds_fractional_numbers(whole, n) and _names_classes(whole, n)
+    ]
 
 
 def _descend(rows: Array) -> bool:

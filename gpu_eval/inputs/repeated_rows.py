@@ -1,131 +1,291 @@
-"""Finding an unused column that cuts a table into copies of one test set, whatever its name."""
+"""Finding parts of a table that are copies of one test set, such as the rows of several models.
 
+A look at a few stretches of rows picks out two parts that may be alike. Only then is the column
+that marks them read whole, to decide. So an ordinary unused column costs next to nothing.
+"""
+
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
 
 import numpy as np
 
 from ..core.arrays import Array
-from .rules.samples import UNREADABLE, are_distinct, codes, stored_codes
-from .table import Table
+from ..core.draws import mix
+from .chunks import CHUNK_ROWS, Chunk, as_arrow
+from .rules.copies import (
+    LEAST_SHARED_IDS,
+    Copies,
+    Cut,
+    Likeness,
+    Part,
+    are_nearly_distinct,
+    repeated_places,
+)
+from .rules.samples import UNREADABLE
+from .scores import as_matrix, as_numbers, is_list, list_lengths
+from .stored_rows import Rows, StoredRows
+from .table import MAX_COLUMNS
 
-PROBED_ROWS = 8192  # A probe reads this many rows at each of a few places.
-COMPARED_ROWS = 1 << 18  # This many rows of two parts are compared, once a probe finds them alike.
-LEAST_PATTERNS = 12
-LEAST_SHARED_IDS = 4
-_PRIMES = 47, 43, 41, 37, 31, 29, 23, 19, 17, 13, 11, 7, 5, 3, 2
-Rows = Mapping[str, Array]  # This maps each column to the `codes` of some rows.
-
-
-def columns_marking_copies(table: Table, label: str, names: Sequence[str]) -> Iterator[str]:
-    """Yield those of the columns whose values mark parts that hold the same rows.
-
-    The ids, if there are any, must be among `names`. An unused column cannot fail the run.
-    """
-    judged = set()
-    with suppress(*UNREADABLE):
-        for probe, candidates in _probes(table, label, names):
-            repeating = [name for name in names if name in probe and not are_distinct(probe[name])]
-            for name in (name for name in candidates if name in repeating and name not in judged):
-                parts = _two_parts(iter([probe]), name)
-                others = (other for other in repeating if other != name)
-                ids = [
-                    n
-                    for n in others
-                    if _suggest_copies(_shared_ids(*parts, n, label), probe[label])
-                ]
-                if ids or _have_equal_labels(*parts, label):
-                    judged.add(name)
-                    if _are_copies(table, name, label, ids):
-                        yield name
+PROBED_ROWS = 8192  # At least so many rows are read at each place that is looked at.
+MOST_PARTS = 3  # So many parts are compared with each other, since one may be cut short.
+MOST_FILES = 9
 
 
-def _probes(table: Table, label: str, names: Sequence[str]) -> Iterator[tuple[Rows, Sequence[str]]]:
-    """Yield a few rows at a time, with the columns that may cut them.
+@dataclass(frozen=True)
+class _Suspicion:
+    """Two values of a cut whose rows may be the same, and the columns that may be their ids."""
 
-    The first rows show parts that are interleaved. If equal parts lie end to end, one starts at a
-    prime fraction of the table, where a column that was steady at first has another value.
-    """
-    rows = sum(sum(shard.group_rows) for shard in table.shards)
-    size = PROBED_ROWS if rows > 2 * PROBED_ROWS else rows
-    head = stored_codes(table, [label, *names], 0, size)
-    yield head, names
-    steady = [name for name in names if not _vary(head[name])]
-    ids = [name for name in names if are_distinct(head[name])]
-    starts = (rows // parts for parts in _PRIMES if rows % parts == 0 or parts == 2)
-    for start in (start for start in starts if steady and start >= size):
-        later = stored_codes(table, [label, *steady], start, size)
-        if changed := [name for name in steady if later[name][0] != head[name][0]]:
-            later |= stored_codes(table, [label, *ids], start, size) if ids else {}
-            ids = []  # Ids are slow to decode, and one probe finds copies in any order.
-            yield {name: np.concatenate([head[name], own]) for name, own in later.items()}, changed
+    cut: Cut
+    values: tuple[int, int]
+    ids: Sequence[str] = ()
 
 
-def _suggest_copies(shared: Array, labels: Array) -> bool:
-    """Return whether the labels of the shared ids suggest copies of the same rows.
+@dataclass
+class CopySearch:
+    """The search for copies among one model's rows of a table."""
 
-    Shared ids that all have one label may agree by chance, unless no row has another.
-    """
-    return shared.size >= LEAST_SHARED_IDS and (_vary(shared) or not _vary(labels))
+    stored: StoredRows
+    likeness: Likeness
+    keys: Sequence[str]  # These are the columns of integers or short text, which may be ids.
+    model: Sequence[str]  # These columns name the model in a long table. The first one is searched.
+    scores: str | None  # This is any column that may hold scores.
+
+    def __post_init__(self) -> None:
+        self._label, self._origin = self.likeness.label, int(next(self.stored.kept())[0])
+        # Copies in any order then have dozens of ids in common among the rows that are read.
+        self._size = min(max(PROBED_ROWS, 8 * math.isqrt(self.stored.count)), CHUNK_ROWS)
+        self._own = {name: self.stored.value_at(name, self._origin) for name in self.model}
+        self._counts_in = cache(self._count_labels)
+
+    def find(self, cuts: Sequence[Cut]) -> Copies | None:
+        """Return two parts that hold the same rows. A column that cannot be read finds none."""
+        is_small = self.stored.count <= 2 * PROBED_ROWS
+        span = range(self.stored.count) if is_small else self._stretch(self._origin)
+        head = self.stored.read([self._label, *self.model], span)
+        for names in ([*self.keys, *(cut.name for cut in cuts)], *([key] for key in self.keys)):
+            with suppress(*UNREADABLE):
+                head |= self.stored.read([n for n in dict.fromkeys(names) if n not in head], span)
+        head |= self.stored.read([cut.name for cut in cuts if cut.is_a_path], span)
+        cuts = [cut for cut in cuts if cut.name in head]
+        if is_small:
+            kept = np.concatenate([*self.stored.kept()])
+            return self._among_all(cuts, self._of_the_model({n: v[kept] for n, v in head.items()}))
+        for each in self._suspicions(cuts, head):
+            names = [self._label, each.cut.name, *each.ids, *self.model]
+            names += [*self.likeness.slices, *(n for n in self.likeness.row_names if n in head)]
+            with suppress(*UNREADABLE):
+                chunks = map(self._of_the_model, self.stored.scan(list(dict.fromkeys(names))))
+                if found := self._decide(each.cut, each.values, each.ids, chunks):
+                    return found
+        return None
+
+    def _stretch(self, start: int, stop: float = math.inf) -> range:
+        return range(start, int(min(start + self._size, stop, self.stored.count)))
+
+    def _of_the_model(self, rows: Rows) -> Rows:
+        if not self._own:
+            return rows
+        is_own = np.logical_and.reduce([rows[name] == own for name, own in self._own.items()])
+        return {name: values[is_own] for name, values in rows.items()}
+
+    def _among_all(self, cuts: Sequence[Cut], rows: Rows) -> Copies | None:
+        """Decide for each cut of a table that is small enough to have been read whole."""
+        ids = [key for key in self.keys if key in rows and not are_nearly_distinct(rows[key], 0)]
+        if missing := [name for name in self.likeness.slices if name not in rows]:
+            chunks = map(self._of_the_model, self.stored.scan([*missing, *self.model]))
+            rows = rows | _joined(list(chunks), missing)
+        for cut in cuts:
+            values = _first_values(rows[cut.name], MOST_FILES if cut.is_a_path else MOST_PARTS)
+            if values[1:] and (found := self._decide(cut, values, ids, iter([rows]))):
+                return found
+        return None
+
+    def _decide(
+        self, cut: Cut, values: Sequence[int], ids: Sequence[str], chunks: Iterator[Rows]
+    ) -> Copies | None:
+        """Compare the parts that have those values, given all the rows."""
+        counts: dict[int, Counter[int]] = defaultdict(Counter)
+        firsts: dict[int, list[Rows]] = {value: [] for value in values}
+        most = MAX_COLUMNS if cut.is_likely else math.isqrt(self.stored.count)
+        for rows in chunks:
+            marks, labels = rows[cut.name], rows[self._label]
+            if np.count_nonzero(np.diff(np.sort(marks))) >= most or len(counts) > most:
+                return None  # With more parts than rows in each, they are groups and not models.
+            for value, own in firsts.items():
+                at = np.flatnonzero(marks == value)[: max(CHUNK_ROWS - counts[value].total(), 0)]
+                own.append({name: column[at] for name, column in rows.items()})
+            pairs = mix(marks.view(np.uint64)) + labels.view(np.uint64)
+            _, at, sizes = np.unique(pairs, return_index=True, return_counts=True)
+            for mark, label, size in np.column_stack([marks[at], labels[at], sizes]).tolist():
+                counts[mark][label] += size
+        parts = [Part(v, _joined(own, own[0]), counts[v]) for v, own in firsts.items() if counts[v]]
+        found = (
+            self.likeness.of_whole_parts(cut, *pair, ids, list(counts.values()))
+            for pair in combinations(parts, 2)
+        )
+        return next(filter(None, found), None)
+
+    def _suspicions(self, cuts: Sequence[Cut], head: Rows) -> Iterator[_Suspicion]:
+        own = self._of_the_model(head)
+        repeats = {key: _repeats(own[key], own[self._label]) for key in self.keys if key in own}
+        for cut in cuts:
+            with suppress(*UNREADABLE):
+                marks = head[cut.name]
+                if (parts := self._parts_by_path(cut)) is not None:
+                    yield from self._among_stretches(cut, parts, own)
+                elif np.count_nonzero(np.diff(marks)) < MOST_PARTS:
+                    yield from self._among_stretches(cut, self._runs(cut.name, marks), own)
+                else:
+                    yield from _by_repeated_ids(cut, own[cut.name], own[self._label], repeats)
+                    yield from self._among_mixed_rows(cut, head)
+
+    def _parts_by_path(self, cut: Cut) -> Mapping[int, Sequence[range]] | None:
+        """Return the rows of the first few parts, if the files' paths give them."""
+        parts = defaultdict(list)
+        for shard, rows in self.stored.ranges.items():
+            if (value := self.stored.constant(shard, cut.name)) is None:
+                return None
+            parts[value].append(range(max(rows.start, self._origin), rows.stop))
+        chosen = list(parts)[: MOST_FILES if cut.names == "shards" else MOST_PARTS]
+        # A stray copy of one file may be anywhere, but no third file is likely to be as long.
+        sizes = {value: sum(map(len, own)) for value, own in parts.items()}
+        alike = Counter(sizes.values())
+        twins = sorted((v for v, size in sizes.items() if alike[size] == 2), key=sizes.__getitem__)
+        return {value: parts[value] for value in (*chosen, *twins[:MOST_FILES])}
+
+    def _runs(self, name: str, head: Array) -> Mapping[int, Sequence[range]]:
+        """Return the first few runs of a column that seldom changes, each by its value."""
+        runs: dict[int, list[range]] = {}
+        start = self._origin
+        for _ in range(MOST_PARTS):
+            rest = head[start - self._origin :]
+            value = int(rest[0]) if rest.size else self.stored.value_at(name, start)
+            if (rest != value).any():
+                stop = start + int((rest != value).argmax())
+            else:
+                stop = self.stored.end_of_run(name, start + max(rest.size - 1, 0), value)
+            is_as_long = any(len(own[0]) == stop - start for own in runs.values())
+            runs.setdefault(value, [range(start, stop)])
+            if (start := stop) == self.stored.count or is_as_long:  # Then none was cut short.
+                break
+        return runs
+
+    def _among_stretches(
+        self, cut: Cut, parts: Mapping[int, Sequence[range]], head: Rows
+    ) -> Iterator[_Suspicion]:
+        """Compare parts that lie end to end, by their first rows and their labels' counts."""
+        if len(parts) < 2:
+            return
+        is_first = head[cut.name] == head[cut.name][0]
+        ids = [n for n in self.keys if n in head and are_nearly_distinct(head[n][is_first])]
+        names, sizes = [self._label, *ids, *self.model], Counter[int]()
+        found = []
+        for value, own in parts.items():
+            rows = self.stored.read(names, self._stretch(own[0].start, own[0].stop))
+            if (rows := self._of_the_model(rows))[self._label].size:
+                found.append(Part(value, rows, Counter(), size := sum(map(len, own))))
+                sizes[size] += 1
+        for first, second in combinations(found, 2):
+            pair = first, second
+            shared = [name for name in ids if self.likeness.shared_ids(*pair, name).size]
+            is_alike = shared or self.likeness.have_equal_labels(*pair, is_certain=False)
+            if not is_alike and self.likeness.may_go_by_counts(cut, *pair):
+                ours, theirs = (self._counts_in(*parts[part.value]) for part in pair)
+                is_alike = ours == theirs and self.likeness.are_telling(cut, ours)
+            if is_alike:
+                yield _Suspicion(cut, (first.value, second.value), shared)
+
+    def _count_labels(self, *ranges: range) -> Counter[int]:
+        names = [self._label, *self.model]
+        chunks = (self._of_the_model(c) for rows in ranges for c in self.stored.chunks(names, rows))
+        return sum((_counts(chunk[self._label]) for chunk in chunks), Counter())
+
+    def _among_mixed_rows(self, cut: Cut, head: Rows) -> Iterator[_Suspicion]:
+        """Compare the parts that alternate in the first rows."""
+        own = self._of_the_model(head)
+        marks, parts = own[cut.name], []
+        for value in _first_values(marks, MOST_PARTS):
+            labels = own[self._label][marks == value]
+            parts.append(Part(value, {self._label: labels}, _counts(labels)))
+        for first, second in combinations(parts, 2):
+            values, total = (first.value, second.value), first.size + second.size
+            is_alike = self.likeness.have_equal_labels(first, second, is_certain=False)
+            is_even = (first.size - second.size) ** 2 < 25 * total
+            if not is_alike and is_even and cut.names != "shards" and total > 100:
+                # Their counts show only in all rows, which are read if there is another sign.
+                is_alike = first.counts == second.counts or cut.names == "models"
+                is_alike = is_alike or self._changes_scores(head, cut.name, values)
+            if is_alike:
+                yield _Suspicion(cut, values)
+                return
+
+    def _changes_scores(self, head: Rows, name: str, values: Sequence[int]) -> bool:
+        """Return whether two parts' scores plainly differ among the rows of the commonest label."""
+        if self.scores is None:
+            return False
+        if self.scores not in head:
+            head |= self.stored.read([self.scores], self._stretch(self._origin), _first_scores)
+        marks, labels = head[name], head[self._label]
+        rows = (marks == values[0]) | (marks == values[1])
+        rows &= labels == _counts(labels).most_common(1)[0][0]
+        scores, is_first = head[self.scores][rows], marks[rows] == values[0]
+        ours, theirs = np.sort(scores[is_first]), np.sort(scores[~is_first])
+        grid, sizes = np.sort(scores)[::16], (ours.size, theirs.size)
+        gaps = ours.searchsorted(grid) * theirs.size - theirs.searchsorted(grid) * ours.size
+        # This is the Kolmogorov-Smirnov test, at a level of about 0.001.
+        return bool(np.abs(gaps).max(initial=0) > 2 * math.sqrt(math.prod(sizes) * sum(sizes)))
 
 
-def _vary(values: Array) -> bool:
-    return bool((values != values[0]).any())
+def _first_scores(chunk: Chunk) -> Array:
+    if is_list((array := as_arrow(chunk)).type):
+        return as_matrix(array, int(list_lengths(array).max()))[0][:, 0]
+    return as_numbers(array.cast("float64"), "float64")
 
 
-def _two_parts(chunks: Iterator[Rows], name: str) -> tuple[Rows, Rows]:
-    """Return the first rows that have the column's first value, and those with its second."""
+def _counts(labels: Array) -> Counter[int]:
+    values, counts = np.unique(labels, return_counts=True)
+    return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
+
+
+def _joined(chunks: Sequence[Rows], names: Sequence[str] | Rows) -> Rows:
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in names}
+
+
+def _first_values(marks: Array, most: int) -> list[int]:
     values: list[int] = []
-    parts: tuple[dict[str, Array], ...] = {}, {}
-    for chunk in chunks:
-        values = values or [chunk[name][0]]
-        values = [*values, *chunk[name][chunk[name] != values[0]][:1]][:2]
-        for at, part in enumerate(parts):
-            rows = np.flatnonzero(chunk[name] == values[at]) if at < len(values) else slice(0)
-            for key, own in chunk.items():
-                part[key] = np.concatenate([part.get(key, own[:0]), own[rows]])[:COMPARED_ROWS]
-        if all(part[name].size == COMPARED_ROWS for part in parts):
-            break
-    return parts[0], parts[1]
+    while marks.size and len(values) < most:
+        values.append(int(marks[0]))
+        marks = marks[marks != marks[0]]
+    return values
 
 
-def _are_copies(table: Table, name: str, label: str, ids: Sequence[str]) -> bool:
-    """Return whether the column's first two values mark parts with the same ids or labels."""
-    needed, rows = [name, label, *ids], table.rows
-    chunks = (dict(zip(needed, map(codes, own), strict=True)) for own in table.scan(needed))
-    first, second = _two_parts(chunks, name)
-    sizes = first[label].size * second[label].size
-    if sizes < rows:  # There are more parts than rows in each, so they are groups and not models.
-        return False
-    # Even in any order, the first rows of two copies are expected to share twice as many.
-    least = max(sizes / rows, LEAST_SHARED_IDS)
-    shared = (_shared_ids(first, second, each, label) for each in ids)
-    by_ids = any(labels.size >= least and _vary(labels) for labels in shared)
-    return by_ids or _have_equal_labels(first, second, label)
+def _repeats(ids: Array, labels: Array) -> tuple[Array, Array] | None:
+    """Return the pairs of rows that have one id, or None unless each pair has one label too."""
+    for size in (256, ids.size):  # Most columns fail in their first rows.
+        earlier, later = repeated_places(ids[:size])
+        if (labels[earlier] != labels[later]).any():
+            return None
+    return (earlier, later) if earlier.size >= LEAST_SHARED_IDS else None
 
 
-def _shared_ids(first: Rows, second: Rows, name: str, label: str) -> Array:
-    """Return the labels of the ids that both parts have, or none unless all of those agree."""
-    none, parts = first[label][:0], (first, second)
-    if not all(are_distinct(part[name][:n]) for n in (100, None) for part in parts):
-        return none
-    ids, labels = (np.concatenate([part[key] for part in parts]) for key in (name, label))
-    order = ids.argsort()
-    at = np.flatnonzero(np.diff(ids[order]) == 0)
-    ours, theirs = labels[order[at]], labels[order[at + 1]]
-    return ours if (ours == theirs).all() else none
+def _by_repeated_ids(
+    cut: Cut, marks: Array, labels: Array, repeats: Mapping[str, tuple[Array, Array] | None]
+) -> Iterator[_Suspicion]:
+    """Suspect a cut if some ids come again with the same labels, but never within one part.
 
-
-def _have_equal_labels(first: Rows, second: Rows, label: str) -> bool:
-    """Return whether two parts have the same sequence of labels, beyond chance.
-
-    Labels that are sorted, or that repeat in a short cycle, do not count.
+    This looks at all parts at once, so it sees copies whose rows are shuffled together.
     """
-    size = min(first[label].size, second[label].size)
-    labels = first[label][:size]
-    if (labels != second[label][:size]).any():
-        return False
-    ends = np.flatnonzero(np.diff(labels))[:PROBED_ROWS]
-    runs = list(zip(labels[ends].tolist(), np.diff(ends, prepend=-1).tolist(), strict=True))
-    patterns = {tuple(runs[at : at + 4]) for at in range(len(runs))}
-    return len(patterns) >= LEAST_PATTERNS and len({value for value, _ in runs}) < len(runs)
+    for name, (earlier, later) in ((name, own) for name, own in repeats.items() if own):
+        if (marks[earlier] != marks[later]).mean() < 0.9:
+            continue
+        parts = np.count_nonzero(np.diff(np.sort(marks))) + 1
+        # Ids that only repeat at random would have met within a part by now.
+        is_telling = earlier.size >= 8 * (parts - 1) or np.ptp(labels[earlier])
+        at = int((marks[earlier] != marks[later]).argmax())
+        if is_telling and 2 * parts < marks.size:
+            yield _Suspicion(cut, (int(marks[earlier[at]]), int(marks[later[at]])), [name])

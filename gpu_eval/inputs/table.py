@@ -49,6 +49,7 @@ class Shard:
     # These matrices had their rows on the second axis.
     transposed: set[str] = field(default_factory=set)
     on_a_gpu: set[str] = field(default_factory=set)  # These columns' chunks are CuPy arrays.
+    is_in_memory: bool = False  # Any of its rows can be read as quickly as the first.
     is_a_dict: bool = False  # Each of its columns was put there by the caller, under its own key.
 
     def device_of(self, name: str) -> int | None:
@@ -90,6 +91,20 @@ class Shard:
     def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
         """Return the first `rows` rows of a row group, or fewer if its first chunk is shorter."""
         return [chunk[:rows] for chunk in next(self.read([group], columns))]
+
+    def window(self, group: int, columns: Sequence[Column], rows: slice) -> Iterator[list[Chunk]]:
+        """Yield some consecutive rows of a row group, decoding no more of it than is needed."""
+        if self.is_text or (not rows.start and rows.stop < CHUNK_ROWS):
+            head = self.head(group, columns, rows.stop)
+            if len(head[0]) == rows.stop:
+                yield [chunk[rows.start :] for chunk in head]
+                return
+        start = 0
+        for chunks in self.read([group], columns):
+            if start + len(chunks[0]) > rows.start:
+                yield [chunk[max(rows.start - start, 0) : rows.stop - start] for chunk in chunks]
+            if (start := start + len(chunks[0])) >= rows.stop:
+                return
 
     def bounds(self, group: int, column: Column) -> tuple[Any, Any] | None:
         """Return the column's minimum and maximum in a row group, if known.

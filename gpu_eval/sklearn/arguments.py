@@ -18,7 +18,8 @@ from ..engine import machine
 from ..errors import AmbiguousInput, BadValues, InputError, counted, listing, quoted
 from ..inputs.chunks import as_arrow, on_own_device
 from ..inputs.classes import distinct_labels, read_classes
-from ..inputs.formats.in_memory import ArrayShard, Converted, as_array
+from ..inputs.formats.arrays import Converted, as_array
+from ..inputs.formats.in_memory import ArrayShard
 from ..inputs.labels import read_labels, read_weights
 from ..inputs.on_gpu import as_float64
 from ..inputs.open_models import MissingScores, ScoreColumn

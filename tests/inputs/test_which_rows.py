@@ -150,10 +150,9 @@ def test_files_of_the_same_rows_are_not_shards(evaluate, task, tmp_path, rows):
 
 
 def test_shards_that_number_their_own_rows_are_pooled(evaluate, tmp_path):
-    for rank, rows in enumerate((ORDER, ORDER[::-1])):
-        save(
-            tmp_path / f"{rank}.parquet", {"y": DATA["y"][rows], "p": RANDOM.random(ROWS), "k": IDS}
-        )
+    for rank in (0, 1):
+        own = sample(ROWS, 1, seed=rank)
+        save(tmp_path / f"{rank}.parquet", {"y": own["y"], "p": own["m0"], "k": IDS})
     assert only(evaluate(tmp_path).metrics)["rows"] == 2 * ROWS
 
 

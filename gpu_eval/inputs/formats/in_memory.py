@@ -1,6 +1,7 @@
 """Reading the caller's tables and arrays. They are never changed, and are copied only if needed."""
 
 import sys
+import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,28 +11,24 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.arrays import is_on_device
-from ...core.devices import on_input_stream, wait_for_device
-from ...core.threads import blocks
+from ...core.threads import PerProcess, blocks
 from ...errors import InputError, quoted
-from ..chunks import Chunk, chunk_rows, on_own_device
+from ..chunks import CHUNK_ROWS, Chunk, chunk_rows
 from ..columns import Column, chunks_of, columns_of, repeated_column
 from ..files.locations import is_path
 from ..scores import as_floats
 from ..table import MAX_COLUMNS, PIECE_ROWS, Shard
 from ..workspace import Workspace
-from .needs import LabelRows
-from .objects import from_objects, may_be_rounded
+from .arrays import CONVERSION_ERRORS, as_array, is_a, is_list_of_arrays
+from .deferred import Deferred
+from .needs import LabelRows, TableNeeds
 from .record_batches import BatchShard
 from .stored_arrays import StoredArray
 
-_DLPACK_GPU = (2, 13)  # CUDA and CUDA-managed memory.
-_PLAIN_DTYPES = frozenset(map(np.dtype, "?bhiqBHIQefd"))
-
-
-def _is_a(value: Any, library: str, *classes: str) -> bool:
-    """Return whether the value is of one of the library's classes, without importing it."""
-    module = sys.modules.get(library)
-    return bool(module) and isinstance(value, tuple(getattr(module, name) for name in classes))
+_NOT_AN_ARRAY = "it is not an array of numbers ({})"
+_CONVERTING = PerProcess(
+    threading.Lock
+)  # Several reader threads may be the first to need a column.
 
 
 def is_one_column(data: Any) -> bool:
@@ -40,16 +37,9 @@ def is_one_column(data: Any) -> bool:
         return bool(data) and not any(map(is_path, data))
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return not pa.types.is_struct(data.type)
-    if _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series"):
+    if is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
         return True
     return hasattr(data, "__dlpack_device__") and not isinstance(data, pa.RecordBatch)
-
-
-class Converted(NamedTuple):
-    """A NumPy, CuPy or Arrow array, and whether it holds the bits of bfloat16 values."""
-
-    array: Any
-    is_bfloat16: bool
 
 
 class NamedColumns(NamedTuple):
@@ -75,23 +65,26 @@ def named_columns(data: Any) -> NamedColumns | None:
             )
         return named_columns({"label_ids": data.label_ids, "predictions": data.predictions})
     # Frames go column by column, so that one which Arrow cannot hold does not spoil the rest.
-    if _is_a(data, "pandas", "DataFrame"):
+    if is_a(data, "pandas", "DataFrame"):
         index = [n for n in data.index.names if n is not None and n not in data.columns]
         levels = [(level, data.index.get_level_values(level)) for level in index]
         return NamedColumns([*data.items(), *levels], [str(level) for level in index])
-    if _is_a(data, "polars", "DataFrame", "LazyFrame"):
-        frame = data.collect() if _is_a(data, "polars", "LazyFrame") else data
+    if is_a(data, "polars", "DataFrame", "LazyFrame"):
+        frame = data.collect() if is_a(data, "polars", "LazyFrame") else data
         return NamedColumns([(series.name, series) for series in frame])
     return None
 
 
-def shard_in_memory(
-    name: str, data: Any, workspace: Workspace, label_rows: LabelRows | None
-) -> Shard:
+def shard_in_memory(name: str, data: Any, workspace: Workspace, needs: TableNeeds) -> Shard:
     if isinstance(data, pa.Table | pa.RecordBatch):
         return BatchShard.of_table(name, pa.table(data))
+    spared = _spared_columns(data, needs) if is_a(data, "polars", "LazyFrame") else []
+    if spared:
+        data = data.drop(map(sys.modules["polars"].selectors.by_name, spared))
     if (named := named_columns(data)) is not None:
-        shard = ArrayShard(name, named.items, named.levels, label_rows=label_rows)
+        items = [(key, Deferred.of(str(key), own, needs) or own) for key, own in named.items]
+        shard = ArrayShard(name, items, named.levels, label_rows=needs.label_rows)
+        shard.columns |= {key: Column((key,), pa.null()) for key in spared}
         shard.is_a_dict = named.is_a_dict
         return shard
     if is_one_column(data):
@@ -100,117 +93,30 @@ def shard_in_memory(
             'arrays such as {"label": y, "model": scores}.'
         )
     if hasattr(data, "__arrow_c_stream__"):
-        return BatchShard.of_stream(name, pa.RecordBatchReader.from_stream(data), workspace.memory)
+        return BatchShard.of_stream(
+            name, pa.RecordBatchReader.from_stream(data), workspace.memory, needs
+        )
     raise InputError(
         f"Cannot read a {type(data).__name__} as a table. Pass a path, a data frame, an Arrow "
         'table, or a dict of arrays such as {"label": y, "model": scores}.'
     )
 
 
-def as_array(values: Any) -> tuple[Any, bool]:
-    """Convert to a NumPy, CuPy or Arrow array, and say whether it holds the bits of bfloat16."""
-    if type(values) is np.ndarray and values.ndim == 1 and values.dtype in _PLAIN_DTYPES:
-        return values, False
-    if isinstance(values, Converted):
-        return values
-    if isinstance(values, ValueError):
-        raise values
-    if isinstance(values, StoredArray):
-        return _require_one_or_two_axes(values), values.is_bfloat16
-    if _is_a(values, "pandas", "DataFrame") or _is_a(values, "polars", "DataFrame"):
-        if values.shape[1] == 1:
-            values = getattr(values, "iloc", values)[:, 0]
-    elif _are_uneven_batches(values):
-        return _joined([*map(as_array, values)])
-    if _is_a(values, "polars", "Series") and values.dtype.is_object():
-        raise ValueError("it holds Python objects")
-    if _is_a(values, "polars", "Series") and str(values.dtype).endswith("Int128"):
-        values = values.cast(str)  # Arrow has no such integers.
-    if _is_a(values, "pandas", "Categorical") and values.categories.dtype.name.startswith(
-        "interval"
-    ):
-        return pa.array(values), False
-    if _is_a(values, "pandas", "Series", "Index") and values.dtype == object:
-        return from_objects(values.to_numpy()), False
-    bfloat16 = str(getattr(values, "dtype", "")).endswith("bfloat16")
-    if _is_a(values, "torch", "Tensor"):
-        values = values.detach().view(sys.modules["torch"].int16) if bfloat16 else values.detach()
-    if _is_a(values, "numpy.ma", "MaskedArray"):
-        return pa.array(values), False
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values, False
-    if hasattr(values, "__dlpack_device__") and not isinstance(values, np.ndarray):
-        values = _from_dlpack(values, bfloat16)
-    elif hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
-        return pa.chunked_array(values), False
-    else:
-        given, values = values, _as_numpy(values)
-        if values is None or not (bfloat16 or values.dtype.kind in "biuf"):
-            items = given if isinstance(given, np.ndarray) else list(given)
-            return from_objects(items), False
-        values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    return _require_one_or_two_axes(values.view(np.uint16) if bfloat16 else values), bfloat16
+def _spared_columns(frame: Any, needs: TableNeeds) -> list[str]:
+    """Return the columns of floats that a lazy frame need not compute.
 
-
-def _require_one_or_two_axes(array: Any) -> Any:
-    if not array.ndim or array.ndim > 2:
-        remedy = (
-            "; for a row for each pixel or token, flatten both the labels and the scores, as "
-            "`reshape(-1)` does, or `reshape(-1, classes)` where the classes are on the last axis"
-        )
-        raise ValueError(f"it has {array.ndim} dimensions, not 1 or 2{remedy * bool(array.ndim)}")
-    return array
-
-
-def _are_uneven_batches(values: Any) -> bool:
-    """Return whether this is a list of arrays of several lengths, as a loop's batches are."""
-    if not (isinstance(values, list | tuple) and all(getattr(v, "shape", ()) for v in values)):
-        return False
-    return len({len(batch) for batch in values}) > 1
-
-
-def _joined(batches: list[tuple[Any, bool]]) -> tuple[Any, bool]:
-    arrays, bfloat16 = zip(*batches, strict=True)
-    if len(set(bfloat16)) > 1:
-        raise ValueError("its batches differ in type")
-    if any(isinstance(array, pa.Array | pa.ChunkedArray) for array in arrays):
-        return pa.chunked_array([c for a in arrays for c in getattr(a, "chunks", [a])]), False
-    with on_own_device(arrays[0]):
-        return np.concatenate(arrays), bfloat16[0]  # CuPy's arrays take this call over.
-
-
-def _as_numpy(values: Any) -> Any:
-    """Convert to a NumPy array, or return None for a list that NumPy cannot hold as it is."""
-    is_list = isinstance(values, list | tuple)
-    if is_list and values and isinstance(values[0], str):  # NumPy would pad each string.
-        return None
-    try:
-        array = np.asarray(values)
-    except ValueError:  # The lists are ragged.
-        return None
-    return None if is_list and may_be_rounded(array) else array
-
-
-def _from_dlpack(values: Any, bfloat16: bool) -> Any:
-    kind, device = values.__dlpack_device__()
-    if kind not in _DLPACK_GPU:
-        through_array = bfloat16 and hasattr(values, "__array__")
-        return np.asarray(values) if through_array else np.from_dlpack(values)
-    try:
-        import cupy
-    except ImportError:
-        raise InputError(
-            "Arrays on a GPU need CuPy: install gpu-eval[cuda12] or gpu-eval[cuda13]."
-        ) from None
-    if not isinstance(values, cupy.ndarray):
-        with on_input_stream(device):
-            values = cupy.from_dlpack(values)
-    wait_for_device(device)
-    return values
+    It can be collected only once, since its rows may come in another order each time.
+    """
+    if needs.keeps_all or needs.guesses_scores:
+        return []
+    schema = frame.collect_schema()
+    floats = [name for name, own in schema.items() if getattr(own, "inner", own).is_float()]
+    spared = [name for name in floats if not needs.wants(name)]
+    return spared if len(spared) < len(schema) else []
 
 
 def _type_of(array: Any) -> pa.DataType:
-    if isinstance(array, pa.Array | pa.ChunkedArray):
+    if isinstance(array, pa.Array | pa.ChunkedArray | Deferred):
         return array.type
     return pa.float64() if array.dtype.kind == "f" else pa.null()
 
@@ -231,18 +137,20 @@ class ArrayShard(Shard):
         is_a_file: bool = False,
         label_rows: LabelRows | None = None,
     ) -> None:
-        super().__init__(name, {}, [])
+        super().__init__(name, {}, [], is_in_memory=not is_a_file)
         self._arrays: dict[str, Any] = {}
         self._entries: dict[str, tuple[str, int]] = {}  # Columns that are read with their matrix.
         self._widened: set[str] = set()  # Matrices of bfloat16, which are read as float32.
         converted: dict[str, tuple[Any, bool]] = {}
         for key, values in ((str(key), values) for key, values in items):
             try:
-                array, bfloat16 = as_array(values)
+                array, bfloat16 = (
+                    (values, False) if isinstance(values, Deferred) else as_array(values)
+                )
             except InputError:
                 raise
-            except (pa.ArrowException, ValueError, TypeError, OverflowError, BufferError) as error:
-                problem = str(error) if is_a_file else f"it is not an array of numbers ({error})"
+            except CONVERSION_ERRORS as error:
+                problem = str(error) if is_a_file else _NOT_AN_ARRAY.format(error)
                 self.columns[key] = Column((key,), pa.null(), problem)
                 continue
             if key in converted or key in self.columns:
@@ -250,7 +158,8 @@ class ArrayShard(Shard):
                 self.columns[key] = repeated_column((key,), _type_of(array))
                 continue
             converted[key] = array, bfloat16
-            if _is_a(values, "pandas", "Series", "DataFrame"):
+            values = values.values if isinstance(values, Deferred) else values
+            if is_a(values, "pandas", "Series", "DataFrame"):
                 self.pandas_indexes[key] = values.index
             if is_list_of_arrays(values):
                 self.unsure_of_rows.add(key)
@@ -300,9 +209,9 @@ class ArrayShard(Shard):
             problem = f"it has {len(array):,} rows, but others have {rows:,}; {remedy}"
             is_a_model = pa.types.is_floating(_type_of(array)) or bfloat16  # The model will fail.
             self.columns[key] = Column((key,), pa.float64() if is_a_model else pa.null(), problem)
-        elif isinstance(array, pa.Array | pa.ChunkedArray):
-            table = self._arrays[key] = pa.table([array], [key])
-            for name, column in columns_of(table.schema).items():
+        elif isinstance(array, pa.Array | pa.ChunkedArray | Deferred):
+            self._arrays[key] = array if isinstance(array, Deferred) else pa.table([array], [key])
+            for name, column in columns_of(pa.schema([(key, array.type)])).items():
                 self.columns[name] = replace(column, is_index=is_index)
         elif _holds_numbers(array) or (array.dtype.kind in "US" and array.dtype.itemsize):
             self._arrays[key] = array
@@ -312,8 +221,36 @@ class ArrayShard(Shard):
         else:
             self.columns[key] = Column((key,), pa.null(), f"{array.dtype} is not supported")
 
+    def settle(self, name: str) -> None:
+        key = self.columns[name].path[0] if name in self.columns else name
+        if isinstance(array := self._arrays.get(key), Deferred) and not array.has_its_type:
+            self._convert(key)
+
+    def _convert(self, key: str) -> None:
+        """Convert a deferred column whole. Tables share its `Column`s, so they change in place."""
+        with _CONVERTING.get():
+            if not isinstance(deferred := self._arrays.get(key), Deferred):
+                return
+            try:
+                table, problem = pa.table([deferred.whole()], [key]), None
+            except CONVERSION_ERRORS as error:
+                table, problem = pa.table({}), _NOT_AN_ARRAY.format(error)
+            found = columns_of(table.schema)
+            for name in columns_of(pa.schema([(key, deferred.type)])):
+                column = self.columns[name]
+                column.type, column.problem = (
+                    found[name].type if name in found else pa.null(),
+                    problem,
+                )
+            if problem:
+                del self._arrays[key]
+            else:
+                self._arrays[key] = table
+
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
         keys = {self._entries.get(column.name, column.path)[0] for column in columns}
+        for key in (key for key in keys if isinstance(self._arrays.get(key), Deferred)):
+            self._convert(key)
         arrays = (self._arrays[key] for key in keys if key in self._arrays)
         # Other arrays give views, which take no room however long they are.
         copied = [a for a in arrays if isinstance(a, StoredArray) or getattr(a, "ndim", 1) == 2]
@@ -337,6 +274,11 @@ class ArrayShard(Shard):
         start, stop = self._groups[group].start, self._groups[group].stop
         return self._chunks(columns, slice(start, min(start + rows, stop)))
 
+    def window(self, group: int, columns: Sequence[Column], rows: slice) -> Iterator[list[Chunk]]:
+        start = self._groups[group].start + rows.start
+        for part in blocks(rows.stop - rows.start, CHUNK_ROWS):
+            yield self._chunks(columns, slice(start + part.start, start + part.stop))
+
     def _chunks(self, columns: Sequence[Column], rows: slice) -> list[Chunk]:
         keys = {self._entries[c.name][0] for c in columns if c.name in self._entries}
         matrices = {key: self._arrays[key][rows] for key in keys}
@@ -347,7 +289,11 @@ class ArrayShard(Shard):
         ]
 
     def _chunk(self, column: Column, rows: slice) -> Chunk:
-        if (key := column.path[0]) not in self._arrays:
+        if isinstance(deferred := self._arrays.get(key := column.path[0]), Deferred):
+            if (array := deferred.part(rows)) is not None:
+                return chunks_of(pa.record_batch([array], [key]), [column])[0]
+            self._convert(key)
+        if key not in self._arrays:
             raise InputError(f"Column {quoted(key)} of {self.name}: {column.problem}.")
         part = self._arrays[key][rows]
         if isinstance(part, pa.Table):
@@ -372,11 +318,6 @@ def _matrix_problem(array: Any, rows: int) -> str | None:
         return f"{fact}, which makes over {MAX_COLUMNS:,} columns; transpose it, or split it"
     is_readable = width == 1 or _holds_numbers(array) or not isinstance(array, StoredArray)
     return None if is_readable and width else f"{fact}, which is not supported"
-
-
-def is_list_of_arrays(values: Any) -> bool:
-    """Return whether this is a list of arrays, which may be either rows or batches of one size."""
-    return type(values) in (list, tuple) and bool(values and getattr(values[0], "shape", ()))
 
 
 def row_count(arrays: Sequence[Any]) -> int:

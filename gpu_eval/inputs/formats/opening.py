@@ -37,7 +37,7 @@ def open_table(source: Source, workspace: Workspace, needs: TableNeeds) -> Table
     if isinstance(source.data, Shards):
         shards = source.data.shards
     elif not source.files:
-        shards = [shard_in_memory(source.name, source.data, workspace, needs.label_rows)]
+        shards = [shard_in_memory(source.name, source.data, workspace, needs)]
     else:
         if len(source.files) > 1:  # No one file has all the rows, so their count tells nothing.
             needs = replace(needs, label_rows=None)
@@ -121,7 +121,7 @@ def _open_by_format(contents: Contents, workspace: Workspace, needs: TableNeeds)
         return IpcShard(contents, workspace)
     if start.startswith(b"\xff\xff\xff\xff"):
         with contents.unchanged(), contents.open() as stream:
-            return BatchShard.of_stream(name, pa.ipc.open_stream(stream), workspace.memory)
+            return BatchShard.of_stream(name, pa.ipc.open_stream(stream), workspace.memory, needs)
     if TEXT_SUFFIX.search(name) or JSON_SUFFIX.search(name):
         from .text.opening import open_text
 

@@ -6,13 +6,17 @@ from typing import Self
 import pyarrow as pa
 
 from ...arrow import is_plain_number
+from ...errors import InputError, quoted
 from ..budget import MemoryBudget, keep_batch
 from ..chunks import Chunk, chunk_rows, decoded_row_bytes
-from ..columns import Column, chunks_of, columns_of, index_range_of
+from ..columns import LONGEST_KEY, Column, chunks_of, columns_of, index_range_of, is_spark_vector
 from ..files.file import Contents
+from ..scores import is_list, number_type
 from ..table import PIECE_ROWS, Shard
 from ..workspace import Workspace
+from .needs import TableNeeds
 
+FIRST_ROWS = 1000
 SMALL_BATCH_BYTES = 16 << 20  # A column of a batch this size fits in a thread's own buffers.
 Loader = Callable[[], pa.RecordBatch]
 
@@ -30,6 +34,8 @@ class BatchShard(Shard):
     def __init__(self, name: str, columns: dict[str, Column]) -> None:
         super().__init__(name, columns, [])
         self._loaders: list[Loader] = []
+        self._spared: set[str] = set()  # A stream's columns of which `_first` has all that is left.
+        self._first = pa.record_batch({})
 
     def add(self, batch: pa.RecordBatch, memory: MemoryBudget | None = None) -> None:
         """Append a batch.
@@ -52,15 +58,44 @@ class BatchShard(Shard):
         return shard
 
     @classmethod
-    def of_stream(cls, name: str, stream: pa.RecordBatchReader, memory: MemoryBudget) -> Self:
+    def of_stream(
+        cls, name: str, stream: pa.RecordBatchReader, memory: MemoryBudget, needs: TableNeeds
+    ) -> Self:
+        """Keep a stream. Of columns that the run will not read, only the first rows are kept."""
         shard = cls(name, columns_of(stream.schema))
-        for batch in stream:
-            shard.add(batch, memory)
+        for batch in (batch for batch in stream if batch.num_rows):
+            if not shard.group_rows:
+                read = {c.path[0] for c in shard.columns.values() if _may_be_read(c, batch, needs)}
+                shard._spared = {*batch.schema.names} - read if read else set()
+                if shard._spared:  # A slice would keep the whole batch alive.
+                    shard._first = batch.take(pa.array(range(min(batch.num_rows, FIRST_ROWS))))
+            kept = [at for at, key in enumerate(batch.schema.names) if key not in shard._spared]
+            shard.add(batch.select(kept), memory)
         return shard
 
     def read(self, groups: Sequence[int], columns: Sequence[Column]) -> Iterator[list[Chunk]]:
+        for name in (column.name for column in columns if column.path[0] in self._spared):
+            raise InputError(f"Column {quoted(name)} of {self.name} was not kept from its stream.")
         for group in groups:
             yield from _in_chunks(self._loaders[group](), columns)
+
+    def head(self, group: int, columns: Sequence[Column], rows: int) -> list[Chunk]:
+        if group == 0 and any(column.path[0] in self._spared for column in columns):
+            return chunks_of(self._first[:rows], columns)
+        return super().head(group, columns, rows)
+
+
+def _may_be_read(column: Column, batch: pa.RecordBatch, needs: TableNeeds) -> bool:
+    """Return whether the run may read more than the first rows of a stream's column."""
+    if needs.keeps_all or needs.wants(column.name):
+        return True
+    if pa.types.is_floating(number_type(column)) or is_spark_vector(column.type):
+        return needs.guesses_scores
+    (first,) = chunks_of(batch[:8], [column])
+    if is_list(column.type):  # It may list each row's classes, which unlike tokens never repeat.
+        rows = [[*map(str, row)] for row in first.to_pylist() if row]
+        return needs.guesses_scores or all(len(set(row)) == len(row) for row in rows)
+    return decoded_row_bytes(first) <= LONGEST_KEY
 
 
 def _require_room(column_bytes: float, file_name: str, workspace: Workspace) -> None:

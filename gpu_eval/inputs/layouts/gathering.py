@@ -16,7 +16,8 @@ from ..budget import MemoryBudget, RowValues
 from ..chunks import Chunk, on_own_device
 from ..columns import Column
 from ..files.finding import Finder
-from ..formats.in_memory import ArrayShard, Converted, as_array, named_columns, row_count
+from ..formats.arrays import CONVERSION_ERRORS, Converted, as_array
+from ..formats.in_memory import ArrayShard, named_columns, row_count
 from ..formats.opening import Shards, TableNeeds, open_table
 from ..table import Shard
 from ..workspace import Workspace
@@ -168,7 +169,7 @@ def copy_of(data: Any, memory_limit: int, scratch: str | None) -> "Arrival | Gat
             batch[str(key)] = _copied(values)
         except InputError:
             raise
-        except (pa.ArrowException, ValueError, TypeError, OverflowError, BufferError) as error:
+        except CONVERSION_ERRORS as error:
             unreadable[str(key)] = error.with_traceback(None)
     if len(batch) + len(unreadable) < len(named.items):
         raise InputError("Two columns of the batch have one name. Rename one.")

@@ -56,7 +56,8 @@ class _RowsByModel:
         self._needed = list(dict.fromkeys([*given.roles.names, *scores, *self._naming]))
         self._possible_ids = []
         if self._options.pairs_rows and not self._options.id:
-            self._possible_ids = pairing.flat_columns(table, self._needed)
+            flat = pairing.flat_columns(table, self._needed)
+            self._possible_ids = [name for name in flat if pairing.can_be_read(table, name)]
         titles, needed = self._options.model_columns, self._needed + self._possible_ids
         models = split_by_model(table, given.roles, titles, needed, workspace)
         self._parts = {name: own.rows for name, own in models.items()}

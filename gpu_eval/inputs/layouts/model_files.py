@@ -53,6 +53,7 @@ class ModelFiles:
             given.needs.others,
             guesses_scores=not self._options.scores,
             label_rows=None if ids else label_rows,
+            keeps_all=not ids,
         )
 
     def _match_with(self, labels: Table, is_a_subset: bool) -> None:

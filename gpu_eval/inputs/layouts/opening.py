@@ -22,7 +22,8 @@ from ..readings import BinaryReading, MatrixReading, Reading
 from ..rules.group_guessing import guess_group
 from ..rules.matching import NoScoresFit
 from ..rules.pooling import require_one_test_set
-from ..rules.roles import USUAL_LABELS, Roles
+from ..rules.roles import Roles
+from ..rules.usual_names import USUAL_LABELS
 from ..table import FILE_COLUMN
 from ..workspace import Workspace
 from .wide import open_wide
@@ -106,7 +107,9 @@ def _open_labels(
         name for name in options.model_columns if name in options.fields and name not in COUNTERS
     ]
     needs = TableNeeds(where, keys, settings, others, not options.scores and options.models is None)
-    needs = replace(needs, binned=[item.rpartition(":")[0] for item in options.by if ":" in item])
+    binned = [item.rpartition(":")[0] for item in options.by if ":" in item]
+    pairs_rows = options.models is not None or (options.model_columns and options.pairs_rows)
+    needs = replace(needs, binned=binned, keeps_all=bool(pairs_rows and not options.id))
     table = open_table(source, workspace, needs)
     roles = Roles.find(table, options)  # A misspelt name is worth telling before any rows are read.
     return RunInput(source, apply_filter(table, where, workspace), roles, options, needs, workspace)

@@ -1,6 +1,5 @@
 """Finding the column that says which rows belong together, when no option names one."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,33 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
-from ...names import lookup, words_of
+from ...names import lookup
 from ...options import Options
 from ..scores import sampled_scores
 from ..table import Table
 from ..workspace import Workspace
 from .roles import Roles
+from .usual_names import SUBJECTS, subject_of
 
 SAMPLED_ROWS = 20_000
-# Of several such columns, the first is taken: a user's sessions all lie within that user.
-_SUBJECTS = (
-    *("household", "user", "patient", "subject", "participant", "person", "customer", "client"),
-    *("account", "member", "speaker", "visitor", "device", "session", "encounter", "query"),
-)
-# Without a suffix such as id, these often name a category.
-_ALSO_KINDS = {"client", "account", "member", "device"}
-_NAME = re.compile(
-    rf"(?:.*_)?({'|'.join(_SUBJECTS)})_?(?:ids?|key|no|nr|num|number|uuid|hash|name)"
-)
-
-
-def _subject(name: str) -> str | None:
-    """Return the kind of subject that a column's name identifies, such as "user" for userId."""
-    spelled = "_".join(words_of(name))
-    if spelled in _SUBJECTS and spelled not in _ALSO_KINDS and not re.search(r"\d", name):
-        return spelled
-    found = _NAME.fullmatch(spelled)
-    return found[1] if found else {"uid": "user", "mrn": "patient", "qid": "query"}.get(spelled)
 
 
 def guess_group(table: Table, roles: Roles, options: Options, workspace: Workspace) -> str | None:
@@ -42,8 +23,8 @@ def guess_group(table: Table, roles: Roles, options: Options, workspace: Workspa
     named_scores = (lookup(name, table.columns) for name in options.scores)
     used = {*roles.labels, *roles.by, roles.weight, roles.value, *roles.model, *named_scores}
     used.update(roles.ids if len(roles.ids) == 1 else ())  # A part of an id may well repeat.
-    subjects = {name: _subject(name) for name in table.columns if name not in used}
-    ranked = sorted((_SUBJECTS.index(each), name) for name, each in subjects.items() if each)
+    subjects = {name: subject_of(name) for name in table.columns if name not in used}
+    ranked = sorted((SUBJECTS.index(each), name) for name, each in subjects.items() if each)
     for _, name in ranked:
         with suppress(InputError, pa.ArrowException):  # An unused column cannot fail the run.
             if _holds_ids(table, name) and _repeats(table, name, roles.model, workspace):

@@ -50,6 +50,15 @@ def flat_columns(table: Table, taken: Collection[str]) -> list[str]:
     ]
 
 
+def can_be_read(table: Table, name: str) -> bool:
+    """Return whether an unused column can be read, which only its last row may show."""
+    if not any(shard.is_text or shard.is_in_memory for shard in table.shards):
+        return True
+    with suppress(InputError, pa.ArrowException):
+        return sum(len(chunk) for (chunk,) in table.scan([name])) == table.rows
+    return False
+
+
 def id_like_columns(table: Table, taken: Collection[str]) -> list[str]:
     """Return those of `flat_columns` whose first values are all distinct."""
     samples = ((name, table.sample([name])) for name in flat_columns(table, taken))

@@ -1,15 +1,14 @@
 """Refusing to evaluate, as one test set, rows that belong to several splits or several models."""
 
 import json
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from ...arrow import python_values
 from ...errors import (
     AmbiguousInput,
     InputError,
@@ -22,12 +21,15 @@ from ...errors import (
 )
 from ...names import lookup, words_of
 from ..dataset import RunInput
-from ..files.finding import below_common_folder, pattern_below
+from ..files.finding import DATA_SUFFIX, below_common_folder, pattern_below
 from ..join.faults import are_padding
-from ..repeated_rows import columns_marking_copies
+from ..repeated_rows import CopySearch
+from ..scores import number_type
+from ..stored_rows import StoredRows
 from ..table import FILE_COLUMN, Shard, Table
-from .pairing import id_like_columns, sum_of_hashes
-from .samples import UNREADABLE, are_distinct, codes, short_keys, stored_codes
+from .copies import Copies, Cut, Likeness, column_cut, names_rows, numbered, path_cuts
+from .samples import UNREADABLE, are_distinct, codes, short_keys
+from .score_columns import MOST_LISTED
 
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation")
@@ -35,9 +37,12 @@ _SPLIT_COLUMNS = {"split", "set", "subset", "dataset", "partition", "phase", "st
 _FLAG_WORDS = {"is", "in", "mask", "flag", *_SPLIT_COLUMNS}
 _MODEL_COLUMNS = {("model",), ("model", "name"), ("model", "id"), ("checkpoint",), ("ckpt",)}
 MOST_SHOWN = 4
-COMPARED_SHARDS = 8
 MOST_PADDED_ROWS = 100_000  # In longer tables, a batch of padding is not worth a search.
-LEAST_CHANGES = 20  # Labels that change so often are not equal in two files by chance.
+_SIGNS = {
+    "order": "with the same labels in the same order",
+    "ids": "with the same ids",
+    "counts": "with exactly as many rows of each label",
+}
 
 
 def require_one_test_set(given: RunInput) -> None:
@@ -55,14 +60,11 @@ def require_one_test_set(given: RunInput) -> None:
             _require_one_side(given, name, marks_training=_SPLITS[rest[0]] == "train")
         elif is_wide and words in _MODEL_COLUMNS:
             _require_one_model(given, name)
-    if is_wide:
-        _require_rows_once(given, settled)
     keys = {key for shard in given.table.shards for key in shard.constants}
-    if len(given.source.files) > 1 and not keys & settled:
-        if not _are_named(given):
-            _require_files_of_one_split(given)
-        if is_wide and not given.options.id:
-            _require_distinct_shards(given)
+    if len(given.source.files) > 1 and not keys & settled and not _are_named(given):
+        _require_files_of_one_split(given)
+    if given.options.models is None:
+        _require_rows_once(given, settled)
     if is_wide and not given.options.id:
         _require_no_padding(given)
 
@@ -121,12 +123,12 @@ def _require_one_side(given: RunInput, name: str, marks_training: bool) -> None:
 
 
 def _several_models(given: RunInput, name: str, sign: str) -> AmbiguousInput:
-    by = [*given.options.by, name] if given.options.by else name
+    by, model = given.options.by, given.options.model_columns
     return AmbiguousInput(
         f"Column {quoted(name)} of {given.table.name} {sign}, so the rows may belong to several "
         "models.",
-        remedy("to rank them", model_column=name),
-        remedy("if it only describes the rows", by=by),
+        remedy("to rank them", model_column=[*model, name] if model else name),
+        remedy("if it only describes the rows", by=[*by, name] if by else name),
     )
 
 
@@ -137,18 +139,99 @@ def _require_one_model(given: RunInput, name: str) -> None:
 
 def _require_rows_once(given: RunInput, settled: Collection[str | None]) -> None:
     """Refuse copies of the same rows, unless a column that the run uses tells them apart."""
-    roles = given.roles
-    table = given.table.holding(roles.labels)
-    others = (name for name in table.columns if name not in roles.labels)
-    names = short_keys(table, dict.fromkeys([*roles.others, *others]))
-    if not {*names} <= {*settled}:
-        for name in columns_marking_copies(table, roles.label, names):
-            if name in roles.others:
-                return
-            if name not in settled:
-                raise _several_models(
-                    given, name, "splits the rows into parts with the same ids or labels"
-                )
+    roles, table = given.roles, given.table.holding(given.roles.labels)
+    # Files that the options tell apart may well be copies, so only the first such set is searched.
+    constants = table.shards[0].constants
+    known = {k: v for k, v in constants.items() if k in settled and k not in roles.labels}
+    pieces = [p for p in table.pieces if all(p.shard.constants.get(k) == known[k] for k in known)]
+    table = replace(table, pieces=pieces)
+    taken = *roles.labels, roles.weight, roles.value, *known
+    keys = short_keys(table, (name for name in table.columns if name not in taken))
+    cuts = [column_cut(name, name in constants) for name in keys if name not in settled]
+    has_files = bool(given.source.files and table.shards[1:])
+    globs = _globs_of_files(given, table) if has_files and not roles.ids else {}
+    if not (cuts := [*cuts, *globs]):
+        return
+    numbers = {
+        cut.name: dict(zip(own, numbered(own.values()), strict=True)) for cut, own in globs.items()
+    }
+    slices = [n for n in (*roles.by, *roles.ids, *roles.group) if n not in (*roles.bins, *known)]
+    ids = [name for name in keys if names_rows(name) and not table.columns[name].is_index]
+    model, found = [name for name in roles.model if name not in known], None
+    with suppress(*UNREADABLE):  # The run itself will report labels that cannot be read.
+        likeness, scores = Likeness(roles.label, slices, ids), _some_scores(given, table, settled)
+        found = CopySearch(StoredRows(table, numbers), likeness, keys, model, scores).find(cuts)
+    if found and found.cut in globs:
+        _refuse_copied_files(given, found, globs[found.cut])
+    elif found:
+        raise _several_models(
+            given, found.cut.name, f"splits the rows into parts {_SIGNS[found.sign]}"
+        )
+
+
+def _some_scores(given: RunInput, table: Table, settled: Collection[str | None]) -> str | None:
+    """Return one column that may hold scores, going only by its name and type."""
+    names = (n for n in table.columns if given.needs.names(n) or given.needs.guesses_scores)
+    floats = (n for n in names if pa.types.is_floating(number_type(table.columns[n])))
+    return next((name for name in floats if name not in settled), None)
+
+
+def _globs_of_files(given: RunInput, table: Table) -> dict[Cut, dict[Shard, str]]:
+    """Return the ways to group the table's files, each with the glob that a file falls under."""
+    files = given.source.files
+    paths = dict(
+        zip(map(str, files), below_common_folder([f.location for f in files]), strict=True)
+    )
+    cuts = path_cuts([paths[shard.name] for shard in table.shards])
+    return {cut: dict(zip(table.shards, globs, strict=True)) for cut, globs in cuts.items()}
+
+
+def _refuse_copied_files(given: RunInput, found: Copies, globs: Mapping[Shard, str]) -> None:
+    """Refuse files that hold the same rows, or only warn if the user has named each of them."""
+    folder, pattern = pattern_below(given.source.files)
+    parts = list(dict.fromkeys(globs.values()))
+    if are_files := len(parts) == len(globs):
+        parts = [shard.name.removeprefix(folder) for shard in globs]
+    first, second = (folder + parts[value] for value in found.values)
+    fact = f"{first} and {second} hold the same rows"
+    if found.sign == "counts":
+        fact = f"{first} and {second} have as many rows of each label, and may hold the same rows"
+    if _are_named(given):
+        given.workspace.warnings.add(
+            f"{fact}, so intervals {'may be' if found.sign == 'counts' else 'are'} too narrow. If "
+            "each file holds one model's scores, give `model_column` as _file."
+        )
+        return
+    remedies = []
+    if found.sign != "counts" and not given.roles.model:
+        models = folder + pattern if are_files else _as_models(folder, parts)
+        ids = {"id": found.id} if found.id else {}
+        when = f"in place of the present data, if each {'file ' * are_files}is a model's"
+        remedies += [remedy(when, data=first, models=models, **ids)] if models else []
+    if are_files and not remedies:
+        columns = [*given.options.model_columns, FILE_COLUMN]
+        remedies.append(
+            remedy("if each file is a model's", model_column=columns if columns[1:] else columns[0])
+        )
+    if not remedies:
+        remedies.append(remedy("in place of the present data, for one of them alone", data=first))
+    by = [*given.options.by, FILE_COLUMN] if given.options.by else FILE_COLUMN
+    end = (
+        " in another order" if found.sign == "counts" else ", so they are not parts of one test set"
+    )
+    raise AmbiguousInput(
+        f"{fact}{end}.", *remedies, remedy("for each file, and for all rows pooled", by=by)
+    )
+
+
+def _as_models(folder: str, globs: Sequence[str]) -> str | list[str] | None:
+    """Return a value for `models` that makes a model of each glob, unless it would be too long."""
+    tops = {glob.partition("/")[0] for glob in globs if "/" in glob}
+    if len(tops) == len(globs) and not any("*" in top for top in tops):
+        return folder + "*"
+    names = (re.sub(r"[\W_]*\*[\W_]*|[/=]", "_", DATA_SUFFIX.sub("", g)).strip("_") for g in globs)
+    named = [f"{name}={folder}{glob}" for name, glob in zip(names, globs, strict=True)]
+    return named if len(named) <= MOST_LISTED else None
 
 
 def _require_no_padding(given: RunInput) -> None:
@@ -160,7 +243,7 @@ def _require_no_padding(given: RunInput) -> None:
     repeats = 0
     with suppress(*UNREADABLE):
         if short_keys(table, [name]) and not are_distinct(
-            stored_codes(table, [label, name], 0, stored)[name]
+            StoredRows(table).read([name], range(stored))[name]
         ):
             chunks = list(zip(*table.scan_arrow([name, label]), strict=True))
             ids, labels = (np.concatenate([*map(codes, own)]).tolist() for own in chunks)
@@ -191,62 +274,3 @@ def _require_files_of_one_split(given: RunInput) -> None:
             *[instead] * (len(data) <= 4 * MOST_SHOWN),
             last_resort("all are test sets: for each file, and for all pooled", by=FILE_COLUMN),
         )
-
-
-def _require_distinct_shards(given: RunInput) -> None:
-    table = given.table
-    for first, second in islice(pairwise(table.shards), COMPARED_SHARDS):
-        if sum(first.group_rows) == sum(second.group_rows) and _hold_the_same_rows(
-            _rows_of(table, first), _rows_of(table, second), given
-        ):
-            fact = f"{first.name} and {second.name} hold the same rows"
-            if _are_named(given):
-                given.workspace.warnings.add(
-                    f"{fact}, so intervals are too narrow. If each file holds one model's "
-                    "scores, give them as `models`."
-                )
-                return
-            keys = (k for k, value in first.constants.items() if second.constants.get(k) != value)
-            raise AmbiguousInput(
-                f"{fact}, so they are not parts of one test set.",
-                *(
-                    remedy("if that part of the path names the models", model_column=key)
-                    for key in keys
-                ),
-                remedy(
-                    "in place of the present data, if each file is a model's",
-                    data=first.name,
-                    models="".join(pattern_below(given.source.files)),
-                ),
-                remedy("for each file, and for all rows pooled", by=FILE_COLUMN),
-            )
-
-
-def _rows_of(table: Table, shard: Shard) -> Table:
-    return replace(table, pieces=[piece for piece in table.pieces if piece.shard is shard])
-
-
-def _hold_the_same_rows(first: Table, second: Table, given: RunInput) -> bool:
-    """Return whether two shards have equal labels beyond chance, or the same ids."""
-    label = given.roles.label
-    ours, theirs = first.sample([label]), second.sample([label])
-    if not ours or not theirs:
-        return False
-    changes = sum(a != b for a, b in pairwise(python_values(ours[0])))
-    if ours == theirs and changes >= LEAST_CHANGES:
-        return True
-    with suppress(InputError, pa.ArrowException):
-        if sum_of_hashes(first, label) == sum_of_hashes(second, label):
-            return any(
-                sum_of_hashes(first, name) == sum_of_hashes(second, name)
-                and not (_counts_rows(first, name) and _counts_rows(second, name))
-                for name in id_like_columns(first, given.roles.names)
-            )
-    return False
-
-
-def _counts_rows(table: Table, name: str) -> bool:
-    """Return whether the column only numbers the rows, as each shard may do for itself."""
-    sample = table.sample([name])
-    is_whole = sample and pa.types.is_integer(sample[0].type) and not sample[0].null_count
-    return bool(sample and is_whole and (np.diff(sample[0].to_pylist()) == 1).all())

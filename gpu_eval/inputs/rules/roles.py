@@ -7,19 +7,18 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from ...errors import AmbiguousInput, InputError, listing, quoted, remedy, suggestion
-from ...names import lookup, words_of
+from ...names import lookup
 from ...options import Options
 from ..scores import is_list, width
 from ..table import FILE_COLUMN, ONLY_ARRAY, Table
 from ..times import CALENDAR_UNITS
 from .samples import two_valued
+from .usual_names import is_usual_label
 
 if TYPE_CHECKING:
     from ..quantiles import QuantileBins
 
 MOST_BINS = 1000
-USUAL_LABELS = {"label", "labels", "y", "target", "class", "truth", "ground_truth", "actual"}
-USUAL_LABELS |= {"y_true", "true_label", "true_class", "actual_label", "actual_class", "gold_label"}
 
 
 @dataclass(frozen=True)
@@ -106,15 +105,8 @@ def _slice_column(table: Table, item: str) -> tuple[str, int | str | None]:
     )
 
 
-def _is_usual(name: str) -> bool:
-    """Return whether it is a usual name for labels, in any case and with any separators."""
-    return (
-        len(name) < 20 and "_".join(words_of(name)) in USUAL_LABELS and not re.search(r"\d", name)
-    )
-
-
 def usual_labels(table: Table) -> list[str]:
-    usual = [name for name in table.columns if _is_usual(name)]
+    usual = [name for name in table.columns if is_usual_label(name)]
     keys = {key for shard in table.shards for key in shard.constants}
     return [name for name in usual if name not in keys] or usual  # A folder may be class=cat.
 

@@ -1,6 +1,6 @@
 """Judging unused columns by a few of their rows, without importing pyarrow's compute functions."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -11,12 +11,12 @@ from ...arrow import is_null, is_plain_number, python_values, to_numpy
 from ...core.arrays import Array
 from ...errors import InputError
 from ..chunks import Chunk, as_arrow
+from ..columns import LONGEST_KEY
 from ..join.values import comparable, hashes
 from ..scores import as_matrix, holds_lists, is_list, list_lengths
 from ..table import Table
 
 MOST_JUDGED = 64  # A table's later columns are not looked at.
-LONGEST_KEY = 200  # Text of more bytes a row is prose, which names neither rows nor models.
 UNREADABLE = InputError, LookupError, StopIteration, OSError, pa.ArrowException
 
 
@@ -69,32 +69,3 @@ def codes(chunk: Chunk) -> Array:
 
 def are_distinct(values: Array) -> bool:
     return bool(np.diff(np.sort(values)).all())
-
-
-def stored_codes(table: Table, names: Sequence[str], start: int, rows: int) -> dict[str, Array]:
-    """Return the `codes` of `rows` stored rows from `start`.
-
-    At least one of the columns must not be a Hive key.
-    """
-    found = {name: [np.empty(0, np.int64)] for name in names}
-    groups = ((shard, *each) for shard in table.shards for each in enumerate(shard.group_rows))
-    for shard, group, size in groups:
-        if start >= size:
-            start -= size
-            continue
-        stored = [name for name in names if name not in shard.constants]
-        columns = [*map(shard.readable_column, stored)]
-        is_a_head = shard.is_text or not start  # Reading a text file would take a pass over it.
-        head = [shard.head(group, columns, start + rows)] if is_a_head else []
-        for chunks in head or shard.read([group], columns):
-            own = {n: chunk[start : start + rows] for n, chunk in zip(stored, chunks, strict=True)}
-            count = len(own[stored[0]])
-            for name in names if count else ():
-                chunk = own[name] if name in own else pa.repeat(shard.constants[name], count)
-                found[name].append(codes(chunk))
-            start, rows = max(start - len(chunks[0]), 0), rows - count
-            if not rows:
-                break
-        if not rows:
-            break
-    return {name: np.concatenate(own) for name, own in found.items()}

@@ -53,8 +53,8 @@ def float_columns(table: Table, names: Sequence[str], widest: int = 2) -> list[s
     found = {
         name
         for name in names
-        if holds_fractional_numbers(table, name) and could_be_scores(table, name)
         if not holds_lists(table, name) or width(table, name) <= widest
+        if holds_fractional_numbers(table, name) and could_be_scores(table, name)
     }
     columns = table.columns
     if empty := [n for n in names if columns[n].type == pa.null() and not columns[n].problem]:

@@ -1,0 +1,223 @@
+"""Which parts of a table may be copies of one test set, and the signs that two of them are."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...names import words_of
+from ..stored_rows import Rows
+
+LEAST_PATTERNS = 12
+LEAST_SHARED_IDS = 4
+LEAST_COUNTED_ROWS = 20  # In smaller parts, equal counts of the labels say nothing.
+MOST_CHANCE = 0.2  # Nor do they if rows that were dealt out at random would give them more often.
+MOST_PADDING = 0.1  # This share of a part's ids may repeat, as a sampler's padding does.
+# Names never make a refusal. They only decide what equal counts of the labels mean.
+_SHARDS = ["part", "partition", "shard", "rank", "chunk", "batch", "fold", "kfold", "cv", "split"]
+_SHARDS += ["worker", "gpu", "node", "bucket"]
+_MODELS = {"model", "checkpoint", "ckpt", "epoch", "step", "iter", "iteration", "seed", "run"}
+_MODELS |= {"trial", "version", "variant", "method", "algorithm", "algo", "arch", "net", "config"}
+_MODELS |= {"experiment", "exp", "classifier", "estimator", "system"}
+_ROW_NAMES = {"id", "idx", "index", "key", "uuid", "path", "file", "filename"}
+_HIVE_KEY = re.compile(r"(?<![^/])([^/=]+=)[^/]*/")
+_SHARD_NUMBER = re.compile(  # Spark and others put a job's random name after a part's number.
+    rf"(?<![a-z])(part-(r-)?\d+-[0-9a-f]{{8}}[^/]*|({'|'.join(_SHARDS)})[-_.]?\d+|\d+-of-\d+)", re.I
+)
+
+
+class Cut(NamedTuple):
+    """A way to cut a table into parts: by a column's values, or by the files' paths."""
+
+    name: str
+    names: Literal["shards", "models", ""]  # This is what its name suggests that the parts are.
+    is_a_path: bool = False
+    by_files: bool = False  # Each file lies in one part, as with a Hive key too.
+
+    @property
+    def is_likely(self) -> bool:
+        """Whether models are commonly stored that way."""
+        return self.by_files or self.names == "models"
+
+
+def column_cut(name: str, by_files: bool) -> Cut:
+    words = set(words_of(name))
+    if words & _MODELS:
+        return Cut(name, "models", by_files=by_files)
+    return Cut(name, "shards" if words.intersection(_SHARDS) else "", by_files=by_files)
+
+
+def path_cuts(paths: list[str]) -> dict[Cut, list[str]]:
+    """Return the ways in which files may form models, each with a glob of each file's model.
+
+    `paths` are relative to the files' common folder. Their Hive keys are cuts as columns.
+    """
+    plain = [_HIVE_KEY.sub(r"\1*/", path) for path in paths]
+    unnumbered = [_SHARD_NUMBER.sub("*", path) for path in plain]
+    folders = [re.sub(r"[^/]*$", "*", path, count=1) for path in unnumbered]
+    stems = [re.sub(r"\d+(?=\D*$)", "*", path) for path in unnumbered]
+    keys = ["".join(key[0] for key in _HIVE_KEY.finditer(path)) for path in paths]
+    cuts: dict[Cut, list[str]] = {}
+    seen = {(0,) * len(paths), numbered(keys)}
+    for globs in (unnumbered, folders, stems, paths):
+        if (grouping := numbered(globs)) not in seen:
+            seen.add(grouping)
+            are_shards = globs == paths != unnumbered
+            cuts[Cut(f"\0path {len(cuts)}", "shards" if are_shards else "", True, True)] = globs
+    return cuts
+
+
+def numbered(values: Iterable[str]) -> tuple[int, ...]:
+    """Number the distinct values in the order in which they first come."""
+    numbers: dict[str, int] = {}
+    return tuple(numbers.setdefault(value, len(numbers)) for value in values)
+
+
+def names_rows(name: str) -> bool:
+    """Return whether a column is called what ids usually are."""
+    return bool(_ROW_NAMES.intersection(words_of(name)[-1:]))
+
+
+@dataclass
+class Part:
+    """The rows that have one value of a cut."""
+
+    value: int
+    rows: Rows  # These are its first rows.
+    counts: Counter[int]  # This is how many rows have each label, if that is known.
+    size: int = 0
+
+    def __post_init__(self) -> None:
+        self.size = self.size or self.counts.total()
+
+
+class Copies(NamedTuple):
+    """Two parts that seem to hold the same rows."""
+
+    cut: Cut
+    values: tuple[int, int]
+    sign: Literal["order", "ids", "counts"]  # They have the same labels in one order, or else so.
+    id: str = ""
+
+
+def are_nearly_distinct(values: Array, padding: float = MOST_PADDING) -> bool:
+    return bool(np.count_nonzero(np.diff(np.sort(values)) == 0) <= padding * values.size)
+
+
+def repeated_places(values: Array) -> tuple[Array, Array]:
+    """Return each place whose value comes again, and the next place at which it does."""
+    if are_nearly_distinct(values, 0):  # Sorting the values alone is much quicker.
+        return np.empty(0, int), np.empty(0, int)
+    order = values.argsort(kind="stable")
+    at = np.flatnonzero(np.diff(values[order]) == 0)
+    return order[at], order[at + 1]
+
+
+def _vary(values: Array) -> bool:
+    return bool((values != values[:1]).any())
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """Compares two parts of a table."""
+
+    label: str
+    slices: Sequence[str]  # If one of these columns tells two parts apart, the user knows of them.
+    row_names: Sequence[str]  # These unused columns are called what ids usually are.
+
+    def of_whole_parts(
+        self, cut: Cut, first: Part, second: Part, ids: Sequence[str], every: Sequence[Counter[int]]
+    ) -> Copies | None:
+        """Return how two parts are alike. `every` has the counts of all the cut's parts."""
+        pair, values = (first, second), (first.value, second.value)
+        if any(_are_disjoint(*pair, name) for name in self.slices):
+            return None
+        if not cut.is_likely and first.size * second.size < sum(c.total() for c in every):
+            return None  # There are more parts than rows in each, so they are groups, not models.
+        if self.have_equal_labels(*pair, is_certain=True):
+            return Copies(cut, values, "order")
+        have_equal_counts = first.counts == second.counts and len(first.counts) > 1
+        for name in (name for name in ids if name != cut.name):
+            # Each shard may number its own rows, and have its labels sorted.
+            if cut.names == "shards" and (np.diff(first.rows[name]) == 1).all():
+                continue
+            labels = self.shared_ids(*pair, name)
+            if labels.size and (_vary(labels) or have_equal_counts):
+                return Copies(cut, values, "ids", name)
+        if have_equal_counts and self.may_go_by_counts(cut, *pair):
+            as_long = [counts for counts in every if counts.total() == first.size]
+            are_equal = all(counts == first.counts for counts in as_long)
+            if are_equal and self.are_telling(cut, first.counts, len(as_long)):
+                return Copies(cut, values, "counts")
+        return None
+
+    def shared_ids(self, first: Part, second: Part, name: str) -> Array:
+        """Return the labels of the ids that both parts have, if they suggest copies, or else none.
+
+        Those labels must all agree, and ids must repeat between the parts rather than within them.
+        """
+        pair, none = (first, second), first.rows[self.label][:0]
+        if not all(are_nearly_distinct(part.rows[name][:100]) for part in pair):
+            return none
+        ids, labels = (np.concatenate([p.rows[key] for p in pair]) for key in (name, self.label))
+        (earlier, later), read = repeated_places(ids), [part.rows[name].size for part in pair]
+        is_shared = (earlier < read[0]) & (later >= read[0])
+        # This is half of what the rows that were read would share, if the copies were shuffled.
+        least = max(math.prod(read) / max(first.size, second.size) / 2, LEAST_SHARED_IDS)
+        shared = np.count_nonzero(is_shared)
+        if shared < least or earlier.size - shared > 2 * MOST_PADDING * shared:
+            return none
+        return labels[earlier[is_shared]] if (labels[earlier] == labels[later]).all() else none
+
+    def have_equal_labels(self, first: Part, second: Part, is_certain: bool) -> bool:
+        """Return whether two parts start with the same labels.
+
+        Labels that are sorted, or that repeat in a short cycle, do not count. Unless the answer
+        must be certain, so do labels that change too seldom to tell.
+        """
+        size = min(first.rows[self.label].size, second.rows[self.label].size)
+        labels = first.rows[self.label][:size]
+        if (labels != second.rows[self.label][:size]).any():
+            return False
+        ends = np.flatnonzero(np.diff(labels))[:8192]
+        runs = list(zip(labels[ends].tolist(), np.diff(ends, prepend=-1).tolist(), strict=True))
+        patterns = {tuple(runs[at : at + 4]) for at in range(len(runs))}
+        if not is_certain and size > 1000 and 1 < len(runs) < LEAST_PATTERNS:
+            return True
+        return len(patterns) >= LEAST_PATTERNS and len({value for value, _ in runs}) < len(runs)
+
+    def may_go_by_counts(self, cut: Cut, first: Part, second: Part) -> bool:
+        """Return whether equal counts of the labels would suggest that the parts are copies.
+
+        That is all that is left of shuffled copies without ids. But stratified folds have them too.
+        """
+        if cut.names == "shards" or first.size != second.size or first.size < LEAST_COUNTED_ROWS:
+            return False
+        # A log of several models may give each prediction an id of its own.
+        return cut.names == "models" or not any(
+            are_nearly_distinct(first.rows[name]) and _are_disjoint(first, second, name)
+            for name in self.row_names
+            if name in first.rows
+        )
+
+    @staticmethod
+    def are_telling(cut: Cut, counts: Counter[int], parts: int = 0) -> bool:
+        """Return whether so many parts would not all have these counts by design or by chance."""
+        sizes = list(counts.values())
+        if len(sizes) < 2 or not (cut.is_likely or any(size % min(sizes) for size in sizes)):
+            return False  # A benchmark may well have one positive for every four rows of each kind.
+
+        def log_orders(times: int) -> float:
+            each = sum(math.lgamma(times * size + 1) for size in sizes)
+            return math.lgamma(times * sum(sizes) + 1) - each
+
+        return not parts or parts * log_orders(1) - log_orders(parts) <= math.log(MOST_CHANCE)
+
+
+def _are_disjoint(first: Part, second: Part, name: str) -> bool:
+    return not np.isin(first.rows[name], second.rows[name]).any()

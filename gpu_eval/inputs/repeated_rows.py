@@ -100,7 +100,8 @@ class CopySearch:
             chunks = map(self._of_the_model, self.stored.scan([*missing, *self.model]))
             rows = rows | _joined(list(chunks), missing)
         for cut in cuts:
-            values = _first_values(rows[cut.name], MOST_FILES if cut.is_a_path else MOST_PARTS)
+            values = list(self._parts_by_path(cut) or _first_values(rows[cut.name], MOST_PARTS))
+            cut = cut._replace(alternates=_alternates(rows[cut.name], rows[self._label]))
             if values[1:] and (found := self._decide(cut, values, ids, iter([rows]))):
                 return found
         return None
@@ -114,10 +115,10 @@ class CopySearch:
         most = MAX_COLUMNS if cut.is_likely else math.isqrt(self.stored.count)
         for rows in chunks:
             marks, labels = rows[cut.name], rows[self._label]
-            if np.count_nonzero(np.diff(np.sort(marks))) >= most or len(counts) > most:
+            if _count_values(marks) > most or len(counts) > most:
                 return None  # With more parts than rows in each, they are groups and not models.
             for value, own in firsts.items():
-                at = np.flatnonzero(marks == value)[: max(CHUNK_ROWS - counts[value].total(), 0)]
+                at = _places_to_keep(marks == value, labels, counts[value])
                 own.append({name: column[at] for name, column in rows.items()})
             pairs = mix(marks.view(np.uint64)) + labels.view(np.uint64)
             _, at, sizes = np.unique(pairs, return_index=True, return_counts=True)
@@ -209,6 +210,7 @@ class CopySearch:
         """Compare the parts that alternate in the first rows."""
         own = self._of_the_model(head)
         marks, parts = own[cut.name], []
+        may_be_shuffled = cut.names != "shards" and not _alternates(marks, own[self._label])
         for value in _first_values(marks, MOST_PARTS):
             labels = own[self._label][marks == value]
             parts.append(Part(value, {self._label: labels}, _counts(labels)))
@@ -216,7 +218,7 @@ class CopySearch:
             values, total = (first.value, second.value), first.size + second.size
             is_alike = self.likeness.have_equal_labels(first, second, is_certain=False)
             is_even = (first.size - second.size) ** 2 < 25 * total
-            if not is_alike and is_even and cut.names != "shards" and total > 100:
+            if not is_alike and is_even and may_be_shuffled and total > 100:
                 # Their counts show only in all rows, which are read if there is another sign.
                 is_alike = first.counts == second.counts or cut.names == "models"
                 is_alike = is_alike or self._changes_scores(head, cut.name, values)
@@ -241,6 +243,20 @@ class CopySearch:
         return bool(np.abs(gaps).max(initial=0) > 2 * math.sqrt(math.prod(sizes) * sum(sizes)))
 
 
+def _places_to_keep(is_in_part: Array, labels: Array, earlier: Counter[int]) -> Array:
+    """Return a chunk's share of a part's first rows.
+
+    Rows of one label are limited apart from the others, so that sorted labels still vary.
+    """
+    at = np.flatnonzero(is_in_part)
+    if not at.size:
+        return at
+    label = next(iter(earlier), int(labels[at].min()))
+    has_it, seen = labels[at] == label, earlier[label]
+    kept = np.where(has_it, seen + has_it.cumsum(), earlier.total() - seen + (~has_it).cumsum())
+    return at[kept <= CHUNK_ROWS]
+
+
 def _first_scores(chunk: Chunk) -> Array:
     if is_list((array := as_arrow(chunk)).type):
         return as_matrix(array, int(list_lengths(array).max()))[0][:, 0]
@@ -254,6 +270,20 @@ def _counts(labels: Array) -> Counter[int]:
 
 def _joined(chunks: Sequence[Rows], names: Sequence[str] | Rows) -> Rows:
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in names}
+
+
+def _count_values(marks: Array) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(marks)))) + 1
+
+
+def _alternates(marks: Array, labels: Array) -> bool:
+    """Return whether parts take strict turns, though their labels differ from row to row.
+
+    Models that take turns would each have the same row in one round.
+    """
+    parts = _count_values(marks)
+    rounds = labels[: labels.size // parts * parts].reshape(-1, parts)
+    return bool((marks[parts:] == marks[:-parts]).all() and (rounds != rounds[:, :1]).any())
 
 
 def _first_values(marks: Array, most: int) -> list[int]:
@@ -281,11 +311,9 @@ def _by_repeated_ids(
     This looks at all parts at once, so it sees copies whose rows are shuffled together.
     """
     for name, (earlier, later) in ((name, own) for name, own in repeats.items() if own):
-        if (marks[earlier] != marks[later]).mean() < 0.9:
-            continue
-        parts = np.count_nonzero(np.diff(np.sort(marks))) + 1
-        # Ids that only repeat at random would have met within a part by now.
+        parts, is_across = _count_values(marks), marks[earlier] != marks[later]
+        # Ids that repeat at random would meet within a part about once in `parts` times.
         is_telling = earlier.size >= 8 * (parts - 1) or np.ptp(labels[earlier])
-        at = int((marks[earlier] != marks[later]).argmax())
-        if is_telling and 2 * parts < marks.size:
+        if is_telling and 4 * parts * (~is_across).sum() < earlier.size and 2 * parts < marks.size:
+            at = int(is_across.argmax())
             yield _Suspicion(cut, (int(marks[earlier[at]]), int(marks[later[at]])), [name])

@@ -18,8 +18,8 @@ PAIRS = pa.array(np.stack([1 - S, S], axis=1).tolist())
 
 
 def test_a_wide_run_says_what_it_read(evaluate, tmp_path):
-    for part, ids in {"a": IDS, "b": IDS + 6}.items():
-        write(tmp_path / f"{part}.parquet", {"Y": Y, "s": S, "W": IDS + 1, "k": ids})
+    for part, y in {"a": Y, "b": Y[::-1]}.items():
+        write(tmp_path / f"{part}.parquet", {"Y": y, "s": S, "W": IDS + 1, "k": IDS})
     result = evaluate(tmp_path, weight="w", where="k < 9")
     assert what_was_read(result.manifest) == [
         "Label 'Y' (guessed), positive class 1, weight 'W', from 2 files where k < 9.",

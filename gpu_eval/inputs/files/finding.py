@@ -2,9 +2,10 @@
 
 import os
 import re
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,9 @@ class Source:
     roots: Sequence[Location] = ()  # The paths and globs that were given.
     # The files' relative paths, if other tools would take the files in another order.
     disputed_order: Sequence[str] = ()
+    # A stream can be read only once, so its shard is kept here for when it is opened again.
+    kept: list[Any] = field(default_factory=list, compare=False)
+    lock: threading.Lock = field(default_factory=threading.Lock, compare=False)
 
     def identity(self, workspace: Workspace) -> object:
         """Return a value that changes with the content, or None if there is none, as in memory."""

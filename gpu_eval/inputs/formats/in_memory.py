@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.arrays import is_on_device
-from ...core.threads import PerProcess, blocks
+from ...core.threads import blocks
 from ...errors import InputError, quoted
 from ..chunks import CHUNK_ROWS, Chunk, chunk_rows
 from ..columns import Column, chunks_of, columns_of, repeated_column
+from ..files.finding import Source
 from ..files.locations import is_path
 from ..scores import as_floats
 from ..table import MAX_COLUMNS, PIECE_ROWS, Shard
@@ -26,9 +27,6 @@ from .record_batches import BatchShard
 from .stored_arrays import StoredArray
 
 _NOT_AN_ARRAY = "it is not an array of numbers ({})"
-_CONVERTING = PerProcess(
-    threading.Lock
-)  # Several reader threads may be the first to need a column.
 
 
 def is_one_column(data: Any) -> bool:
@@ -75,7 +73,8 @@ def named_columns(data: Any) -> NamedColumns | None:
     return None
 
 
-def shard_in_memory(name: str, data: Any, workspace: Workspace, needs: TableNeeds) -> Shard:
+def shard_in_memory(source: Source, workspace: Workspace, needs: TableNeeds) -> Shard:
+    name, data = source.name, source.data
     if isinstance(data, pa.Table | pa.RecordBatch):
         return BatchShard.of_table(name, pa.table(data))
     spared = _spared_columns(data, needs) if is_a(data, "polars", "LazyFrame") else []
@@ -93,9 +92,11 @@ def shard_in_memory(name: str, data: Any, workspace: Workspace, needs: TableNeed
             'arrays such as {"label": y, "model": scores}.'
         )
     if hasattr(data, "__arrow_c_stream__"):
-        return BatchShard.of_stream(
-            name, pa.RecordBatchReader.from_stream(data), workspace.memory, needs
-        )
+        with source.lock:
+            if not source.kept:
+                stream = pa.RecordBatchReader.from_stream(data)
+                source.kept.append(BatchShard.of_stream(name, stream, workspace.memory, needs))
+        return source.kept[0]
     raise InputError(
         f"Cannot read a {type(data).__name__} as a table. Pass a path, a data frame, an Arrow "
         'table, or a dict of arrays such as {"label": y, "model": scores}.'
@@ -139,6 +140,7 @@ class ArrayShard(Shard):
     ) -> None:
         super().__init__(name, {}, [], is_in_memory=not is_a_file)
         self._arrays: dict[str, Any] = {}
+        self._lock = threading.Lock()  # Several threads may be the first to read a deferred column.
         self._entries: dict[str, tuple[str, int]] = {}  # Columns that are read with their matrix.
         self._widened: set[str] = set()  # Matrices of bfloat16, which are read as float32.
         converted: dict[str, tuple[Any, bool]] = {}
@@ -228,7 +230,7 @@ class ArrayShard(Shard):
 
     def _convert(self, key: str) -> None:
         """Convert a deferred column whole. Tables share its `Column`s, so they change in place."""
-        with _CONVERTING.get():
+        with self._lock:
             if not isinstance(deferred := self._arrays.get(key), Deferred):
                 return
             try:

@@ -37,7 +37,7 @@ def open_table(source: Source, workspace: Workspace, needs: TableNeeds) -> Table
     if isinstance(source.data, Shards):
         shards = source.data.shards
     elif not source.files:
-        shards = [shard_in_memory(source.name, source.data, workspace, needs)]
+        shards = [shard_in_memory(source, workspace, needs)]
     else:
         if len(source.files) > 1:  # No one file has all the rows, so their count tells nothing.
             needs = replace(needs, label_rows=None)

@@ -50,7 +50,7 @@ class ModelFiles:
             self._where,
             ids,
             text_ids,
-            given.needs.others,
+            [*given.needs.others, *(self._where.columns if self._where else ())],
             guesses_scores=not self._options.scores,
             label_rows=None if ids else label_rows,
             keeps_all=not ids,
@@ -220,7 +220,13 @@ class ModelFiles:
         shuffle.
         """
         if not self.aligner:
-            raise self._refusal(table, match, copy)
+            error = self._refusal(table, match, copy)
+            if is_a_shuffle and not error.remedies and not table.shards[0].is_in_memory:
+                raise AmbiguousInput(
+                    f"{error.fact} Or evaluate each file on its own labels: give the models' files "
+                    f"as the data, and {FILE_COLUMN} as `model_column`."
+                )
+            raise error
         fact = (
             f"Column {quoted(copy)} of {table.name} contradicts column {quoted(label)} of "
             f"{self.labels.name} in {rows:,} of {self.labels.rows:,} rows."

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...names import words_of
+from ..chunks import CHUNK_ROWS
 from ..stored_rows import Rows
 
 LEAST_PATTERNS = 12
@@ -38,6 +39,7 @@ class Cut(NamedTuple):
     names: Literal["shards", "models", ""]  # This is what its name suggests that the parts are.
     is_a_path: bool = False
     by_files: bool = False  # Each file lies in one part, as with a Hive key too.
+    alternates: bool = False  # Its parts take strict turns, with rows that are not the same.
 
     @property
     def is_likely(self) -> bool:
@@ -180,7 +182,7 @@ class Likeness:
         Labels that are sorted, or that repeat in a short cycle, do not count. Unless the answer
         must be certain, so do labels that change too seldom to tell.
         """
-        size = min(first.rows[self.label].size, second.rows[self.label].size)
+        size = min(first.rows[self.label].size, second.rows[self.label].size, CHUNK_ROWS)
         labels = first.rows[self.label][:size]
         if (labels != second.rows[self.label][:size]).any():
             return False
@@ -196,7 +198,8 @@ class Likeness:
 
         That is all that is left of shuffled copies without ids. But stratified folds have them too.
         """
-        if cut.names == "shards" or first.size != second.size or first.size < LEAST_COUNTED_ROWS:
+        is_even = first.size == second.size >= LEAST_COUNTED_ROWS
+        if cut.names == "shards" or cut.alternates or not is_even:
             return False
         # A log of several models may give each prediction an id of its own.
         return cut.names == "models" or not any(

@@ -160,7 +160,13 @@ def _require_rows_once(given: RunInput, settled: Collection[str | None]) -> None
     model, found = [name for name in roles.model if name not in known], None
     with suppress(*UNREADABLE):  # The run itself will report labels that cannot be read.
         likeness, scores = Likeness(roles.label, slices, ids), _some_scores(given, table, settled)
-        found = CopySearch(StoredRows(table, numbers), likeness, keys, model, scores).find(cuts)
+        search = CopySearch(StoredRows(table, numbers), likeness, keys, model, scores)
+        found = search.find(cuts)
+        if found and found.cut in globs and found.sign == "ids":
+            # Two models' shards share some ids too, so a model may be several of those parts.
+            wider = search.find(cuts[cuts.index(found.cut) + 1 :])
+            is_wider = wider and wider.sign == "ids" and wider.cut.names != "shards"
+            found = wider if is_wider else found
     if found and found.cut in globs:
         _refuse_copied_files(given, found, globs[found.cut])
     elif found:

@@ -43,9 +43,8 @@ class Roles:
 
     @classmethod
     def find(cls, table: Table, options: Options) -> "Roles":
-        if FILE_COLUMN in (*options.by, *options.group, options.label) and not lookup(
-            FILE_COLUMN, table.columns
-        ):
+        named = *options.by, *options.group, *options.model_columns, options.label
+        if FILE_COLUMN in named and not lookup(FILE_COLUMN, table.columns):
             raise InputError(f"{FILE_COLUMN} names each row's file, but {table.name} is in memory.")
         by = _find_slices(table, options.by)
         roles = cls(

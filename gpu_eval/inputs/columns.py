@@ -8,9 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from ..arrow import from_numpy, is_null, is_plain_number, to_numpy
 from .chunks import Chunk, as_arrow, plain_type
 
 LONGEST_KEY = 200  # Text of more bytes a row is prose, which names neither rows nor models.
+LONGEST_MARK = 2000  # Text that repeats, such as a prompt, may name a model up to this length.
+MARKED_ROWS = 256
 SPARK_VECTOR = "type", "size", "indices", "values"
 
 
@@ -101,12 +104,24 @@ def columns_of(schema: pa.Schema) -> dict[str, Column]:
     return columns
 
 
+def may_mark_parts(first: pa.Array) -> bool:
+    """Return whether a column's first `MARKED_ROWS` rows repeat, as the names of models would."""
+    if pa.types.is_nested(first.type) or first.nbytes > LONGEST_MARK * len(first):
+        return False
+    # Arrow's own `unique` would import its compute functions for every ordinary table.
+    values = set(to_numpy(first).tolist()) if is_plain_number(first.type) else first.unique()
+    return 2 * len(values) <= len(first) + 1
+
+
 def chunks_of(batch: pa.RecordBatch, columns: Sequence[Column]) -> list[Chunk]:
     chunks = []
     for column in columns:
         chunk = batch.column(column.path[0])
         for name in column.path[1:]:
             parent = as_arrow(chunk)
-            chunk = parent.flatten()[parent.type.get_field_index(name)]  # Keeps the parent's nulls.
+            chunk = parent.field(parent.type.get_field_index(name))
+            if parent.null_count:  # A field is null wherever its parent is.
+                nulls = from_numpy(is_null(parent))
+                chunk = pa.StructArray.from_arrays([chunk], [name], mask=nulls).flatten()[0]
         chunks.append(chunk)
     return chunks

@@ -24,7 +24,9 @@ from .rules.copies import (
     Likeness,
     Part,
     are_nearly_distinct,
+    label_counts,
     repeated_places,
+    scores_differ,
 )
 from .rules.samples import UNREADABLE
 from .scores import as_matrix, as_numbers, is_list, list_lengths
@@ -34,6 +36,8 @@ from .table import MAX_COLUMNS
 PROBED_ROWS = 8192  # At least so many rows are read at each place that is looked at.
 MOST_PARTS = 3  # So many parts are compared with each other, since one may be cut short.
 MOST_FILES = 9
+SMALL_CHANCE = 0.002
+_PRIMES = 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47
 
 
 @dataclass(frozen=True)
@@ -60,19 +64,20 @@ class CopySearch:
         # Copies in any order then have dozens of ids in common among the rows that are read.
         self._size = min(max(PROBED_ROWS, 8 * math.isqrt(self.stored.count)), CHUNK_ROWS)
         self._own = {name: self.stored.value_at(name, self._origin) for name in self.model}
+        self._is_small = self.stored.count <= 2 * PROBED_ROWS
+        self._span = range(self.stored.count) if self._is_small else self._stretch(self._origin)
         self._counts_in = cache(self._count_labels)
 
     def find(self, cuts: Sequence[Cut]) -> Copies | None:
         """Return two parts that hold the same rows. A column that cannot be read finds none."""
-        is_small = self.stored.count <= 2 * PROBED_ROWS
-        span = range(self.stored.count) if is_small else self._stretch(self._origin)
+        span = self._span
         head = self.stored.read([self._label, *self.model], span)
-        for names in ([*self.keys, *(cut.name for cut in cuts)], *([key] for key in self.keys)):
+        wanted = list(dict.fromkeys([*self.keys, *(cut.name for cut in cuts)]))
+        for names in (wanted, *([name] for name in wanted)):
             with suppress(*UNREADABLE):
-                head |= self.stored.read([n for n in dict.fromkeys(names) if n not in head], span)
-        head |= self.stored.read([cut.name for cut in cuts if cut.is_a_path], span)
+                head |= self.stored.read([name for name in names if name not in head], span)
         cuts = [cut for cut in cuts if cut.name in head]
-        if is_small:
+        if self._is_small:
             kept = np.concatenate([*self.stored.kept()])
             return self._among_all(cuts, self._of_the_model({n: v[kept] for n, v in head.items()}))
         for each in self._suspicions(cuts, head):
@@ -117,19 +122,26 @@ class CopySearch:
             marks, labels = rows[cut.name], rows[self._label]
             if _count_values(marks) > most or len(counts) > most:
                 return None  # With more parts than rows in each, they are groups and not models.
+            # The filter may have left out the parts that were suspected.
+            for value in _first_values(marks, MOST_PARTS) if len(counts) < MOST_PARTS else ():
+                firsts.setdefault(value, [])
             for value, own in firsts.items():
-                at = _places_to_keep(marks == value, labels, counts[value])
+                at = _places_to_keep(marks == value, labels, counts.get(value, Counter()))
                 own.append({name: column[at] for name, column in rows.items()})
             pairs = mix(marks.view(np.uint64)) + labels.view(np.uint64)
             _, at, sizes = np.unique(pairs, return_index=True, return_counts=True)
             for mark, label, size in np.column_stack([marks[at], labels[at], sizes]).tolist():
                 counts[mark][label] += size
-        parts = [Part(v, _joined(own, own[0]), counts[v]) for v, own in firsts.items() if counts[v]]
-        found = (
-            self.likeness.of_whole_parts(cut, *pair, ids, list(counts.values()))
-            for pair in combinations(parts, 2)
-        )
-        return next(filter(None, found), None)
+        parts = [
+            Part(v, _joined(rows, rows[0]), counts[v]) for v, rows in firsts.items() if v in counts
+        ]
+        for pair in combinations(parts, 2):
+            found = self.likeness.of_whole_parts(cut, *pair, ids, counts)
+            # Among a table's many columns, one may have equal counts by luck.
+            is_weak = found and found.chance > SMALL_CHANCE and not cut.is_likely
+            if found and (not is_weak or self._scores_differ(cut.name, found.values)):
+                return found
+        return None
 
     def _suspicions(self, cuts: Sequence[Cut], head: Rows) -> Iterator[_Suspicion]:
         own = self._of_the_model(head)
@@ -204,7 +216,7 @@ class CopySearch:
     def _count_labels(self, *ranges: range) -> Counter[int]:
         names = [self._label, *self.model]
         chunks = (self._of_the_model(c) for rows in ranges for c in self.stored.chunks(names, rows))
-        return sum((_counts(chunk[self._label]) for chunk in chunks), Counter())
+        return sum((label_counts(chunk[self._label]) for chunk in chunks), Counter())
 
     def _among_mixed_rows(self, cut: Cut, head: Rows) -> Iterator[_Suspicion]:
         """Compare the parts that alternate in the first rows."""
@@ -213,7 +225,7 @@ class CopySearch:
         may_be_shuffled = cut.names != "shards" and not _alternates(marks, own[self._label])
         for value in _first_values(marks, MOST_PARTS):
             labels = own[self._label][marks == value]
-            parts.append(Part(value, {self._label: labels}, _counts(labels)))
+            parts.append(Part(value, {self._label: labels}, label_counts(labels)))
         for first, second in combinations(parts, 2):
             values, total = (first.value, second.value), first.size + second.size
             is_alike = self.likeness.have_equal_labels(first, second, is_certain=False)
@@ -221,26 +233,47 @@ class CopySearch:
             if not is_alike and is_even and may_be_shuffled and total > 100:
                 # Their counts show only in all rows, which are read if there is another sign.
                 is_alike = first.counts == second.counts or cut.names == "models"
-                is_alike = is_alike or self._changes_scores(head, cut.name, values)
+                is_alike = is_alike or self._first_scores_differ(head, cut.name, values)
             if is_alike:
                 yield _Suspicion(cut, values)
                 return
 
-    def _changes_scores(self, head: Rows, name: str, values: Sequence[int]) -> bool:
-        """Return whether two parts' scores plainly differ among the rows of the commonest label."""
+    def _first_scores_differ(self, head: Rows, name: str, values: Sequence[int]) -> bool:
         if self.scores is None:
             return False
         if self.scores not in head:
-            head |= self.stored.read([self.scores], self._stretch(self._origin), _first_scores)
-        marks, labels = head[name], head[self._label]
-        rows = (marks == values[0]) | (marks == values[1])
-        rows &= labels == _counts(labels).most_common(1)[0][0]
-        scores, is_first = head[self.scores][rows], marks[rows] == values[0]
-        ours, theirs = np.sort(scores[is_first]), np.sort(scores[~is_first])
-        grid, sizes = np.sort(scores)[::16], (ours.size, theirs.size)
-        gaps = ours.searchsorted(grid) * theirs.size - theirs.searchsorted(grid) * ours.size
-        # This is the Kolmogorov-Smirnov test, at a level of about 0.001.
-        return bool(np.abs(gaps).max(initial=0) > 2 * math.sqrt(math.prod(sizes) * sum(sizes)))
+            head |= self.stored.read([self.scores], self._span, _first_scores)
+        return scores_differ(head[name], values, head[self._label], head[self.scores])
+
+    def _scores_differ(self, name: str, values: Sequence[int]) -> bool:
+        """Compare two parts' scores in a sample of all their rows."""
+        if self.scores is None:
+            return False
+        names, step = [name, self._label, self.scores], self.stored.count // CHUNK_ROWS + 1
+        chunks = self.stored.scan([*names, *self.model], {self.scores: _first_scores})
+        own = ((rows, np.isin(rows[name], values)) for rows in map(self._of_the_model, chunks))
+        thinned = [{n: rows[n][is_in][::step].copy() for n in names} for rows, is_in in own]
+        marks, labels, scores = _joined(thinned, names).values()
+        return scores_differ(marks, values, labels, scores)
+
+
+def may_repeat_ids(stored: StoredRows, name: str, label: str, is_short: bool) -> bool:
+    """Return whether some ids may come again, judging a long table by a few stretches of it."""
+    count = stored.count
+    size = count if is_short else min(max(PROBED_ROWS, 8 * math.isqrt(count)), count // 2)
+    head = stored.read([label, name], range(size))
+    if is_short:
+        return not are_nearly_distinct(head[name], 0)
+    tail = stored.read([label, name], range(count - size, count))
+    ids, labels = _joined([head, tail], [name, label]).values()
+    # Numbers that ascend at both ends have been used up if they span fewer values than rows.
+    ascend = all((np.diff(own[name]) > 0).all() for own in (head, tail))
+    if _repeats(ids, labels) or (ascend and int(ids.max()) - int(ids.min()) + 1 < count):
+        return True
+    # If equal copies lie end to end in one order, one of them starts at a prime fraction.
+    starts = (count // parts for parts in _PRIMES if count % parts == 0)
+    later = (stored.read([label], range(start, start + 256))[label] for start in starts)
+    return any(np.array_equal(own, labels[:256]) and np.ptp(own) for own in later)
 
 
 def _places_to_keep(is_in_part: Array, labels: Array, earlier: Counter[int]) -> Array:
@@ -261,11 +294,6 @@ def _first_scores(chunk: Chunk) -> Array:
     if is_list((array := as_arrow(chunk)).type):
         return as_matrix(array, int(list_lengths(array).max()))[0][:, 0]
     return as_numbers(array.cast("float64"), "float64")
-
-
-def _counts(labels: Array) -> Counter[int]:
-    values, counts = np.unique(labels, return_counts=True)
-    return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
 
 
 def _joined(chunks: Sequence[Rows], names: Sequence[str] | Rows) -> Rows:

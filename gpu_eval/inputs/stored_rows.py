@@ -54,12 +54,14 @@ class StoredRows:
             for name in names
         }
 
-    def scan(self, names: Sequence[str]) -> Iterator[Rows]:
+    def scan(
+        self, names: Sequence[str], converters: Mapping[str, Callable[[Chunk], Array]] = {}
+    ) -> Iterator[Rows]:
         """Yield all the rows that pass the filter. The first column must be one of the table's."""
+        own = [name for name in names if name not in self._extras]
         for piece in self.table.pieces:
-            own = [name for name in names if name not in self._extras]
             for chunks in piece.read(own):
-                found = dict(zip(own, map(codes, chunks), strict=True))
+                found = {n: converters.get(n, codes)(c) for n, c in zip(own, chunks, strict=True)}
                 yield self._complete(piece.shard, names, found, len(chunks[0]))
 
     def chunks(

@@ -4,13 +4,18 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from missing import optional
 from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 from support import only, refusal, roc_aucs, settled, warned
 
 from gpu_eval.inputs import repeated_rows
 from gpu_eval.inputs.formats.text import opening
+from gpu_eval.inputs.rules import copy_refusals
+
+pl = optional("polars")
 
 ROWS = 900
 
@@ -143,7 +148,7 @@ def test_padding_does_not_hide_copies(evaluate):
     data = stacked(
         [pd.concat([frame, frame[: 5 + at]]) for at, frame in enumerate(copies(ids=True))]
     )
-    assert "same ids" in str(refusal(evaluate, data))
+    assert "same values of 'k'" in str(refusal(evaluate, data))
 
 
 @pytest.mark.usefixtures("any_size")
@@ -170,7 +175,15 @@ def stratified():
 
 
 @pytest.mark.parametrize(
-    "name", ["part-{}", "preds_rank{}", "test-0000{}-of-00003", "fold_{}/oof", "fold={0}/x{0}"]
+    "name",
+    [
+        "part-{}",
+        "preds_rank{}",
+        "test-0000{}-of-00003",
+        "fold_{}/oof",
+        "fold={0}/x{0}",
+        "2026-12-0{}",
+    ],
 )
 @pytest.mark.usefixtures("any_size")
 def test_stratified_files_that_are_named_as_shards_are_pooled(evaluate, tmp_path, name):
@@ -208,3 +221,88 @@ def test_ordinary_columns_stop_nothing(evaluate, seed):
     data |= {"day": np.sort(random.integers(0, 12, rows)), "kind": random.integers(0, 40, rows)}
     data |= {"step": np.arange(rows) // 1000, "item": np.arange(rows) % 1000}
     assert only(evaluate(data).metrics)["roc_auc"] == pytest.approx(roc_auc_score(y, data["p"]))
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        [0.1, 0.01, 0.001],
+        [True, False],
+        pd.date_range("2026", periods=3),
+        ["Classify this review. " * 20 + end for end in "abc"],
+    ],
+    ids=["floats", "flags", "times", "prompts"],
+)
+@pytest.mark.parametrize("form", ["frame", "stream", "lazy frame", "file"])
+@pytest.mark.usefixtures("any_size")
+def test_a_column_of_any_type_may_mark_copies(evaluate, tmp_path, marks, form):
+    frames = copies("same")[: len(marks)]
+    data = pd.concat([f.assign(who=mark) for f, mark in zip(frames, marks, strict=True)])
+    table = pa.Table.from_pandas(data := data.reset_index(drop=True))
+    forms = {"frame": data, "stream": table.to_reader(), "lazy frame": pl.from_arrow(table).lazy()}
+    given = forms[form] if form in forms else saved(data, tmp_path / "t.parquet")
+    chosen = refusal(evaluate, given, scores="p").remedies[0].options
+    assert ranked(evaluate(data, **chosen)) == areas(frames)
+
+
+@pytest.mark.parametrize("name", ["epoch", "model"])
+@pytest.mark.usefixtures("any_size")
+def test_a_filter_that_leaves_several_models_settles_nothing(evaluate, tmp_path, name):
+    data = stacked(frames := copies("same"), name)
+    data.to_parquet(tmp_path, partition_cols=[name], index=False)
+    for given in (data, tmp_path):
+        found = settled(evaluate, "model_column", given, where=f'{name} != "b"')
+        assert ranked(found) == areas(frames[::2])
+        assert ranked(evaluate(given, where=f'{name} == "b"')) == areas(frames[1:2])
+
+
+@pytest.mark.parametrize("ids", ["ascending", "text", "shuffled"])
+@pytest.mark.parametrize("most", [100_000, 300], ids=["short", "long"])
+def test_copies_that_nothing_marks_are_seen_by_their_id(evaluate, monkeypatch, ids, most):
+    monkeypatch.setattr(copy_refusals, "MOST_COMPARED_IDS", most)
+    monkeypatch.setattr(repeated_rows, "PROBED_ROWS", 256)
+    frames = copies("shuffled" if ids == "shuffled" else "same", ids=True)
+    data = stacked(frames).rename(columns={"k": "id"})
+    data["id"] = data["id"].astype(str) if ids == "text" else data["id"] // 3
+    assert "most ids several times" in str(refusal(evaluate, data.drop(columns="who")))
+    assert only(settled(evaluate, "group", data.drop(columns="who")).metrics)["rows"] == 3 * ROWS
+    assert only(evaluate(data, by="who").metrics)["rows"] == 3 * ROWS
+
+
+def test_the_table_of_labels_is_checked_beside_models(evaluate):
+    data = stacked(copies("same"))
+    given = {"data": data.drop(columns="p"), "models": {"m": data["p"].to_numpy()}}
+    assert [each.options for each in refusal(evaluate, **given).remedies] == [{"by": "who"}]
+
+
+@pytest.mark.parametrize("options", [{}, {"id": "k"}])
+@pytest.mark.usefixtures("any_size")
+def test_a_checkpoint_that_crashed_within_the_first_class_is_seen(evaluate, tmp_path, options):
+    frames = copies("by label", ids=True, kept=(0.6, 1, 1))
+    assert frames[0]["y"].nunique() == 1
+    assert "'who'" in str(refusal(evaluate, stacked(frames[:2]), **options))
+    frames = copies("same", ids=True, kept=(0.6, 1, 1))
+    for epoch, frame in enumerate(frames):
+        saved(frame, tmp_path / f"epoch_{epoch}.parquet")
+    found = settled(evaluate, "model_column", tmp_path, **options)
+    assert ranked(found) == areas([frame[: len(frames[0])] for frame in frames])
+
+
+def test_features_do_not_have_equal_counts_by_luck(evaluate):
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        data = {f"f{at}": random.integers(0, 2 + at % 4, 200) for at in range(30)}
+        data |= {"y": random.random(200) < 0.3, "p": random.random(200)}
+        assert only(evaluate(data).metrics)["rows"] == 200
+
+
+@pytest.mark.usefixtures("any_size")
+def test_lists_and_views_can_be_one_test_set(evaluate):
+    rows, random = np.arange(2400), np.random.default_rng(4)
+    lists = {"y": rows % 60 == 0, "p": random.random(rows.size), "place": rows % 60}
+    assert only(evaluate(lists | {"query_id": rows // 60}).metrics)["rows"] == rows.size
+    assert only(settled(evaluate, "group", lists | {"q": rows // 60}).metrics)["rows"] == rows.size
+    views = {"y": (random.random(600) < 0.3)[rows // 4], "p": lists["p"], "view": rows % 4}
+    paths = [f"{row}.png" for row in rows]
+    assert only(evaluate(views | {"path": paths}).metrics)["rows"] == rows.size
+    assert only(settled(evaluate, "id", views | {"id": rows}).metrics)["rows"] == rows.size

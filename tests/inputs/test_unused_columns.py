@@ -140,7 +140,23 @@ def test_streams_are_read_once_however_often_they_are_needed(evaluate, options):
     assert_same(found, evaluate(labels, models=models, **options))
 
 
-def test_a_lazy_frame_does_not_compute_unused_floats(evaluate):
-    frame = pl.LazyFrame({"y": Y, "s": S, "word": ["x"] * ROWS})
-    frame = frame.with_columns(broken=pl.col("word").cast(pl.Float64))
+def test_a_lazy_frame_computes_only_what_may_be_read(evaluate):
+    sizes = []
+    noted = pl.col("s").map_batches(
+        lambda s: sizes.append(len(s)) or s, pl.Float64, is_elementwise=True
+    )
+    frame = pl.LazyFrame({"y": Y, "s": S}).with_columns(amount=noted)
+    assert roc_aucs(evaluate(frame, scores="s")) == AREA and 0 < sum(sizes) < ROWS / 10
+
+
+@pytest.mark.parametrize("type", ["Float64", "Int64"])
+def test_only_a_used_column_of_a_lazy_frame_can_fail_the_run(evaluate, type):
+    frame = pl.LazyFrame({"y": Y, "s": S, "raw": ["1"] * (ROWS - 1) + ["x"]})
+    frame = frame.with_columns(pl.col("raw").cast(getattr(pl, type)))
     assert roc_aucs(evaluate(frame, scores="s")) == AREA
+    assert "Polars cannot compute" in str(refusal(evaluate, frame, scores="s", weight="raw"))
+
+
+def test_nullable_integers_in_a_dict_are_no_model(evaluate):
+    ages = pd.array([30, None] * (ROWS // 2), "Int64")
+    assert roc_aucs(evaluate({"y": Y, "s": S, "age": ages})) == AREA

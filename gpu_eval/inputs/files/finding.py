@@ -61,6 +61,12 @@ class Source:
     kept: list[Any] = field(default_factory=list, compare=False)
     lock: threading.Lock = field(default_factory=threading.Lock, compare=False)
 
+    @property
+    def are_files_named(self) -> bool:
+        """Whether the user named every file, which shows that they are meant to be pooled."""
+        named = {root.path for root in self.roots}
+        return all(file.location.path in named for file in self.files)
+
     def identity(self, workspace: Workspace) -> object:
         """Return a value that changes with the content, or None if there is none, as in memory."""
         identities = workspace.threads.map(File.identity, self.files)

@@ -59,6 +59,8 @@ def as_array(values: Any) -> tuple[Any, bool]:
         "interval"
     ):
         return pa.array(values), False
+    if is_a(values, "pandas.api.extensions", "ExtensionArray"):  # NumPy would make NA a float.
+        values = sys.modules["pandas"].Series(values, copy=False)
     if is_a(values, "pandas", "Series", "Index") and values.dtype == object:
         return from_objects(values.to_numpy()), False
     bfloat16 = str(getattr(values, "dtype", "")).endswith("bfloat16")

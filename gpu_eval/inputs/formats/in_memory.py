@@ -1,6 +1,5 @@
 """Reading the caller's tables and arrays. They are never changed, and are copied only if needed."""
 
-import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +22,7 @@ from ..workspace import Workspace
 from .arrays import CONVERSION_ERRORS, as_array, is_a, is_list_of_arrays
 from .deferred import Deferred
 from .needs import LabelRows, TableNeeds
+from .read_once import collected
 from .record_batches import BatchShard
 from .stored_arrays import StoredArray
 
@@ -77,9 +77,7 @@ def shard_in_memory(source: Source, workspace: Workspace, needs: TableNeeds) -> 
     name, data = source.name, source.data
     if isinstance(data, pa.Table | pa.RecordBatch):
         return BatchShard.of_table(name, pa.table(data))
-    spared = _spared_columns(data, needs) if is_a(data, "polars", "LazyFrame") else []
-    if spared:
-        data = data.drop(map(sys.modules["polars"].selectors.by_name, spared))
+    data, spared = collected(data, name, needs) if is_a(data, "polars", "LazyFrame") else (data, [])
     if (named := named_columns(data)) is not None:
         items = [(key, Deferred.of(str(key), own, needs) or own) for key, own in named.items]
         shard = ArrayShard(name, items, named.levels, label_rows=needs.label_rows)
@@ -101,19 +99,6 @@ def shard_in_memory(source: Source, workspace: Workspace, needs: TableNeeds) -> 
         f"Cannot read a {type(data).__name__} as a table. Pass a path, a data frame, an Arrow "
         'table, or a dict of arrays such as {"label": y, "model": scores}.'
     )
-
-
-def _spared_columns(frame: Any, needs: TableNeeds) -> list[str]:
-    """Return the columns of floats that a lazy frame need not compute.
-
-    It can be collected only once, since its rows may come in another order each time.
-    """
-    if needs.keeps_all or needs.guesses_scores:
-        return []
-    schema = frame.collect_schema()
-    floats = [name for name, own in schema.items() if getattr(own, "inner", own).is_float()]
-    spared = [name for name in floats if not needs.wants(name)]
-    return spared if len(spared) < len(schema) else []
 
 
 def _type_of(array: Any) -> pa.DataType:

@@ -9,12 +9,12 @@ from ...arrow import is_plain_number
 from ...errors import InputError, quoted
 from ..budget import MemoryBudget, keep_batch
 from ..chunks import Chunk, chunk_rows, decoded_row_bytes
-from ..columns import LONGEST_KEY, Column, chunks_of, columns_of, index_range_of, is_spark_vector
+from ..columns import Column, chunks_of, columns_of, index_range_of
 from ..files.file import Contents
-from ..scores import is_list, number_type
 from ..table import PIECE_ROWS, Shard
 from ..workspace import Workspace
 from .needs import TableNeeds
+from .read_once import spared_columns
 
 FIRST_ROWS = 1000
 SMALL_BATCH_BYTES = 16 << 20  # A column of a batch this size fits in a thread's own buffers.
@@ -65,8 +65,7 @@ class BatchShard(Shard):
         shard = cls(name, columns_of(stream.schema))
         for batch in (batch for batch in stream if batch.num_rows):
             if not shard.group_rows:
-                read = {c.path[0] for c in shard.columns.values() if _may_be_read(c, batch, needs)}
-                shard._spared = {*batch.schema.names} - read if read else set()
+                shard._spared = spared_columns(batch, needs)
                 if shard._spared:  # A slice would keep the whole batch alive.
                     shard._first = batch.take(pa.array(range(min(batch.num_rows, FIRST_ROWS))))
             kept = [at for at, key in enumerate(batch.schema.names) if key not in shard._spared]
@@ -83,19 +82,6 @@ class BatchShard(Shard):
         if group == 0 and any(column.path[0] in self._spared for column in columns):
             return chunks_of(self._first[:rows], columns)
         return super().head(group, columns, rows)
-
-
-def _may_be_read(column: Column, batch: pa.RecordBatch, needs: TableNeeds) -> bool:
-    """Return whether the run may read more than the first rows of a stream's column."""
-    if needs.keeps_all or needs.wants(column.name):
-        return True
-    if pa.types.is_floating(number_type(column)) or is_spark_vector(column.type):
-        return needs.guesses_scores
-    (first,) = chunks_of(batch[:8], [column])
-    if is_list(column.type):  # It may list each row's classes, which unlike tokens never repeat.
-        rows = [[*map(str, row)] for row in first.to_pylist() if row]
-        return needs.guesses_scores or all(len(set(row)) == len(row) for row in rows)
-    return decoded_row_bytes(first) <= LONGEST_KEY
 
 
 def _require_room(column_bytes: float, file_name: str, workspace: Workspace) -> None:

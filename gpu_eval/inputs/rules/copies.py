@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -13,22 +13,26 @@ from ...core.arrays import Array
 from ...names import words_of
 from ..chunks import CHUNK_ROWS
 from ..stored_rows import Rows
+from .usual_names import subject_of
 
 LEAST_PATTERNS = 12
 LEAST_SHARED_IDS = 4
 LEAST_COUNTED_ROWS = 20  # In smaller parts, equal counts of the labels say nothing.
 MOST_CHANCE = 0.2  # Nor do they if rows that were dealt out at random would give them more often.
+MANY_PARTS = 10
 MOST_PADDING = 0.1  # This share of a part's ids may repeat, as a sampler's padding does.
-# Names never make a refusal. They only decide what equal counts of the labels mean.
+# A name alone never makes a refusal. It only decides what a weak sign means.
 _SHARDS = ["part", "partition", "shard", "rank", "chunk", "batch", "fold", "kfold", "cv", "split"]
-_SHARDS += ["worker", "gpu", "node", "bucket"]
+_SHARDS += ["worker", "gpu", "node", "bucket", "date", "dt", "month", "week", "day", "hour"]
 _MODELS = {"model", "checkpoint", "ckpt", "epoch", "step", "iter", "iteration", "seed", "run"}
 _MODELS |= {"trial", "version", "variant", "method", "algorithm", "algo", "arch", "net", "config"}
 _MODELS |= {"experiment", "exp", "classifier", "estimator", "system"}
 _ROW_NAMES = {"id", "idx", "index", "key", "uuid", "path", "file", "filename"}
+_DATE = r"20\d\d[-_/]?[01]\d[-_/]?[0-3]\d(?!\d)"
 _HIVE_KEY = re.compile(r"(?<![^/])([^/=]+=)[^/]*/")
 _SHARD_NUMBER = re.compile(  # Spark and others put a job's random name after a part's number.
-    rf"(?<![a-z])(part-(r-)?\d+-[0-9a-f]{{8}}[^/]*|({'|'.join(_SHARDS)})[-_.]?\d+|\d+-of-\d+)", re.I
+    rf"(?<![a-z])(part-(r-)?\d+-[0-9a-f]{{8}}[^/]*|({'|'.join(_SHARDS)})[-_.]?\d+|\d+-of-\d+|{_DATE})",
+    re.I,
 )
 
 
@@ -36,7 +40,7 @@ class Cut(NamedTuple):
     """A way to cut a table into parts: by a column's values, or by the files' paths."""
 
     name: str
-    names: Literal["shards", "models", ""]  # This is what its name suggests that the parts are.
+    names: Literal["shards", "models", "groups", ""]  # Its name suggests that the parts are these.
     is_a_path: bool = False
     by_files: bool = False  # Each file lies in one part, as with a Hive key too.
     alternates: bool = False  # Its parts take strict turns, with rows that are not the same.
@@ -49,6 +53,8 @@ class Cut(NamedTuple):
 
 def column_cut(name: str, by_files: bool) -> Cut:
     words = set(words_of(name))
+    if subject_of(name):
+        return Cut(name, "groups", by_files=by_files)
     if words & _MODELS:
         return Cut(name, "models", by_files=by_files)
     return Cut(name, "shards" if words.intersection(_SHARDS) else "", by_files=by_files)
@@ -104,7 +110,10 @@ class Copies(NamedTuple):
     cut: Cut
     values: tuple[int, int]
     sign: Literal["order", "ids", "counts"]  # They have the same labels in one order, or else so.
-    id: str = ""
+    sizes: Mapping[int, int]  # This is the number of rows in each of the cut's parts.
+    id: str = ""  # This column pairs their rows, if position does not.
+    row_name: str = ""  # This column is called an id, and says that their rows differ.
+    chance: float = 0  # This is how often rows that were dealt out at random would look so alike.
 
 
 def are_nearly_distinct(values: Array, padding: float = MOST_PADDING) -> bool:
@@ -120,8 +129,19 @@ def repeated_places(values: Array) -> tuple[Array, Array]:
     return order[at], order[at + 1]
 
 
-def _vary(values: Array) -> bool:
-    return bool((values != values[:1]).any())
+def label_counts(labels: Array) -> Counter[int]:
+    values, counts = np.unique(labels, return_counts=True)
+    return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
+
+
+def scores_differ(marks: Array, values: Sequence[int], labels: Array, scores: Array) -> bool:
+    """Return whether two parts' scores plainly differ among the rows of the commonest label."""
+    has_label = labels == label_counts(labels).most_common(1)[0][0]
+    ours, theirs = (np.sort(scores[has_label & (marks == value)]) for value in values)
+    grid, pairs = np.concatenate([ours[::16], theirs[::16]]), ours.size * theirs.size
+    gaps = ours.searchsorted(grid) * theirs.size - theirs.searchsorted(grid) * ours.size
+    # This is the Kolmogorov-Smirnov test, at a level of about 0.001.
+    return bool(np.abs(gaps).max(initial=0) > 2 * math.sqrt(pairs * (ours.size + theirs.size)))
 
 
 @dataclass(frozen=True)
@@ -133,30 +153,49 @@ class Likeness:
     row_names: Sequence[str]  # These unused columns are called what ids usually are.
 
     def of_whole_parts(
-        self, cut: Cut, first: Part, second: Part, ids: Sequence[str], every: Sequence[Counter[int]]
+        self,
+        cut: Cut,
+        first: Part,
+        second: Part,
+        ids: Sequence[str],
+        every: Mapping[int, Counter[int]],
     ) -> Copies | None:
         """Return how two parts are alike. `every` has the counts of all the cut's parts."""
-        pair, values = (first, second), (first.value, second.value)
+        pair, sizes = (first, second), {value: own.total() for value, own in every.items()}
         if any(_are_disjoint(*pair, name) for name in self.slices):
             return None
-        if not cut.is_likely and first.size * second.size < sum(c.total() for c in every):
+        if not cut.is_likely and first.size * second.size < sum(sizes.values()):
             return None  # There are more parts than rows in each, so they are groups, not models.
+        if cut.names == "groups" and len(sizes) >= MANY_PARTS:
+            return None  # Every query may list its positive first, for example.
+        row_name = self._telling_apart(*pair)
+        if row_name and not cut.is_likely and not _counts_rows(first.rows[row_name]):
+            return None
+        found = Copies(cut, (first.value, second.value), "order", sizes, row_name=row_name)
+        # Each shard may number its own rows, and have its labels sorted.
+        ids = [n for n in ids if cut.names != "shards" or not _counts_rows(first.rows[n])]
+        shared = (name for name in ids if name != cut.name and self.shared_ids(*pair, name).size)
         if self.have_equal_labels(*pair, is_certain=True):
-            return Copies(cut, values, "order")
-        have_equal_counts = first.counts == second.counts and len(first.counts) > 1
-        for name in (name for name in ids if name != cut.name):
-            # Each shard may number its own rows, and have its labels sorted.
-            if cut.names == "shards" and (np.diff(first.rows[name]) == 1).all():
-                continue
-            labels = self.shared_ids(*pair, name)
-            if labels.size and (_vary(labels) or have_equal_counts):
-                return Copies(cut, values, "ids", name)
-        if have_equal_counts and self.may_go_by_counts(cut, *pair):
-            as_long = [counts for counts in every if counts.total() == first.size]
-            are_equal = all(counts == first.counts for counts in as_long)
-            if are_equal and self.are_telling(cut, first.counts, len(as_long)):
-                return Copies(cut, values, "counts")
+            return found._replace(id=next(shared, "") if len(set(sizes.values())) > 1 else "")
+        if len(first.counts | second.counts) > 1 and (name := next(shared, "")):
+            return found._replace(sign="ids", id=name)
+        if first.counts != second.counts or not self.may_go_by_counts(cut, *pair):
+            return None
+        as_long = [counts for counts in every.values() if counts.total() == first.size]
+        # One model may have crashed. More parts of other lengths suggest a coincidence.
+        are_most = len(as_long) >= len(every) - 1 or len(as_long) > 2
+        if are_most and all(counts == first.counts for counts in as_long):
+            chance = _chance_of_equal_counts(first.counts, len(as_long))
+            if chance <= MOST_CHANCE and self.are_telling(cut, first.counts):
+                return found._replace(sign="counts", chance=chance)
         return None
+
+    def _telling_apart(self, first: Part, second: Part) -> str:
+        """Return a column that is called an id and has other values in each part, or else ""."""
+        names = (
+            n for n in self.row_names if n in first.rows and are_nearly_distinct(first.rows[n])
+        )
+        return next((name for name in names if _are_disjoint(first, second, name)), "")
 
     def shared_ids(self, first: Part, second: Part, name: str) -> Array:
         """Return the labels of the ids that both parts have, if they suggest copies, or else none.
@@ -202,24 +241,32 @@ class Likeness:
         if cut.names == "shards" or cut.alternates or not is_even:
             return False
         # A log of several models may give each prediction an id of its own.
-        return cut.names == "models" or not any(
-            are_nearly_distinct(first.rows[name]) and _are_disjoint(first, second, name)
-            for name in self.row_names
-            if name in first.rows
-        )
+        return cut.names == "models" or not self._telling_apart(first, second)
 
     @staticmethod
-    def are_telling(cut: Cut, counts: Counter[int], parts: int = 0) -> bool:
-        """Return whether so many parts would not all have these counts by design or by chance."""
+    def are_telling(cut: Cut, counts: Counter[int]) -> bool:
+        """Return whether parts would not all have these counts by design.
+
+        A benchmark may well have one positive for every four negatives of each kind.
+        """
         sizes = list(counts.values())
-        if len(sizes) < 2 or not (cut.is_likely or any(size % min(sizes) for size in sizes)):
-            return False  # A benchmark may well have one positive for every four rows of each kind.
+        return len(sizes) > 1 and (cut.is_likely or any(size % min(sizes) for size in sizes))
 
-        def log_orders(times: int) -> float:
-            each = sum(math.lgamma(times * size + 1) for size in sizes)
-            return math.lgamma(times * sum(sizes) + 1) - each
 
-        return not parts or parts * log_orders(1) - log_orders(parts) <= math.log(MOST_CHANCE)
+def _chance_of_equal_counts(counts: Counter[int], parts: int) -> float:
+    """Return the chance that so many parts' rows, if dealt out afresh, would divide evenly."""
+
+    def log_orders(times: int) -> float:
+        each = sum(math.lgamma(times * size + 1) for size in counts.values())
+        return math.lgamma(times * counts.total() + 1) - each
+
+    return math.exp(parts * log_orders(1) - log_orders(parts))
+
+
+def _counts_rows(values: Array) -> bool:
+    """Return whether the values go up in even steps, as the numbers of a table's rows may."""
+    steps = np.diff(values)
+    return bool((steps == steps[:1]).all())
 
 
 def _are_disjoint(first: Part, second: Part, name: str) -> bool:

@@ -146,7 +146,25 @@ def test_files_of_the_same_rows_are_not_shards(evaluate, task, tmp_path, rows):
     ]
     pattern = refusal(evaluate, tmp_path).remedies[0].options["models"]
     assert_same(evaluate(paths[0], models=pattern, id="k"), evaluate(task.wide()))
-    assert warned(evaluate(paths), "hold the same rows", "too narrow")
+    # A shell's glob names every checkpoint, so naming them cannot be what pools them.
+    ranked = settled(evaluate, "model_column", paths).metrics.sort_by("model")
+    expected = evaluate(task.wide()).metrics.sort_by("model")
+    assert ranked["roc_auc"].to_pylist() == pytest.approx(expected["roc_auc"].to_pylist())
+    assert len(settled(evaluate, "by", paths).slices["_file"].unique()) == 2
+
+
+@pytest.mark.parametrize("rows", [IDS, ORDER], ids=["in one order", "shuffled"])
+def test_named_files_that_repeat_the_rows_of_one_model_are_pooled(evaluate, task, tmp_path, rows):
+    paths = [
+        save(tmp_path / f"{name}.parquet", task.own("a", own, y=task.y, k=IDS * 7))
+        for name, own in {"first": IDS, "again": rows}.items()
+    ]
+    assert "hold the same rows" in str(refusal(evaluate, tmp_path))
+    assert warned(pooled := evaluate(paths), "hold the same rows", "too narrow")
+    assert only(pooled.metrics)["rows"] == 2 * ROWS
+    assert only(pooled.metrics)["roc_auc"] == pytest.approx(
+        only(evaluate(paths[0]).metrics)["roc_auc"]
+    )
 
 
 def test_shards_that_number_their_own_rows_are_pooled(evaluate, tmp_path):

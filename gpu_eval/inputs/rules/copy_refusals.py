@@ -60,7 +60,8 @@ def several_models(given: RunInput, name: str, sign: str, *more: Remedy) -> Ambi
 def require_rows_once(given: RunInput) -> bool:
     """Refuse copies of the same rows, unless a column that the run uses tells them apart.
 
-    Return False if there are copies in files that the user has named one by one.
+    Return False if there are copies in files that the user has named one by one. That does not
+    settle files that score the same rows differently, since a shell's glob names checkpoints so.
     """
     roles, table = given.roles, given.table.holding(given.roles.labels)
     # Files that the options tell apart may well be copies, so only the first such set is searched.
@@ -78,7 +79,7 @@ def require_rows_once(given: RunInput) -> bool:
     numbers = {c.name: dict(zip(g, numbered(g.values()), strict=True)) for c, g in globs.items()}
     slices = [n for n in (*roles.by, *roles.ids, *roles.group) if n not in (*roles.bins, *known)]
     ids = [name for name in keys if names_rows(name) and not table.columns[name].is_index]
-    model, found = [name for name in roles.model if name not in known], None
+    model, found, is_meant = [name for name in roles.model if name not in known], None, False
     with suppress(*UNREADABLE):  # The run itself will report labels that cannot be read.
         likeness, scores = Likeness(roles.label, slices, ids), _some_scores(given, table, marks)
         search = CopySearch(StoredRows(table, numbers), likeness, keys, model, scores)
@@ -88,8 +89,10 @@ def require_rows_once(given: RunInput) -> bool:
             wider = search.find(cuts[cuts.index(found.cut) + 1 :])
             is_wider = wider and wider.sign == "ids" and wider.cut.names != "shards"
             found = wider if is_wider else found
+        if found and found.cut in globs and given.source.are_files_named:
+            is_meant = found.sign == "counts" or search.have_equal_scores(found)
     if found and found.cut in globs:
-        _refuse_copied_files(given, found, globs[found.cut])
+        _refuse_copied_files(given, found, globs[found.cut], is_meant)
     elif found:
         raise _copies_in_a_column(given, found)
     return not found
@@ -107,11 +110,11 @@ def _other_marks(given: RunInput, table: Table, taken: set[str]) -> list[str]:
     return [n for n, own in first_rows(table, short, MARKED_ROWS).items() if may_mark_parts(own)]
 
 
-def _some_scores(given: RunInput, table: Table, marks: Sequence[str]) -> str | None:
-    """Return one column that may hold scores, going only by its name and type."""
+def _some_scores(given: RunInput, table: Table, marks: Sequence[str]) -> list[str]:
+    """Return a few columns that may hold scores, going only by their names and types."""
     names = (n for n in table.columns if given.needs.names(n) or given.needs.guesses_scores)
     floats = (n for n in names if pa.types.is_floating(number_type(table.columns[n])))
-    return next((name for name in floats if name not in (*given.roles.names, *marks)), None)
+    return [name for name in floats if name not in (*given.roles.names, *marks)][:MOST_LISTED]
 
 
 def _as_separate_rows(given: RunInput, found: Copies) -> list[Remedy]:
@@ -143,8 +146,10 @@ def _globs_of_files(given: RunInput, table: Table) -> dict[Cut, dict[Shard, str]
     return {cut: dict(zip(table.shards, globs, strict=True)) for cut, globs in cuts.items()}
 
 
-def _refuse_copied_files(given: RunInput, found: Copies, globs: Mapping[Shard, str]) -> None:
-    """Refuse files that hold the same rows, or only warn if the user has named each of them."""
+def _refuse_copied_files(
+    given: RunInput, found: Copies, globs: Mapping[Shard, str], is_meant: bool
+) -> None:
+    """Refuse files that hold the same rows, or only warn if the user means to pool them."""
     folder, parts = pattern_below(given.source.files)[0], list(dict.fromkeys(globs.values()))
     if are_files := len(parts) == len(globs):
         parts = [shard.name.removeprefix(folder) for shard in globs]
@@ -152,10 +157,11 @@ def _refuse_copied_files(given: RunInput, found: Copies, globs: Mapping[Shard, s
     is_certain = found.sign != "counts"
     fact = f"{both} have as many rows of each label, and may hold the same rows in another order"
     fact = f"{both} hold the same rows" if is_certain else fact
-    if given.source.are_files_named:
+    if is_meant:
+        advice = f" If each file holds one model's scores, give `model_column` as {FILE_COLUMN}."
         given.workspace.warnings.add(
-            f"{fact}, so intervals {'are' if is_certain else 'may be'} too narrow. If each file "
-            f"holds one model's scores, give `model_column` as {FILE_COLUMN}."
+            f"{fact}, so intervals {'are' if is_certain else 'may be'} too narrow."
+            + advice * (not is_certain)
         )
         return
     if is_certain:
@@ -179,7 +185,9 @@ def _as_models(
     longest = folder + parts[max(found.sizes, key=found.sizes.__getitem__)]
     ids = {"id": found.id} if found.id and not options.id else {}
     can_pair = found.sign != "counts" and not options.model_columns
-    if options.models is None and are_files and not (can_pair and is_even):
+    # A glob might match more files than were named.
+    fits_a_glob = can_pair and is_even and not given.source.are_files_named
+    if options.models is None and are_files and not fits_a_glob:
         shared = {"missing": "shared"} if found.id and not is_even else {}
         column = _with(options.model_columns, FILE_COLUMN)
         return remedy("if each file is a model's", model_column=column, **ids, **shared)

@@ -33,6 +33,8 @@ def as_flags(options: Mapping[str, Any]) -> str:
             words.append(flag if value else f"no {flag}")
             continue
         spelled = ["null" if each is None else str(each) for each in values]
+        if name == "group" and not spelled:
+            spelled = ["none"]
         if name == "classes" and spelled and not any("," in each for each in spelled):
             spelled = [",".join(spelled)]
         if name == "data":

@@ -37,7 +37,6 @@ PROBED_ROWS = 8192  # At least so many rows are read at each place that is looke
 MOST_PARTS = 3  # So many parts are compared with each other, since one may be cut short.
 MOST_FILES = 9
 SMALL_CHANCE = 0.002
-_PRIMES = 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class CopySearch:
             shard = next(s for s in stored.ranges if stored.constant(s, found.cut.name) == value)
             rows = stored.ranges[shard][:CHUNK_ROWS]
             keys.append(stored.read([found.id], rows)[found.id] if found.id else range(len(rows)))
-            scores.append(stored.read(self.scores, rows, _first_scores))
+            scores.append(stored.read(self.scores, rows, first_scores))
         _, ours, theirs = np.intersect1d(keys[0], keys[1], return_indices=True)
         return bool(ours.size and self.scores) and all(
             np.array_equal(scores[0][name][ours], scores[1][name][theirs], equal_nan=True)
@@ -134,7 +133,7 @@ class CopySearch:
         most = MAX_COLUMNS if cut.is_likely else math.isqrt(self.stored.count)
         for rows in chunks:
             marks, labels = rows[cut.name], rows[self._label]
-            if _count_values(marks) > most or len(counts) > most:
+            if count_values(marks) > most or len(counts) > most:
                 return None  # With more parts than rows in each, they are groups and not models.
             # The filter may have left out the parts that were suspected.
             for value in _first_values(marks, MOST_PARTS) if len(counts) < MOST_PARTS else ():
@@ -159,7 +158,9 @@ class CopySearch:
 
     def _suspicions(self, cuts: Sequence[Cut], head: Rows) -> Iterator[_Suspicion]:
         own = self._of_the_model(head)
-        repeats = {key: _repeats(own[key], own[self._label]) for key in self.keys if key in own}
+        repeats = {
+            key: agreeing_repeats(own[key], own[self._label]) for key in self.keys if key in own
+        }
         for cut in cuts:
             with suppress(*UNREADABLE):
                 marks = head[cut.name]
@@ -256,7 +257,7 @@ class CopySearch:
         if not self.scores:
             return False
         if (score := self.scores[0]) not in head:
-            head |= self.stored.read([score], self._span, _first_scores)
+            head |= self.stored.read([score], self._span, first_scores)
         return scores_differ(head[name], values, head[self._label], head[score])
 
     def _scores_differ(self, name: str, values: Sequence[int]) -> bool:
@@ -264,30 +265,11 @@ class CopySearch:
         if not self.scores:
             return False
         names, step = [name, self._label, self.scores[0]], self.stored.count // CHUNK_ROWS + 1
-        chunks = self.stored.scan([*names, *self.model], {self.scores[0]: _first_scores})
+        chunks = self.stored.scan([*names, *self.model], {self.scores[0]: first_scores})
         own = ((rows, np.isin(rows[name], values)) for rows in map(self._of_the_model, chunks))
         thinned = [{n: rows[n][is_in][::step].copy() for n in names} for rows, is_in in own]
         marks, labels, scores = _joined(thinned, names).values()
         return scores_differ(marks, values, labels, scores)
-
-
-def may_repeat_ids(stored: StoredRows, name: str, label: str, is_short: bool) -> bool:
-    """Return whether some ids may come again, judging a long table by a few stretches of it."""
-    count = stored.count
-    size = count if is_short else min(max(PROBED_ROWS, 8 * math.isqrt(count)), count // 2)
-    head = stored.read([label, name], range(size))
-    if is_short:
-        return not are_nearly_distinct(head[name], 0)
-    tail = stored.read([label, name], range(count - size, count))
-    ids, labels = _joined([head, tail], [name, label]).values()
-    # Numbers that ascend at both ends have been used up if they span fewer values than rows.
-    ascend = all((np.diff(own[name]) > 0).all() for own in (head, tail))
-    if _repeats(ids, labels) or (ascend and int(ids.max()) - int(ids.min()) + 1 < count):
-        return True
-    # If equal copies lie end to end in one order, one of them starts at a prime fraction.
-    starts = (count // parts for parts in _PRIMES if count % parts == 0)
-    later = (stored.read([label], range(start, start + 256))[label] for start in starts)
-    return any(np.array_equal(own, labels[:256]) and np.ptp(own) for own in later)
 
 
 def _places_to_keep(is_in_part: Array, labels: Array, earlier: Counter[int]) -> Array:
@@ -304,7 +286,7 @@ def _places_to_keep(is_in_part: Array, labels: Array, earlier: Counter[int]) -> 
     return at[kept <= CHUNK_ROWS]
 
 
-def _first_scores(chunk: Chunk) -> Array:
+def first_scores(chunk: Chunk) -> Array:
     if is_list((array := as_arrow(chunk)).type):
         return as_matrix(array, int(list_lengths(array).max()))[0][:, 0]
     return as_numbers(array.cast("float64"), "float64")
@@ -314,7 +296,7 @@ def _joined(chunks: Sequence[Rows], names: Sequence[str] | Rows) -> Rows:
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in names}
 
 
-def _count_values(marks: Array) -> int:
+def count_values(marks: Array) -> int:
     return int(np.count_nonzero(np.diff(np.sort(marks)))) + 1
 
 
@@ -323,7 +305,7 @@ def _alternates(marks: Array, labels: Array) -> bool:
 
     Models that take turns would each have the same row in one round.
     """
-    parts = _count_values(marks)
+    parts = count_values(marks)
     rounds = labels[: labels.size // parts * parts].reshape(-1, parts)
     return bool((marks[parts:] == marks[:-parts]).all() and (rounds != rounds[:, :1]).any())
 
@@ -336,7 +318,7 @@ def _first_values(marks: Array, most: int) -> list[int]:
     return values
 
 
-def _repeats(ids: Array, labels: Array) -> tuple[Array, Array] | None:
+def agreeing_repeats(ids: Array, labels: Array) -> tuple[Array, Array] | None:
     """Return the pairs of rows that have one id, or None unless each pair has one label too."""
     for size in (256, ids.size):  # Most columns fail in their first rows.
         earlier, later = repeated_places(ids[:size])
@@ -353,7 +335,7 @@ def _by_repeated_ids(
     This looks at all parts at once, so it sees copies whose rows are shuffled together.
     """
     for name, (earlier, later) in ((name, own) for name, own in repeats.items() if own):
-        parts, is_across = _count_values(marks), marks[earlier] != marks[later]
+        parts, is_across = count_values(marks), marks[earlier] != marks[later]
         # Ids that repeat at random would meet within a part about once in `parts` times.
         is_telling = earlier.size >= 8 * (parts - 1) or np.ptp(labels[earlier])
         if is_telling and 4 * parts * (~is_across).sum() < earlier.size and 2 * parts < marks.size:

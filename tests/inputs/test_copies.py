@@ -13,7 +13,8 @@ from support import only, refusal, roc_aucs, settled, warned
 
 from gpu_eval.inputs import repeated_rows
 from gpu_eval.inputs.formats.text import opening
-from gpu_eval.inputs.rules import copy_refusals
+from gpu_eval.inputs.rules import unmarked_copies
+from gpu_eval.text import as_flags
 
 pl = optional("polars")
 
@@ -259,7 +260,7 @@ def test_a_filter_that_leaves_several_models_settles_nothing(evaluate, tmp_path,
 @pytest.mark.parametrize("ids", ["ascending", "text", "shuffled"])
 @pytest.mark.parametrize("most", [100_000, 300], ids=["short", "long"])
 def test_copies_that_nothing_marks_are_seen_by_their_id(evaluate, monkeypatch, ids, most):
-    monkeypatch.setattr(copy_refusals, "MOST_COMPARED_IDS", most)
+    monkeypatch.setattr(unmarked_copies, "MOST_COMPARED_IDS", most)
     monkeypatch.setattr(repeated_rows, "PROBED_ROWS", 256)
     frames = copies("shuffled" if ids == "shuffled" else "same", ids=True)
     data = stacked(frames).rename(columns={"k": "id"})
@@ -267,6 +268,91 @@ def test_copies_that_nothing_marks_are_seen_by_their_id(evaluate, monkeypatch, i
     assert "most ids several times" in str(refusal(evaluate, data.drop(columns="who")))
     assert only(settled(evaluate, "group", data.drop(columns="who")).metrics)["rows"] == 3 * ROWS
     assert only(evaluate(data, by="who").metrics)["rows"] == 3 * ROWS
+
+
+@pytest.mark.parametrize("order", ["same", "shuffled"])
+@pytest.mark.usefixtures("any_size")
+def test_appended_copies_are_seen_by_an_id_of_another_name(evaluate, order):
+    data = pd.concat(copies(order, ids=True)).rename(columns={"k": "image_id"})
+    assert "'image_id'" in str(refusal(evaluate, data))
+    assert ranked(settled(evaluate, "group", data)) == areas([data])
+    # Ids that do not come in rounds name groups, such as the frames of a video.
+    for own in (data.sort_values("image_id"), data.sample(frac=1, random_state=0)):
+        assert ranked(evaluate(own)) == areas([data])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("form", ["memory", "t.parquet"])
+@pytest.mark.usefixtures("any_size")
+def test_labels_that_start_over_are_copies(evaluate, tmp_path, form, classes):
+    def stored(frame):
+        return frame if form == "memory" else saved(frame, tmp_path / form)
+
+    data = pd.concat(frames := copies("same", classes=classes), ignore_index=True)
+    data["row_index"] = data.index
+    error = refusal(evaluate, stored(data))
+    assert "start over after 900 rows" in str(error) and "--group none" in error.lines(as_flags)[1]
+    assert ranked(settled(evaluate, "group", stored(data))) == areas([data])
+    assert ranked(evaluate(stored(data), where="row_index < 900")) == areas(frames[:1])
+    assert ranked(evaluate(stored(pd.concat(frames[:1] * 3)))) == areas(frames[:1])
+    paths = [f"{row}.png" for row in data.index]
+    assert ranked(evaluate(stored(data.assign(path=paths)))) == areas([data])
+
+
+def test_a_guessed_group_does_not_hide_appended_copies(evaluate):
+    data = pd.concat(copies("same", ids=True))
+    images = data.assign(patient_id=data["k"] // 12).rename(columns={"k": "image_id"})
+    assert "'image_id'" in str(refusal(evaluate, images))
+    assert ranked(settled(evaluate, "group", images.drop(columns="image_id"))) == areas([data])
+
+
+def test_a_guessed_group_explains_labels_that_start_over(evaluate):
+    data = pd.concat(copies("same", ids=True))
+    visits = data.rename(columns={"k": "patient_id"})
+    ratings = data.rename(columns={"k": "item_id"}).assign(user=np.arange(len(data)) // ROWS)
+    ratings = pd.concat([ratings.assign(user=ratings["user"] + 3 * at) for at in range(4)])
+    for own in (visits, ratings):
+        assert ranked(evaluate(own)) == areas([data])
+
+
+def test_the_keys_of_a_concatenation_name_its_models(evaluate):
+    data = pd.concat(dict(zip("abc", frames := copies("same"), strict=True)))
+    found = settled(evaluate, "model_column", data)
+    assert [roc_aucs(found)[name] for name in "abc"] == areas(frames)
+
+
+def test_epochs_are_not_pooled_though_nothing_shows_that_their_rows_are_the_same(evaluate):
+    data = stacked(frames := copies(kept=(0.9, 1, 0.8)), "Epoch")
+    assert ranked(settled(evaluate, "model_column", data)) == areas(frames)
+    windows = data.assign(Epoch=np.arange(len(data)) % 700)  # A recording is cut into epochs.
+    assert ranked(evaluate(windows)) == areas([data])
+
+
+@pytest.mark.parametrize("form", ["memory", "t.csv", "partitions"])
+@pytest.mark.usefixtures("any_size")
+def test_a_later_model_of_a_long_table_does_not_pool_its_seeds(evaluate, tmp_path, form):
+    frames = copies("same")
+    data = pd.concat(
+        [frames[0].assign(net="base", seed="a"), stacked(frames, "seed").assign(net="vit")]
+    )
+    if form == "partitions":
+        data.to_parquet(tmp_path, partition_cols=["net"], index=False)
+        data = tmp_path
+    elif form != "memory":
+        data = saved(data, tmp_path / form)
+    found = settled(evaluate, "model_column", data, model_column="net")
+    assert ranked(found) == areas([frames[0], *frames])
+
+
+@pytest.mark.parametrize(
+    "name", ["part-0000{shard}-{model}f3a9c2b-77b1-c000.snappy", "2026-03-0{model}/part-{shard}"]
+)
+@pytest.mark.usefixtures("any_size")
+def test_jobs_that_append_their_shards_to_one_folder_are_seen(evaluate, tmp_path, name):
+    for model, frame in enumerate(frames := copies(ids=True), 1):
+        for shard in range(8):
+            saved(frame[shard::8], tmp_path / f"{name.format(model=model, shard=shard)}.parquet")
+    assert ranked(evaluate(**refusal(evaluate, tmp_path).remedies[0].options)) == areas(frames)
 
 
 def test_the_table_of_labels_is_checked_beside_models(evaluate):

@@ -66,6 +66,11 @@ def test_a_column_that_is_read_has_the_type_of_all_its_rows(evaluate, monkeypatc
     assert_same(found, evaluate(data))
 
 
+def test_the_fields_of_objects_are_not_the_keys_of_a_dict(evaluate):
+    data = {"y": Y[:500], "s": S[:500], "meta": [{"length": at + 0.5} for at in range(500)]}
+    assert refusal(evaluate, data).remedies[0].options == {"scores": "s"}
+
+
 def test_fields_that_few_rows_have_can_be_named(evaluate):
     rows = [{"n": 1} for _ in IDS]
     rows[1:5] = [{"n": 1, "p": p} for p in S[1:5]]

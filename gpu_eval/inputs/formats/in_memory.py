@@ -64,9 +64,12 @@ def named_columns(data: Any) -> NamedColumns | None:
         return named_columns({"label_ids": data.label_ids, "predictions": data.predictions})
     # Frames go column by column, so that one which Arrow cannot hold does not spoil the rest.
     if is_a(data, "pandas", "DataFrame"):
-        index = [n for n in data.index.names if n is not None and n not in data.columns]
-        levels = [(level, data.index.get_level_values(level)) for level in index]
-        return NamedColumns([*data.items(), *levels], [str(level) for level in index])
+        # `pd.concat` of a dict gives unnamed levels. They get the names that `reset_index` gives.
+        names = list(data.index.names)
+        names = [f"level_{at}" if n is None and names[1:] else n for at, n in enumerate(names)]
+        free = ((at, n) for at, n in enumerate(names) if n is not None and n not in data.columns)
+        levels = [(name, data.index.get_level_values(at)) for at, name in free]
+        return NamedColumns([*data.items(), *levels], [str(name) for name, _ in levels])
     if is_a(data, "polars", "DataFrame", "LazyFrame"):
         frame = data.collect() if is_a(data, "polars", "LazyFrame") else data
         return NamedColumns([(series.name, series) for series in frame])

@@ -96,9 +96,9 @@ class Repeats:
         if not is_few or self._differ_in(table.holding(labels), labels):
             reason = "Their labels differ" if is_few else "Most rows share an id with another"
             raise AmbiguousInput(
-                f"{fact} {reason}, so they are different rows and not a sampler's padding. Give "
-                "each row an id of its own. If each rank or file numbers its rows from 0, add "
-                "that column to `id`."
+                f"{fact} {reason}, so they are not a sampler's padding. If several models, epochs "
+                "or seeds have scored the same rows, name their column in `model_column`. If each "
+                "rank or file numbers its own rows from 0, add that column to `id`."
             )
         if not may_drop:
             advice = "To keep each id's first row, set `duplicates` to first."

@@ -27,6 +27,7 @@ from ..open_models import ScoreColumn
 from ..readings import Reading, refuse_the_label_as_scores, widest_score
 from ..row_names import RowNames
 from ..rules import pairing
+from ..rules.copy_refusals import require_model_once
 from ..rules.matching import ONLY_MODEL, Match
 from ..slicing import ascending_order
 from ..table import Table
@@ -64,6 +65,8 @@ class _RowsByModel:
         self.fields = {name: own.fields for name, own in models.items()}
         self.names = sorted(self._parts, key=natural_key)
         self.most_rows = max(part.rows for part in self._parts.values())
+        if self.most_rows > next(iter(self._parts.values())).rows:  # The first was searched.
+            require_model_once(given, max(self._parts.values(), key=lambda part: part.rows))
         per_row = _sorting_bytes(table, self._needed) if self._options.id else 0
         self.sorting_bytes = int(per_row * self.most_rows)
         workspace.memory.require(self.sorting_bytes, "Putting each model's rows in id order")

@@ -30,6 +30,7 @@ _MODELS |= {"experiment", "exp", "classifier", "estimator", "system"}
 _ROW_NAMES = {"id", "idx", "index", "key", "uuid", "path", "file", "filename"}
 _DATE = r"20\d\d[-_/]?[01]\d[-_/]?[0-3]\d(?!\d)"
 _HIVE_KEY = re.compile(r"(?<![^/])([^/=]+=)[^/]*/")
+_JOB_PART = re.compile(r"(?<=part-)\d+(?=-[0-9a-f]{8})")
 _SHARD_NUMBER = re.compile(  # Spark and others put a job's random name after a part's number.
     rf"(?<![a-z])(part-(r-)?\d+-[0-9a-f]{{8}}[^/]*|({'|'.join(_SHARDS)})[-_.]?\d+|\d+-of-\d+|{_DATE})",
     re.I,
@@ -67,15 +68,18 @@ def path_cuts(paths: list[str]) -> dict[Cut, list[str]]:
     """
     plain = [_HIVE_KEY.sub(r"\1*/", path) for path in paths]
     unnumbered = [_SHARD_NUMBER.sub("*", path) for path in plain]
-    folders = [re.sub(r"[^/]*$", "*", path, count=1) for path in unnumbered]
+    folders, numbered_folders = (
+        [re.sub(r"[^/]*$", "*", path, count=1) for path in own] for own in (unnumbered, plain)
+    )
+    jobs = [re.sub(r"(?<=[-.]c)\d{3}", "*", _JOB_PART.sub("*", path)) for path in plain]
     stems = [re.sub(r"\d+(?=\D*$)", "*", path) for path in unnumbered]
     keys = ["".join(key[0] for key in _HIVE_KEY.finditer(path)) for path in paths]
     cuts: dict[Cut, list[str]] = {}
     seen = {(0,) * len(paths), numbered(keys)}
-    for globs in (unnumbered, folders, stems, paths):
+    for globs in (unnumbered, folders, stems, numbered_folders, jobs, paths):
         if (grouping := numbered(globs)) not in seen:
             seen.add(grouping)
-            are_shards = globs == paths != unnumbered
+            are_shards = globs not in (unnumbered, folders, stems)
             cuts[Cut(f"\0path {len(cuts)}", "shards" if are_shards else "", True, True)] = globs
     return cuts
 
@@ -169,11 +173,11 @@ class Likeness:
         if cut.names == "groups" and len(sizes) >= MANY_PARTS:
             return None  # Every query may list its positive first, for example.
         row_name = self._telling_apart(*pair)
-        if row_name and not cut.is_likely and not _counts_rows(first.rows[row_name]):
+        if row_name and not cut.is_likely and not counts_rows(first.rows[row_name]):
             return None
         found = Copies(cut, (first.value, second.value), "order", sizes, row_name=row_name)
         # Each shard may number its own rows, and have its labels sorted.
-        ids = [n for n in ids if cut.names != "shards" or not _counts_rows(first.rows[n])]
+        ids = [n for n in ids if cut.names != "shards" or not counts_rows(first.rows[n])]
         shared = (name for name in ids if name != cut.name and self.shared_ids(*pair, name).size)
         if self.have_equal_labels(*pair, is_certain=True):
             return found._replace(id=next(shared, "") if len(set(sizes.values())) > 1 else "")
@@ -263,7 +267,7 @@ def _chance_of_equal_counts(counts: Counter[int], parts: int) -> float:
     return math.exp(parts * log_orders(1) - log_orders(parts))
 
 
-def _counts_rows(values: Array) -> bool:
+def counts_rows(values: Array) -> bool:
     """Return whether the values go up in even steps, as the numbers of a table's rows may."""
     steps = np.diff(values)
     return bool((steps == steps[:1]).all())

@@ -10,17 +10,17 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from ...core.draws import mix
-from ...errors import AmbiguousInput, Remedy, counted, last_resort, quoted, remedy
-from ...names import lookup, words_of
+from ...core.arrays import Array
+from ...errors import AmbiguousInput, Remedy, quoted, remedy
+from ...names import words_of
+from ..chunks import Chunk
 from ..columns import LONGEST_MARK, MARKED_ROWS, may_mark_parts
 from ..dataset import RunInput
 from ..files.finding import below_common_folder, pattern_below
-from ..join.faults import are_padding
-from ..repeated_rows import CopySearch, may_repeat_ids
+from ..repeated_rows import CopySearch
 from ..scores import number_type
 from ..stored_rows import StoredRows
-from ..table import FILE_COLUMN, Shard, Table
+from ..table import FILE_COLUMN, Shard, Table, conformed
 from .copies import (
     MANY_PARTS,
     Copies,
@@ -30,14 +30,11 @@ from .copies import (
     names_rows,
     numbered,
     path_cuts,
-    repeated_places,
 )
-from .samples import UNREADABLE, first_rows, short_keys
+from .samples import UNREADABLE, codes, first_rows, short_keys
 from .score_columns import MOST_LISTED
 
-MOST_COMPARED_IDS = 100_000  # In longer tables, a batch of padding is not worth a search.
 MOST_OTHER_MARKS = 16
-_ID_COLUMNS = "id", "row_id", "sample_id", "example_id"
 
 
 def _with(earlier: Sequence[str], name: str) -> str | list[str]:
@@ -81,7 +78,7 @@ def require_rows_once(given: RunInput) -> bool:
     ids = [name for name in keys if names_rows(name) and not table.columns[name].is_index]
     model, found, is_meant = [name for name in roles.model if name not in known], None, False
     with suppress(*UNREADABLE):  # The run itself will report labels that cannot be read.
-        likeness, scores = Likeness(roles.label, slices, ids), _some_scores(given, table, marks)
+        likeness, scores = Likeness(roles.label, slices, ids), some_scores(given, table, marks)
         search = CopySearch(StoredRows(table, numbers), likeness, keys, model, scores)
         found = search.find(cuts)
         if found and found.cut in globs and found.sign == "ids":
@@ -98,6 +95,22 @@ def require_rows_once(given: RunInput) -> bool:
     return not found
 
 
+def require_model_once(given: RunInput, model: Table) -> None:
+    """Refuse copies among one model's rows of a long table, such as those of several seeds."""
+    names, table = given.roles.model, given.table
+    types = [table.common_type(name) for name in names]
+    own = [codes(chunk[:1])[0] for chunk in next(model.scan_arrow(names))]
+
+    def is_own(chunks: list[Chunk], shard: Shard, start: int) -> Array:
+        found = np.column_stack(
+            [codes(conformed(*pair)) for pair in zip(chunks, types, strict=True)]
+        )
+        return (found == own).all(axis=1)
+
+    keep = table.row_values(names, is_own, bool, given.workspace)
+    require_rows_once(replace(given, table=table.select(keep)))
+
+
 def _other_marks(given: RunInput, table: Table, taken: set[str]) -> list[str]:
     """Return the columns of floats, flags, times or long text whose first values repeat."""
     names = [n for n, c in table.columns.items() if n not in taken and not c.problem]
@@ -110,7 +123,7 @@ def _other_marks(given: RunInput, table: Table, taken: set[str]) -> list[str]:
     return [n for n, own in first_rows(table, short, MARKED_ROWS).items() if may_mark_parts(own)]
 
 
-def _some_scores(given: RunInput, table: Table, marks: Sequence[str]) -> list[str]:
+def some_scores(given: RunInput, table: Table, marks: Sequence[str]) -> list[str]:
     """Return a few columns that may hold scores, going only by their names and types."""
     names = (n for n in table.columns if given.needs.names(n) or given.needs.guesses_scores)
     floats = (n for n in names if pa.types.is_floating(number_type(table.columns[n])))
@@ -207,54 +220,3 @@ def _globs(folder: str, parts: Sequence[str]) -> str | list[str] | None:
     names = (re.sub(r"[\W_]*\*[\W_]*|[/=]", "_", stem).strip("_") for stem in stems)
     named = [f"{name}={folder}{glob}" for name, glob in zip(names, parts, strict=True)]
     return named if len(named) <= MOST_LISTED else None
-
-
-def require_ids_once(given: RunInput) -> None:
-    """Refuse an unused column called id whose values come again, always with the same label."""
-    roles, table = given.roles, given.table.holding(given.roles.labels)
-    name = next(filter(None, (lookup(each, table.columns) for each in _ID_COLUMNS)), None)
-    if not name or name in roles.names or roles.ids:
-        return
-    stored, repeats, rows = StoredRows(table), 0, 0
-    with suppress(*UNREADABLE):
-        is_short = stored.count <= MOST_COMPARED_IDS
-        if short_keys(table, [name]) and may_repeat_ids(stored, name, roles.label, is_short):
-            repeats, rows = _count_repeats(given, stored, name)
-    fact, grouping = (
-        f"Column {quoted(name)} of {table.name} has",
-        "separate rows that belong together",
-    )
-    if repeats and are_padding(repeats, rows) and rows == table.rows:
-        raise AmbiguousInput(
-            f"{fact} {counted(repeats, 'duplicate id')} with the same label, as when a distributed "
-            "sampler pads its last batch.",
-            remedy("to count each id once", id=name, duplicates="first"),
-            remedy(f"if they are {grouping}", group=name),
-        )
-    if not are_padding(repeats, rows) and not roles.group:
-        raise AmbiguousInput(
-            f"{fact} most ids several times with the same label, as when several models or epochs "
-            "append to one table. To rank those, add a column that names them, and give it as "
-            "`model_column`.",
-            last_resort(f"they are {grouping}", group=name),
-        )
-
-
-def _count_repeats(given: RunInput, stored: StoredRows, name: str) -> tuple[int, int]:
-    """Count the repeats within slices among a sample of the ids, and that sample's rows.
-
-    There are none if an id is null or has two labels.
-    """
-    label, slices = given.roles.label, [n for n in given.roles.by if n not in given.roles.bins]
-    step, pairs = np.uint64(-(-stored.table.rows // MOST_COMPARED_IDS)), []
-    for rows in stored.scan([name, label, *slices]):
-        ids = mix(rows[name].view(np.uint64))
-        for each in slices:
-            ids = mix(ids + rows[each].view(np.uint64))
-        pairs.append(np.column_stack([ids.view(np.int64), rows[label]])[ids % step == 0])
-    ids, labels = np.concatenate(pairs).T
-    earlier, later = repeated_places(ids)
-    if not earlier.size or (labels[earlier] != labels[later]).any():
-        return 0, ids.size
-    has_nulls = any(chunk.null_count for (chunk,) in stored.table.scan_arrow([name]))
-    return earlier.size * (not has_nulls), ids.size

@@ -1,6 +1,7 @@
 """Refusing to evaluate, as one test set, rows that belong to several splits or several models."""
 
 import json
+import math
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
@@ -19,7 +20,7 @@ from ...names import lookup, words_of
 from ..dataset import RunInput
 from ..files.finding import below_common_folder
 from ..table import FILE_COLUMN, Table
-from .copy_refusals import require_ids_once, require_rows_once, several_models
+from .copy_refusals import require_rows_once, several_models
 
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation")
@@ -27,10 +28,14 @@ _SPLIT_COLUMNS = {"split", "set", "subset", "dataset", "partition", "phase", "st
 _FLAG_WORDS = {"is", "in", "mask", "flag", *_SPLIT_COLUMNS}
 _MODEL_COLUMNS = {("model",), ("model", "name"), ("model", "id"), ("checkpoint",), ("ckpt",)}
 MOST_SHOWN = 4
+MOST_VALUES = 1000
 
 
-def require_one_test_set(given: RunInput) -> None:
-    """Refuse input whose rows seem to come from several splits, models or copies of a test set."""
+def require_one_test_set(given: RunInput) -> bool:
+    """Refuse input whose rows seem to come from several splits, models or copies of a test set.
+
+    Return whether it is a wide table, in which no column or file was found to mark copies.
+    """
     is_wide = given.options.models is None and not given.roles.model
     tested = given.needs.where.columns if given.needs.where else ()
     settled = {*given.roles.names, *(lookup(name, given.table.columns) for name in tested)}
@@ -48,8 +53,9 @@ def require_one_test_set(given: RunInput) -> None:
     keys = {key for shard in given.table.shards for key in shard.constants}
     if len(given.source.files) > 1 and not keys & settled and not given.source.are_files_named:
         _require_files_of_one_split(given)
-    if require_rows_once(given) and is_wide:
-        require_ids_once(given)
+    if is_unmarked := require_rows_once(given) and is_wide:
+        _require_one_epoch(given)
+    return is_unmarked
 
 
 def _values(table: Table, name: str) -> list[object]:
@@ -58,8 +64,8 @@ def _values(table: Table, name: str) -> list[object]:
     if (type := table.columns[name].type) in (pa.string(), pa.bool_()) or pa.types.is_integer(type):
         with suppress(InputError, pa.ArrowException):  # An unused column cannot fail the run.
             for (chunk,) in table.scan_arrow([name]):
-                found |= dict.fromkeys(chunk.unique().drop_null()[:1000].to_pylist())
-                if len(found) >= 1000:
+                found |= dict.fromkeys(chunk.unique().drop_null()[:MOST_VALUES].to_pylist())
+                if len(found) >= MOST_VALUES:
                     break
     return list(found)
 
@@ -102,6 +108,18 @@ def _require_one_side(given: RunInput, name: str, marks_training: bool) -> None:
 def _require_one_model(given: RunInput, name: str) -> None:
     if len(values := _values(given.table, name)) > 1:
         raise several_models(given, name, f"holds {listing(values, len(values))}")
+
+
+def _require_one_epoch(given: RunInput) -> None:
+    """Refuse several epochs, even if their rows cannot be shown to be the same.
+
+    Recordings are cut into epochs too, and times are counted from one. Those have many values.
+    """
+    name = lookup("epoch", given.table.columns)
+    if name and name not in given.roles.names:
+        values = _values(given.table, name)
+        if 1 < len(values) < min(math.isqrt(given.table.rows), MOST_VALUES):
+            raise several_models(given, name, f"holds {listing(values, len(values))}")
 
 
 def _require_files_of_one_split(given: RunInput) -> None:

@@ -206,7 +206,9 @@ def require_like_columns(
     table: Table, names: Sequence[str], are_probabilities: Callable[[str], bool]
 ) -> None:
     """Refuse several columns unless they are a dict's, differ only in numbers, or lie in [0, 1]."""
-    if len({_NUMBER.sub("0", name) for name in names}) < 2 or table.shards[0].is_a_dict:
+    # The fields of a dict's column of objects are not its keys.
+    are_keys = table.shards[0].is_a_dict and not any(table.columns[n].path[1:] for n in names)
+    if are_keys or len({_NUMBER.sub("0", name) for name in names}) < 2:
         return
     if odd := [name for name in names if not are_probabilities(name)]:
         others = [name for name in names if name not in odd]

@@ -1,0 +1,178 @@
+"""Refusing copies of the same rows that no column or file name tells apart."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.draws import mix
+from ...errors import AmbiguousInput, counted, last_resort, quoted, remedy
+from ...names import lookup
+from .. import repeated_rows
+from ..dataset import RunInput
+from ..join.faults import are_padding
+from ..repeated_rows import agreeing_repeats, count_values, first_scores
+from ..stored_rows import StoredRows
+from .copies import Likeness, Part, are_nearly_distinct, counts_rows, names_rows, repeated_places
+from .copy_refusals import some_scores
+from .samples import UNREADABLE, short_keys
+
+MOST_COMPARED_IDS = 100_000  # In longer tables, a batch of padding is not worth a search.
+MOST_ID_COLUMNS = 3
+LEAST_APPENDED_ROWS = 100
+_ID_COLUMNS = "id", "row_id", "sample_id", "example_id"
+_PRIMES = 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47
+_APPENDED = (
+    "as when several models or epochs append to one table. To rank those, add a column that names "
+    "them, and give it as `model_column`."
+)
+_GROUPS = "separate rows that belong together"
+
+
+def require_no_unmarked_copies(given: RunInput) -> None:
+    """Refuse a table whose ids come again with the same labels, or whose labels start over."""
+    roles, table = given.roles, given.table.holding(given.roles.labels)
+    if roles.ids:
+        return
+    free = [n for n, c in table.columns.items() if n not in roles.names and not c.is_index]
+    usual = next(filter(None, (lookup(each, free) for each in _ID_COLUMNS)), None)
+    stored, period = StoredRows(table), 0
+    with suppress(*UNREADABLE):  # The run itself will report labels that cannot be read.
+        period = _period(stored, roles.label)
+    names = [usual] if usual else [name for name in free if names_rows(name)][:MOST_ID_COLUMNS]
+    for name in (names := short_keys(table, names)):
+        _require_distinct_ids(given, stored, name, bool(usual), bool(period))
+    if period and given.options.guesses_group:
+        _refuse_restart(given, stored, period, names)
+
+
+def _probed_rows(stored: StoredRows) -> int:
+    """Return how many rows two stretches need, to share dozens of ids if they are of copies."""
+    return max(repeated_rows.PROBED_ROWS, 8 * math.isqrt(stored.count))
+
+
+def _period(stored: StoredRows, label: str) -> int:
+    """Return the number of rows after which the labels start over, or 0 if they do not.
+
+    If equal copies lie end to end, one of them starts at a prime fraction of the table.
+    """
+
+    def stretch(start: int, length: int) -> Part:
+        rows = range(start, start + min(length, repeated_rows.PROBED_ROWS))
+        return Part(start, stored.read([label], rows), Counter(), length)
+
+    lengths = [stored.count // parts for parts in _PRIMES if stored.count % parts == 0]
+    lengths = [length for length in lengths if length >= LEAST_APPENDED_ROWS]
+    likeness, first = Likeness(label, (), ()), stretch(0, lengths[0]) if lengths else None
+    for length in lengths:
+        if first and likeness.have_equal_labels(first, stretch(length, length), is_certain=True):
+            return length
+    return 0
+
+
+def _refuse_restart(given: RunInput, stored: StoredRows, period: int, ids: Sequence[str]) -> None:
+    """Refuse labels that start over with other scores, unless a column explains them.
+
+    It may tell the rows apart, or name groups that each have one row in every round.
+    """
+    roles, size, are_copies = given.roles, min(period, repeated_rows.PROBED_ROWS), False
+    stretches = range(size), range(period, period + size)
+    tested = given.needs.where.columns if given.needs.where else ()
+    with suppress(*UNREADABLE):
+        used = [*roles.by, *roles.group, *map(stored.table.find, tested)]
+        names = list(dict.fromkeys([*used, *ids]))
+        ours, theirs = (stored.read(names, rows) if names else {} for rows in stretches)
+        # Rows may have been numbered after they were appended.
+        telling = (name for name in names if name in used or not counts_rows(ours[name]))
+        are_grouped = any(_come_in_rounds(ours[name]) for name in roles.group)
+        if not are_grouped and all(np.array_equal(ours[n], theirs[n]) for n in telling):
+            names = some_scores(given, stored.table, ())
+            ours, theirs = (stored.read(names, r, first_scores) if names else {} for r in stretches)
+            are_copies = not all(np.array_equal(ours[n], theirs[n], equal_nan=True) for n in names)
+    if are_copies:
+        when = f"they are {_GROUPS}" if roles.group else "every row is a case of its own"
+        raise AmbiguousInput(
+            f"The labels of {stored.table.name} start over after {period:,} rows, in the same "
+            f"order but with other scores, {_APPENDED}",
+            last_resort(when, group=list(roles.group)),
+        )
+
+
+def _require_distinct_ids(
+    given: RunInput, stored: StoredRows, name: str, is_usual: bool, starts_over: bool
+) -> None:
+    """Refuse an unused column whose values come again, always with the same label.
+
+    Unless it has one of the usual names, it may well name groups, such as a video's frames. Its
+    values must then come in rounds, as they do if the table was appended to.
+    """
+    label, table, repeats, rows = given.roles.label, stored.table, 0, 0
+    with suppress(*UNREADABLE):
+        if starts_over or _may_repeat(stored, name, label, is_usual):
+            ids, labels = _sampled_ids(given, stored, name)
+            (earlier, later), rows = repeated_places(ids), ids.size
+            are_alike = earlier.size and (labels[earlier] == labels[later]).all()
+            if are_alike and (is_usual or _are_appended(ids, labels)):
+                has_nulls = any(chunk.null_count for (chunk,) in table.scan_arrow([name]))
+                repeats = earlier.size * (not has_nulls)
+    fact = f"Column {quoted(name)} of {table.name} has"
+    if is_usual and repeats and are_padding(repeats, rows) and rows == table.rows:
+        raise AmbiguousInput(
+            f"{fact} {counted(repeats, 'duplicate id')} with the same label, as when a distributed "
+            "sampler pads its last batch.",
+            remedy("to count each id once", id=name, duplicates="first"),
+            remedy(f"if they are {_GROUPS}", group=name),
+        )
+    if not are_padding(repeats, rows) and (given.options.guesses_group or not given.roles.group):
+        raise AmbiguousInput(
+            f"{fact} most ids several times with the same label, {_APPENDED}",
+            last_resort(f"they are {_GROUPS}", group=name),
+        )
+
+
+def _come_in_rounds(ids: Array) -> bool:
+    """Return whether half of the ids come before any comes again."""
+    return are_nearly_distinct(ids[: count_values(ids) // 2], 0)
+
+
+def _are_appended(ids: Array, labels: Array) -> bool:
+    """Return whether many ids come in rounds. The ids of the classes do not count."""
+    least = max(LEAST_APPENDED_ROWS, 2 * count_values(labels))
+    return count_values(ids) >= least and _come_in_rounds(ids)
+
+
+def _may_repeat(stored: StoredRows, name: str, label: str, is_usual: bool) -> bool:
+    """Return whether some ids may come again, judging a long table by its two ends."""
+    count, size = stored.count, _probed_rows(stored)
+    is_short = count <= max(2 * size, MOST_COMPARED_IDS * is_usual)
+    head = stored.read([label, name], range(count if is_short else size))
+    if is_short:
+        return not are_nearly_distinct(head[name], 0)
+    if not (is_usual or _are_appended(head[name], head[label])):
+        return False
+    tail = stored.read([label, name], range(count - size, count))
+    ids, labels = (np.concatenate([head[key], tail[key]]) for key in (name, label))
+    # Numbers that ascend at both ends have been used up if they span fewer values than rows.
+    ascend = all((np.diff(own[name]) > 0).all() for own in (head, tail))
+    is_used_up = ascend and int(ids.max()) - int(ids.min()) + 1 < count
+    return is_used_up or agreeing_repeats(ids, labels) is not None
+
+
+def _sampled_ids(given: RunInput, stored: StoredRows, name: str) -> tuple[Array, Array]:
+    """Return all rows of a sample of the ids, and their labels.
+
+    Each slice and each group has ids of its own.
+    """
+    roles, label = given.roles, given.roles.label
+    slices = [n for n in dict.fromkeys([*roles.by, *roles.group]) if n not in roles.bins]
+    step, pairs = np.uint64(-(-stored.table.rows // MOST_COMPARED_IDS)), []
+    for rows in stored.scan([name, label, *slices]):
+        ids = mix(rows[name].view(np.uint64))
+        for each in slices:
+            ids = mix(ids + rows[each].view(np.uint64))
+        pairs.append(np.column_stack([ids.view(np.int64), rows[label]])[ids % step == 0])
+    ids, labels = np.concatenate(pairs).T
+    return ids, labels

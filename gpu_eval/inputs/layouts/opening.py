@@ -22,8 +22,8 @@ from ..readings import BinaryReading, MatrixReading, Reading
 from ..rules.group_guessing import guess_group
 from ..rules.matching import NoScoresFit
 from ..rules.pooling import require_one_test_set
-from ..rules.unmarked_copies import require_no_unmarked_copies
 from ..rules.roles import Roles
+from ..rules.unmarked_copies import require_no_unmarked_copies
 from ..rules.usual_names import USUAL_LABELS
 from ..table import FILE_COLUMN
 from ..workspace import Workspace

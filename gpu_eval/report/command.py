@@ -57,7 +57,7 @@ def repeating_command(manifest: Mapping[str, Any]) -> str | None:
     if given["data"] == IN_MEMORY or any(str(each).endswith(IN_MEMORY) for each in patterns):
         return None
     words = ["gpu-eval", "run", *(f"./{p}" if p.startswith("-") else p for p in given["data"])]
-    group = options["group"] or ["none"] * ("group" not in inputs["guessed"])
+    group = options["group"] or (None if "group" in inputs["guessed"] else [])
     intervals = options["intervals"] or _has_more_than_the_usual_tests(options)
     settings = _not_by_default(
         options | {"models": given["models"], "group": group, "intervals": intervals}

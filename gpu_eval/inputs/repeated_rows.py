@@ -9,7 +9,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -65,7 +64,7 @@ class CopySearch:
         self._own = {name: self.stored.value_at(name, self._origin) for name in self.model}
         self._is_small = self.stored.count <= 2 * PROBED_ROWS
         self._span = range(self.stored.count) if self._is_small else self._stretch(self._origin)
-        self._counts_in = cache(self._count_labels)
+        self._counted: dict[tuple[range, ...], Counter[int]] = {}
 
     def find(self, cuts: Sequence[Cut]) -> Copies | None:
         """Return two parts that hold the same rows. A column that cannot be read finds none."""
@@ -228,10 +227,13 @@ class CopySearch:
             if is_alike:
                 yield _Suspicion(cut, (first.value, second.value), shared)
 
-    def _count_labels(self, *ranges: range) -> Counter[int]:
-        names = [self._label, *self.model]
-        chunks = (self._of_the_model(c) for rows in ranges for c in self.stored.chunks(names, rows))
-        return sum((label_counts(chunk[self._label]) for chunk in chunks), Counter())
+    def _counts_in(self, *ranges: range) -> Counter[int]:
+        if ranges not in self._counted:
+            names = [self._label, *self.model]
+            chunks = (chunk for rows in ranges for chunk in self.stored.chunks(names, rows))
+            labels = (self._of_the_model(chunk)[self._label] for chunk in chunks)
+            self._counted[ranges] = sum(map(label_counts, labels), Counter())
+        return self._counted[ranges]
 
     def _among_mixed_rows(self, cut: Cut, head: Rows) -> Iterator[_Suspicion]:
         """Compare the parts that alternate in the first rows."""

@@ -11,6 +11,7 @@ from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 from support import only, refusal, roc_aucs, settled, warned
 
+import gpu_eval
 from gpu_eval.inputs import repeated_rows
 from gpu_eval.inputs.formats.text import opening
 from gpu_eval.inputs.rules import unmarked_copies
@@ -297,6 +298,17 @@ def test_labels_that_start_over_are_copies(evaluate, tmp_path, form, classes):
     assert ranked(evaluate(stored(pd.concat(frames[:1] * 3)))) == areas(frames[:1])
     paths = [f"{row}.png" for row in data.index]
     assert ranked(evaluate(stored(data.assign(path=paths)))) == areas([data])
+
+
+def test_classes_that_take_turns_do_not_start_over(evaluate):
+    data = copies("same", classes=30, balanced=True)[0]
+    assert ranked(evaluate(data)) == areas([data])
+
+
+def test_labels_on_a_gpu_that_start_over_are_copies(cupy):
+    data = pd.concat(copies("same"))
+    on_gpu = {name: cupy.asarray(column.to_numpy()) for name, column in data.items()}
+    assert "start over after 900 rows" in str(refusal(gpu_eval.evaluate, on_gpu))
 
 
 def test_a_guessed_group_does_not_hide_appended_copies(evaluate):

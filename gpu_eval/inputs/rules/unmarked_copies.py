@@ -7,11 +7,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, is_on_device
 from ...core.draws import mix
 from ...errors import AmbiguousInput, counted, last_resort, quoted, remedy
 from ...names import lookup
 from .. import repeated_rows
+from ..chunks import on_own_device
 from ..dataset import RunInput
 from ..join.faults import are_padding
 from ..repeated_rows import agreeing_repeats, count_values, first_scores
@@ -59,18 +60,38 @@ def _period(stored: StoredRows, label: str) -> int:
 
     If equal copies lie end to end, one of them starts at a prime fraction of the table.
     """
+    likeness, first = Likeness(label, (), ()), None
 
     def stretch(start: int, length: int) -> Part:
         rows = range(start, start + min(length, repeated_rows.PROBED_ROWS))
         return Part(start, stored.read([label], rows), Counter(), length)
 
-    lengths = [stored.count // parts for parts in _PRIMES if stored.count % parts == 0]
-    lengths = [length for length in lengths if length >= LEAST_APPENDED_ROWS]
-    likeness, first = Likeness(label, (), ()), stretch(0, lengths[0]) if lengths else None
-    for length in lengths:
-        if first and likeness.have_equal_labels(first, stretch(length, length), is_certain=True):
-            return length
+    for length in (stored.count // parts for parts in _PRIMES if stored.count % parts == 0):
+        if length < LEAST_APPENDED_ROWS or _differ_on_a_gpu(stored, label, length):
+            continue
+        first = first or stretch(0, length)  # This is the longest, so it serves for all.
+        if likeness.have_equal_labels(first, stretch(length, length), is_certain=True):
+            return 0 if _classes_take_turns(first.rows[label]) else length
     return 0
+
+
+def _differ_on_a_gpu(stored: StoredRows, label: str, length: int) -> bool:
+    """Return whether labels on a GPU differ `length` rows on, without moving them to the host."""
+    if not stored.table.shards[0].is_in_memory:
+        return False
+    size = min(length, repeated_rows.PROBED_ROWS)
+    stretches = range(size), range(length, length + size)
+    ours, theirs = (next(stored.chunks([label], rows, lambda c: c))[label] for rows in stretches)
+    if not is_on_device(ours):
+        return False
+    with on_own_device(ours):
+        return bool((ours[: len(theirs)] != theirs[: len(ours)]).any())
+
+
+def _classes_take_turns(labels: Array) -> bool:
+    """Return whether each class has one row in turn, as in a balanced test set."""
+    classes = count_values(labels)
+    return bool((labels[classes:] == labels[:-classes]).all())
 
 
 def _refuse_restart(given: RunInput, stored: StoredRows, period: int, ids: Sequence[str]) -> None:

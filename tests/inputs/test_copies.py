@@ -300,9 +300,39 @@ def test_labels_that_start_over_are_copies(evaluate, tmp_path, form, classes):
     assert ranked(evaluate(stored(data.assign(path=paths)))) == areas([data])
 
 
-def test_classes_that_take_turns_do_not_start_over(evaluate):
-    data = copies("same", classes=30, balanced=True)[0]
+@pytest.mark.parametrize(("classes", "each"), [(30, 1), (10, 3), (15, 15)])
+def test_classes_that_take_turns_do_not_start_over(evaluate, classes, each):
+    y = np.arange(ROWS) // each % classes
+    chances = np.random.default_rng(0).dirichlet(np.ones(classes), ROWS)
+    data = pd.DataFrame({"y": y, "p": chances.tolist()})
     assert ranked(evaluate(data)) == areas([data])
+
+
+@pytest.mark.parametrize(("rows", "positives", "times"), [(200, 60, 53), (20_000, 10, 3)])
+def test_many_copies_or_few_positives_start_over_too(evaluate, rows, positives, times):
+    random = np.random.default_rng(0)
+    y = random.permutation(rows) < positives
+    data = {"y": np.tile(y, times), "p": random.random(rows * times)}
+    assert f"start over after {rows:,} rows" in str(refusal(evaluate, data))
+
+
+@pytest.mark.parametrize("order", ["same", "shuffled"])
+@pytest.mark.parametrize("form", ["memory", "t.csv", "partitions"])
+def test_a_long_table_does_not_pool_unmarked_epochs(evaluate, tmp_path, order, form):
+    frames = [f.rename(columns={"k": "id"}) for f in copies(order, ids=order == "shuffled")]
+    data = pd.concat([f.assign(net=net, day=1) for f in frames for net in "ab"], ignore_index=True)
+    if form == "partitions":
+        data.to_parquet(tmp_path, partition_cols=["net"], index=False)
+    given = saved(data, tmp_path / form) if "." in form else data if form == "memory" else tmp_path
+    error = refusal(evaluate, given, model_column="net", where="day == 1")
+    assert "(model 'a')" in str(error) and "append to one table" in str(error)
+
+
+def test_a_named_group_does_not_hide_appended_ids(evaluate):
+    data = pd.concat(copies(ids=True)).rename(columns={"k": "id"})
+    data["clinic"] = data["id"] // 12
+    assert "most ids several times" in str(refusal(evaluate, data, group="clinic"))
+    assert ranked(evaluate(data.sort_values("id"), group="clinic")) == areas([data])
 
 
 def test_labels_on_a_gpu_that_start_over_are_copies(cupy):
@@ -318,13 +348,17 @@ def test_a_guessed_group_does_not_hide_appended_copies(evaluate):
     assert ranked(settled(evaluate, "group", images.drop(columns="image_id"))) == areas([data])
 
 
-def test_a_guessed_group_explains_labels_that_start_over(evaluate):
+def test_patients_who_come_again_in_the_same_order_need_to_be_named_as_groups(evaluate):
+    data = pd.concat(copies("same", ids=True)).rename(columns={"k": "patient_id"})
+    assert refusal(evaluate, data).remedies[0].options == {"group": ["patient_id"]}
+    assert ranked(settled(evaluate, "group", data)) == areas([data])
+
+
+def test_a_guessed_group_may_tell_apart_labels_that_start_over(evaluate):
     data = pd.concat(copies("same", ids=True))
-    visits = data.rename(columns={"k": "patient_id"})
     ratings = data.rename(columns={"k": "item_id"}).assign(user=np.arange(len(data)) // ROWS)
     ratings = pd.concat([ratings.assign(user=ratings["user"] + 3 * at) for at in range(4)])
-    for own in (visits, ratings):
-        assert ranked(evaluate(own)) == areas([data])
+    assert ranked(evaluate(ratings)) == areas([data])
 
 
 def test_the_keys_of_a_concatenation_name_its_models(evaluate):

@@ -29,6 +29,7 @@ from ..row_names import RowNames
 from ..rules import pairing
 from ..rules.copy_refusals import require_model_once
 from ..rules.matching import ONLY_MODEL, Match
+from ..rules.unmarked_copies import require_no_unmarked_copies, usual_id
 from ..slicing import ascending_order
 from ..table import Table
 from .shared_rows import RowsInCommon, has_scores
@@ -56,8 +57,10 @@ class _RowsByModel:
             table, self._naming = given.namer.named(table)
         self._needed = list(dict.fromkeys([*given.roles.names, *scores, *self._naming]))
         self._possible_ids = []
-        if self._options.pairs_rows and not self._options.id:
-            flat = pairing.flat_columns(table, self._needed)
+        if not self._options.id:
+            # A column with a usual name for ids is checked for repeats, even if nothing pairs rows.
+            wanted = table.columns if self._options.pairs_rows else usual_id(table, given.roles)
+            flat = pairing.flat_columns(table, {*self._needed, *table.columns.keys() - wanted})
             self._possible_ids = [name for name in flat if pairing.can_be_read(table, name)]
         titles, needed = self._options.model_columns, self._needed + self._possible_ids
         models = split_by_model(table, given.roles, titles, needed, workspace)
@@ -65,8 +68,11 @@ class _RowsByModel:
         self.fields = {name: own.fields for name, own in models.items()}
         self.names = sorted(self._parts, key=natural_key)
         self.most_rows = max(part.rows for part in self._parts.values())
-        if self.most_rows > next(iter(self._parts.values())).rows:  # The first was searched.
-            require_model_once(given, max(self._parts.values(), key=lambda part: part.rows))
+        first = next(iter(self._parts.values()))
+        longest = max(self._parts.values(), key=lambda part: part.rows)
+        if longest is not first:  # The first was searched as the table was opened.
+            require_model_once(given, longest)
+        require_no_unmarked_copies(replace(given, table=longest))
         per_row = _sorting_bytes(table, self._needed) if self._options.id else 0
         self.sorting_bytes = int(per_row * self.most_rows)
         workspace.memory.require(self.sorting_bytes, "Putting each model's rows in id order")
@@ -133,7 +139,8 @@ def open_long(reading: Reading[Any]) -> Dataset:
     # All labels are read now, because a bad label or weight fails the run rather than one model.
     dataset = reading.dataset(reading.read_truth(table), [], width, next(iter(matches.values())))
     parts = _RowsByModel(given, columns + lists_of_classes(table, max(dataset.label_count, 2)))
-    parts.require_one_order()
+    if given.options.pairs_rows:
+        parts.require_one_order()
     shared = parts.keep_shared_rows(matches.values()) if given.options.missing == "shared" else ""
     # Models on the same rows share one truth, and so can share a batch.
     truths: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()

@@ -56,7 +56,7 @@ def _open_dataset(data: Any, options: Options, workspace: Workspace) -> Dataset:
         given = replace(given, options=options, roles=roles)
         if given.table.shards[0].is_text:  # Its keys are parsed as such, to keep 1.1 from 1.10.
             given = _open_labels(given.source, options, where, workspace)
-    if is_unmarked:  # A guessed group may explain why labels repeat.
+    if is_unmarked:  # A guessed group may tell apart rows whose labels repeat.
         require_no_unmarked_copies(given)
     if given.roles.bins:
         from ..slicing import with_quantiles

@@ -27,7 +27,7 @@ _SHARDS += ["worker", "gpu", "node", "bucket", "date", "dt", "month", "week", "d
 _MODELS = {"model", "checkpoint", "ckpt", "epoch", "step", "iter", "iteration", "seed", "run"}
 _MODELS |= {"trial", "version", "variant", "method", "algorithm", "algo", "arch", "net", "config"}
 _MODELS |= {"experiment", "exp", "classifier", "estimator", "system"}
-_ROW_NAMES = {"id", "idx", "index", "key", "uuid", "path", "file", "filename"}
+_ROW_NAMES = {"id", "idx", "index", "key", "uid", "uuid", "guid", "path", "file", "filename"}
 _DATE = r"20\d\d[-_/]?[01]\d[-_/]?[0-3]\d(?!\d)"
 _HIVE_KEY = re.compile(r"(?<![^/])([^/=]+=)[^/]*/")
 _JOB_PART = re.compile(r"(?<=part-)\d+(?=-[0-9a-f]{8})")
@@ -138,6 +138,19 @@ def label_counts(labels: Array) -> Counter[int]:
     return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
 
 
+def are_irregular(labels: Array, is_certain: bool) -> bool:
+    """Return whether the labels are neither sorted nor go round in a short cycle.
+
+    Unless the answer must be certain, labels that change too seldom to tell count as irregular.
+    """
+    ends = np.flatnonzero(np.diff(labels))[:8192]
+    runs = list(zip(labels[ends].tolist(), np.diff(ends, prepend=-1).tolist(), strict=True))
+    patterns = {tuple(runs[at : at + 4]) for at in range(len(runs))}
+    if not is_certain and labels.size > 1000 and 1 < len(runs) < LEAST_PATTERNS:
+        return True
+    return len(patterns) >= LEAST_PATTERNS and len({value for value, _ in runs}) < len(runs)
+
+
 def scores_differ(marks: Array, values: Sequence[int], labels: Array, scores: Array) -> bool:
     """Return whether two parts' scores plainly differ among the rows of the commonest label."""
     has_label = labels == label_counts(labels).most_common(1)[0][0]
@@ -220,21 +233,10 @@ class Likeness:
         return labels[earlier[is_shared]] if (labels[earlier] == labels[later]).all() else none
 
     def have_equal_labels(self, first: Part, second: Part, is_certain: bool) -> bool:
-        """Return whether two parts start with the same labels.
-
-        Labels that are sorted, or that repeat in a short cycle, do not count. Unless the answer
-        must be certain, so do labels that change too seldom to tell.
-        """
+        """Return whether two parts start with the same labels, in an irregular order."""
         size = min(first.rows[self.label].size, second.rows[self.label].size, CHUNK_ROWS)
-        labels = first.rows[self.label][:size]
-        if (labels != second.rows[self.label][:size]).any():
-            return False
-        ends = np.flatnonzero(np.diff(labels))[:8192]
-        runs = list(zip(labels[ends].tolist(), np.diff(ends, prepend=-1).tolist(), strict=True))
-        patterns = {tuple(runs[at : at + 4]) for at in range(len(runs))}
-        if not is_certain and size > 1000 and 1 < len(runs) < LEAST_PATTERNS:
-            return True
-        return len(patterns) >= LEAST_PATTERNS and len({value for value, _ in runs}) < len(runs)
+        ours, theirs = (part.rows[self.label][:size] for part in (first, second))
+        return bool((ours == theirs).all()) and are_irregular(ours, is_certain)
 
     def may_go_by_counts(self, cut: Cut, first: Part, second: Part) -> bool:
         """Return whether equal counts of the labels would suggest that the parts are copies.

@@ -1,9 +1,9 @@
 """Refusing copies of the same rows that no column or file name tells apart."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
@@ -12,20 +12,21 @@ from ...core.draws import mix
 from ...errors import AmbiguousInput, counted, last_resort, quoted, remedy
 from ...names import lookup
 from .. import repeated_rows
-from ..chunks import on_own_device
+from ..chunks import CHUNK_ROWS, on_own_device
 from ..dataset import RunInput
 from ..join.faults import are_padding
 from ..repeated_rows import agreeing_repeats, count_values, first_scores
 from ..stored_rows import StoredRows
-from .copies import Likeness, Part, are_nearly_distinct, counts_rows, names_rows, repeated_places
+from ..table import Table
+from .copies import are_irregular, are_nearly_distinct, counts_rows, names_rows, repeated_places
 from .copy_refusals import some_scores
+from .roles import Roles
 from .samples import UNREADABLE, short_keys
 
 MOST_COMPARED_IDS = 100_000  # In longer tables, a batch of padding is not worth a search.
 MOST_ID_COLUMNS = 3
 LEAST_APPENDED_ROWS = 100
 _ID_COLUMNS = "id", "row_id", "sample_id", "example_id"
-_PRIMES = 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47
 _APPENDED = (
     "as when several models or epochs append to one table. To rank those, add a column that names "
     "them, and give it as `model_column`."
@@ -38,16 +39,24 @@ def require_no_unmarked_copies(given: RunInput) -> None:
     roles, table = given.roles, given.table.holding(given.roles.labels)
     if roles.ids:
         return
-    free = [n for n, c in table.columns.items() if n not in roles.names and not c.is_index]
-    usual = next(filter(None, (lookup(each, free) for each in _ID_COLUMNS)), None)
-    stored, period = StoredRows(table), 0
+    stored, usual, period = StoredRows(table), usual_id(table, roles), 0
     with suppress(*UNREADABLE):  # The run itself will report labels that cannot be read.
         period = _period(stored, roles.label)
-    names = [usual] if usual else [name for name in free if names_rows(name)][:MOST_ID_COLUMNS]
-    for name in (names := short_keys(table, names)):
+    others = [name for name in _unused(table, roles) if names_rows(name)][:MOST_ID_COLUMNS]
+    for name in (names := usual or short_keys(table, others)):
         _require_distinct_ids(given, stored, name, bool(usual), bool(period))
     if period and given.options.guesses_group:
         _refuse_restart(given, stored, period, names)
+
+
+def usual_id(table: Table, roles: Roles) -> list[str]:
+    """Return the unused column of ids that has a usual name, if there is one."""
+    unused = _unused(table, roles)
+    return short_keys(table, filter(None, (lookup(each, unused) for each in _ID_COLUMNS)))[:1]
+
+
+def _unused(table: Table, roles: Roles) -> list[str]:
+    return [n for n, c in table.columns.items() if n not in roles.names and not c.is_index]
 
 
 def _probed_rows(stored: StoredRows) -> int:
@@ -60,56 +69,69 @@ def _period(stored: StoredRows, label: str) -> int:
 
     If equal copies lie end to end, one of them starts at a prime fraction of the table.
     """
-    likeness, first = Likeness(label, (), ()), None
 
-    def stretch(start: int, length: int) -> Part:
-        rows = range(start, start + min(length, repeated_rows.PROBED_ROWS))
-        return Part(start, stored.read([label], rows), Counter(), length)
+    @cache
+    def labels_in(rows: range) -> Array:
+        return stored.read([label], rows)[label]
 
-    for length in (stored.count // parts for parts in _PRIMES if stored.count % parts == 0):
+    for length in (stored.count // parts for parts in _prime_factors(stored.count)):
         if length < LEAST_APPENDED_ROWS or _differ_on_a_gpu(stored, label, length):
             continue
-        first = first or stretch(0, length)  # This is the longest, so it serves for all.
-        if likeness.have_equal_labels(first, stretch(length, length), is_certain=True):
-            return 0 if _classes_take_turns(first.rows[label]) else length
+        # Most labels differ at once. Rare positives need a longer stretch to show that they do not.
+        for size in (min(length, most) for most in (repeated_rows.PROBED_ROWS, CHUNK_ROWS)):
+            ours, theirs = (labels_in(range(start, start + size)) for start in (0, length))
+            if (ours != theirs).any():
+                break
+            if are_irregular(ours, is_certain=True):
+                return 0 if _classes_take_turns(ours) else length
     return 0
+
+
+def _prime_factors(number: int) -> Iterator[int]:
+    small = np.arange(2, math.isqrt(number) + 1)
+    for factor in small[number % small == 0].tolist():
+        if number % factor == 0:
+            yield factor
+        while number % factor == 0:
+            number //= factor
+    if number > 1:
+        yield number
 
 
 def _differ_on_a_gpu(stored: StoredRows, label: str, length: int) -> bool:
     """Return whether labels on a GPU differ `length` rows on, without moving them to the host."""
     if not stored.table.shards[0].is_in_memory:
         return False
-    size = min(length, repeated_rows.PROBED_ROWS)
+    size = min(length, CHUNK_ROWS)
     stretches = range(size), range(length, length + size)
     ours, theirs = (next(stored.chunks([label], rows, lambda c: c))[label] for rows in stretches)
     if not is_on_device(ours):
         return False
-    with on_own_device(ours):
-        return bool((ours[: len(theirs)] != theirs[: len(ours)]).any())
+    with on_own_device(ours):  # CuPy's `any` would spend seconds compiling CUB.
+        return bool((ours[: len(theirs)] != theirs[: len(ours)]).sum())
 
 
 def _classes_take_turns(labels: Array) -> bool:
-    """Return whether each class has one row in turn, as in a balanced test set."""
-    classes = count_values(labels)
-    return bool((labels[classes:] == labels[:-classes]).all())
+    """Return whether the classes come round in a fixed order, as in stratified batches or folds."""
+    turns = labels[np.flatnonzero(np.diff(labels))]
+    classes = count_values(turns)
+    # Two classes take turns in any order of the rows.
+    return classes > 2 and bool((turns[classes:] == turns[:-classes]).all())
 
 
 def _refuse_restart(given: RunInput, stored: StoredRows, period: int, ids: Sequence[str]) -> None:
-    """Refuse labels that start over with other scores, unless a column explains them.
-
-    It may tell the rows apart, or name groups that each have one row in every round.
-    """
+    """Refuse labels that start over with other scores, unless a column tells the rows apart."""
     roles, size, are_copies = given.roles, min(period, repeated_rows.PROBED_ROWS), False
     stretches = range(size), range(period, period + size)
-    tested = given.needs.where.columns if given.needs.where else ()
+    tested, columns = given.needs.where.columns if given.needs.where else (), stored.table.columns
     with suppress(*UNREADABLE):
-        used = [*roles.by, *roles.group, *map(stored.table.find, tested)]
+        # One model's rows of a long table are filtered already, and may lack the filter's columns.
+        used = [*roles.by, *roles.group, *filter(None, (lookup(n, columns) for n in tested))]
         names = list(dict.fromkeys([*used, *ids]))
         ours, theirs = (stored.read(names, rows) if names else {} for rows in stretches)
         # Rows may have been numbered after they were appended.
         telling = (name for name in names if name in used or not counts_rows(ours[name]))
-        are_grouped = any(_come_in_rounds(ours[name]) for name in roles.group)
-        if not are_grouped and all(np.array_equal(ours[n], theirs[n]) for n in telling):
+        if all(np.array_equal(ours[n], theirs[n]) for n in telling):
             names = some_scores(given, stored.table, ())
             ours, theirs = (stored.read(names, r, first_scores) if names else {} for r in stretches)
             are_copies = not all(np.array_equal(ours[n], theirs[n], equal_nan=True) for n in names)
@@ -130,13 +152,14 @@ def _require_distinct_ids(
     Unless it has one of the usual names, it may well name groups, such as a video's frames. Its
     values must then come in rounds, as they do if the table was appended to.
     """
-    label, table, repeats, rows = given.roles.label, stored.table, 0, 0
+    label, table, repeats, rows, are_appended = given.roles.label, stored.table, 0, 0, False
     with suppress(*UNREADABLE):
         if starts_over or _may_repeat(stored, name, label, is_usual):
             ids, labels = _sampled_ids(given, stored, name)
             (earlier, later), rows = repeated_places(ids), ids.size
             are_alike = earlier.size and (labels[earlier] == labels[later]).all()
-            if are_alike and (is_usual or _are_appended(ids, labels)):
+            are_appended = bool(are_alike) and _are_appended(ids, labels)
+            if are_appended or (are_alike and is_usual):
                 has_nulls = any(chunk.null_count for (chunk,) in table.scan_arrow([name]))
                 repeats = earlier.size * (not has_nulls)
     fact = f"Column {quoted(name)} of {table.name} has"
@@ -147,22 +170,18 @@ def _require_distinct_ids(
             remedy("to count each id once", id=name, duplicates="first"),
             remedy(f"if they are {_GROUPS}", group=name),
         )
-    if not are_padding(repeats, rows) and (given.options.guesses_group or not given.roles.group):
+    is_grouped = given.roles.group and not given.options.guesses_group
+    if not are_padding(repeats, rows) and (not is_grouped or (is_usual and are_appended)):
         raise AmbiguousInput(
             f"{fact} most ids several times with the same label, {_APPENDED}",
             last_resort(f"they are {_GROUPS}", group=name),
         )
 
 
-def _come_in_rounds(ids: Array) -> bool:
-    """Return whether half of the ids come before any comes again."""
-    return are_nearly_distinct(ids[: count_values(ids) // 2], 0)
-
-
 def _are_appended(ids: Array, labels: Array) -> bool:
-    """Return whether many ids come in rounds. The ids of the classes do not count."""
-    least = max(LEAST_APPENDED_ROWS, 2 * count_values(labels))
-    return count_values(ids) >= least and _come_in_rounds(ids)
+    """Return whether half of many ids come before any comes again. Ids of classes do not count."""
+    count, least = count_values(ids), max(LEAST_APPENDED_ROWS, 2 * count_values(labels))
+    return count >= least and are_nearly_distinct(ids[: count // 2], 0)
 
 
 def _may_repeat(stored: StoredRows, name: str, label: str, is_usual: bool) -> bool:

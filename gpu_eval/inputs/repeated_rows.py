@@ -27,7 +27,7 @@ from .rules.copies import (
     repeated_places,
     scores_differ,
 )
-from .rules.samples import UNREADABLE
+from .rules.samples import UNREADABLE, are_distinct
 from .scores import as_matrix, as_numbers, is_list, list_lengths
 from .stored_rows import Rows, StoredRows
 from .table import MAX_COLUMNS
@@ -59,8 +59,7 @@ class CopySearch:
 
     def __post_init__(self) -> None:
         self._label, self._origin = self.likeness.label, int(next(self.stored.kept())[0])
-        # Copies in any order then have dozens of ids in common among the rows that are read.
-        self._size = min(max(PROBED_ROWS, 8 * math.isqrt(self.stored.count)), CHUNK_ROWS)
+        self._size = min(rows_to_compare(self.stored), CHUNK_ROWS)
         self._own = {name: self.stored.value_at(name, self._origin) for name in self.model}
         self._is_small = self.stored.count <= 2 * PROBED_ROWS
         self._span = range(self.stored.count) if self._is_small else self._stretch(self._origin)
@@ -112,7 +111,7 @@ class CopySearch:
 
     def _among_all(self, cuts: Sequence[Cut], rows: Rows) -> Copies | None:
         """Decide for each cut of a table that is small enough to have been read whole."""
-        ids = [key for key in self.keys if key in rows and not are_nearly_distinct(rows[key], 0)]
+        ids = [key for key in self.keys if key in rows and not are_distinct(rows[key])]
         if missing := [name for name in self.likeness.slices if name not in rows]:
             chunks = map(self._of_the_model, self.stored.scan([*missing, *self.model]))
             rows = rows | _joined(list(chunks), missing)
@@ -272,6 +271,11 @@ class CopySearch:
         thinned = [{n: rows[n][is_in][::step].copy() for n in names} for rows, is_in in own]
         marks, labels, scores = _joined(thinned, names).values()
         return scores_differ(marks, values, labels, scores)
+
+
+def rows_to_compare(stored: StoredRows) -> int:
+    """Return how many rows of two shuffled copies must be read to find dozens of shared ids."""
+    return max(PROBED_ROWS, 8 * math.isqrt(stored.count))
 
 
 def _places_to_keep(is_in_part: Array, labels: Array, earlier: Counter[int]) -> Array:

@@ -67,9 +67,9 @@ class _RowsByModel:
         self._parts = {name: own.rows for name, own in models.items()}
         self.fields = {name: own.fields for name, own in models.items()}
         self.names = sorted(self._parts, key=natural_key)
-        self.most_rows = max(part.rows for part in self._parts.values())
         first = next(iter(self._parts.values()))
         longest = max(self._parts.values(), key=lambda part: part.rows)
+        self.most_rows = longest.rows
         if longest is not first:  # The first was searched as the table was opened.
             require_model_once(given, longest)
         require_no_unmarked_copies(replace(given, table=longest))

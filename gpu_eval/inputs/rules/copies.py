@@ -13,6 +13,7 @@ from ...core.arrays import Array
 from ...names import words_of
 from ..chunks import CHUNK_ROWS
 from ..stored_rows import Rows
+from .samples import are_distinct
 from .usual_names import subject_of
 
 LEAST_PATTERNS = 12
@@ -120,13 +121,13 @@ class Copies(NamedTuple):
     chance: float = 0  # This is how often rows that were dealt out at random would look so alike.
 
 
-def are_nearly_distinct(values: Array, padding: float = MOST_PADDING) -> bool:
-    return bool(np.count_nonzero(np.diff(np.sort(values)) == 0) <= padding * values.size)
+def are_nearly_distinct(values: Array) -> bool:
+    return bool(np.count_nonzero(np.diff(np.sort(values)) == 0) <= MOST_PADDING * values.size)
 
 
 def repeated_places(values: Array) -> tuple[Array, Array]:
     """Return each place whose value comes again, and the next place at which it does."""
-    if are_nearly_distinct(values, 0):  # Sorting the values alone is much quicker.
+    if are_distinct(values):  # Sorting the values alone is much quicker.
         return np.empty(0, int), np.empty(0, int)
     order = values.argsort(kind="stable")
     at = np.flatnonzero(np.diff(values[order]) == 0)

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ...core.arrays import Array, is_on_device
+from ...core.arrays import Array
 from ...core.draws import mix
 from ...errors import AmbiguousInput, counted, last_resort, quoted, remedy
 from ...names import lookup
@@ -15,15 +15,15 @@ from .. import repeated_rows
 from ..chunks import CHUNK_ROWS, on_own_device
 from ..dataset import RunInput
 from ..join.faults import are_padding
-from ..repeated_rows import agreeing_repeats, count_values, first_scores
+from ..repeated_rows import agreeing_repeats, count_values, first_scores, rows_to_compare
 from ..stored_rows import StoredRows
 from ..table import Table
-from .copies import are_irregular, are_nearly_distinct, counts_rows, names_rows, repeated_places
+from .copies import are_irregular, counts_rows, names_rows, repeated_places
 from .copy_refusals import some_scores
 from .roles import Roles
-from .samples import UNREADABLE, short_keys
+from .samples import UNREADABLE, are_distinct, short_keys
 
-MOST_COMPARED_IDS = 100_000  # In longer tables, a batch of padding is not worth a search.
+MOST_COMPARED_IDS = 100_000  # In larger tables, a batch of padding is not worth a search.
 MOST_ID_COLUMNS = 3
 LEAST_APPENDED_ROWS = 100
 _ID_COLUMNS = "id", "row_id", "sample_id", "example_id"
@@ -50,7 +50,7 @@ def require_no_unmarked_copies(given: RunInput) -> None:
 
 
 def usual_id(table: Table, roles: Roles) -> list[str]:
-    """Return the unused column of ids that has a usual name, if there is one."""
+    """Return the unused column with a usual name for ids, as a list that is empty without one."""
     unused = _unused(table, roles)
     return short_keys(table, filter(None, (lookup(each, unused) for each in _ID_COLUMNS)))[:1]
 
@@ -59,15 +59,10 @@ def _unused(table: Table, roles: Roles) -> list[str]:
     return [n for n, c in table.columns.items() if n not in roles.names and not c.is_index]
 
 
-def _probed_rows(stored: StoredRows) -> int:
-    """Return how many rows two stretches need, to share dozens of ids if they are of copies."""
-    return max(repeated_rows.PROBED_ROWS, 8 * math.isqrt(stored.count))
-
-
 def _period(stored: StoredRows, label: str) -> int:
     """Return the number of rows after which the labels start over, or 0 if they do not.
 
-    If equal copies lie end to end, one of them starts at a prime fraction of the table.
+    If equal copies lie end to end and a prime p divides their number, one starts 1/p of the way in.
     """
 
     @cache
@@ -100,13 +95,11 @@ def _prime_factors(number: int) -> Iterator[int]:
 
 def _differ_on_a_gpu(stored: StoredRows, label: str, length: int) -> bool:
     """Return whether labels on a GPU differ `length` rows on, without moving them to the host."""
-    if not stored.table.shards[0].is_in_memory:
+    if label not in stored.table.shards[0].on_a_gpu:
         return False
     size = min(length, CHUNK_ROWS)
     stretches = range(size), range(length, length + size)
     ours, theirs = (next(stored.chunks([label], rows, lambda c: c))[label] for rows in stretches)
-    if not is_on_device(ours):
-        return False
     with on_own_device(ours):  # CuPy's `any` would spend seconds compiling CUB.
         return bool((ours[: len(theirs)] != theirs[: len(ours)]).sum())
 
@@ -181,16 +174,16 @@ def _require_distinct_ids(
 def _are_appended(ids: Array, labels: Array) -> bool:
     """Return whether half of many ids come before any comes again. Ids of classes do not count."""
     count, least = count_values(ids), max(LEAST_APPENDED_ROWS, 2 * count_values(labels))
-    return count >= least and are_nearly_distinct(ids[: count // 2], 0)
+    return count >= least and are_distinct(ids[: count // 2])
 
 
 def _may_repeat(stored: StoredRows, name: str, label: str, is_usual: bool) -> bool:
-    """Return whether some ids may come again, judging a long table by its two ends."""
-    count, size = stored.count, _probed_rows(stored)
+    """Return whether some ids may come again, judging a large table by its two ends."""
+    count, size = stored.count, rows_to_compare(stored)
     is_short = count <= max(2 * size, MOST_COMPARED_IDS * is_usual)
     head = stored.read([label, name], range(count if is_short else size))
     if is_short:
-        return not are_nearly_distinct(head[name], 0)
+        return not are_distinct(head[name])
     if not (is_usual or _are_appended(head[name], head[label])):
         return False
     tail = stored.read([label, name], range(count - size, count))
@@ -202,7 +195,7 @@ def _may_repeat(stored: StoredRows, name: str, label: str, is_usual: bool) -> bo
 
 
 def _sampled_ids(given: RunInput, stored: StoredRows, name: str) -> tuple[Array, Array]:
-    """Return all rows of a sample of the ids, and their labels.
+    """Sample the ids, and return the hashed id and the label of every row that has one of them.
 
     Each slice and each group has ids of its own.
     """

@@ -9,7 +9,7 @@ import pytest
 from missing import optional
 from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
-from support import only, refusal, roc_aucs, settled, warned
+from support import only, refusal, roc_aucs, settled
 
 import gpu_eval
 from gpu_eval.inputs import repeated_rows
@@ -106,7 +106,9 @@ def test_files_without_ids_are_seen(evaluate, tmp_path, kind, suffix):
     paths = [saved(f, tmp_path / f"{name}.{suffix}") for name, f in zip("abc", frames, strict=True)]
     assert ranked(settled(evaluate, "model_column", tmp_path)) == areas(frames)
     assert not settled(evaluate, "by", tmp_path).manifest["warnings"]
-    assert warned(evaluate(paths), "may hold the same rows", "_file")
+    assert "may hold the same rows" in str(refusal(evaluate, paths))
+    assert ranked(settled(evaluate, "model_column", paths)) == areas(frames)
+    assert ranked(settled(evaluate, "by", paths)) == areas([pd.concat(frames)])
 
 
 def test_shuffled_files_in_models_are_pointed_to_their_own_labels(evaluate, tmp_path):

@@ -57,8 +57,8 @@ def several_models(given: RunInput, name: str, sign: str, *more: Remedy) -> Ambi
 def require_rows_once(given: RunInput) -> bool:
     """Refuse copies of the same rows, unless a column that the run uses tells them apart.
 
-    Return False if there are copies in files that the user has named one by one. That does not
-    settle files that score the same rows differently, since a shell's glob names checkpoints so.
+    Return False if files that the user has named one by one repeat both the rows and the scores.
+    Naming settles no other copies, since a shell's glob names every checkpoint.
     """
     roles, table = given.roles, given.table.holding(given.roles.labels)
     # Files that the options tell apart may well be copies, so only the first such set is searched.
@@ -87,7 +87,7 @@ def require_rows_once(given: RunInput) -> bool:
             is_wider = wider and wider.sign == "ids" and wider.cut.names != "shards"
             found = wider if is_wider else found
         if found and found.cut in globs and given.source.are_files_named:
-            is_meant = found.sign == "counts" or search.have_equal_scores(found)
+            is_meant = found.sign != "counts" and search.have_equal_scores(found)
     if found and found.cut in globs:
         _refuse_copied_files(given, found, globs[found.cut], is_meant)
     elif found:
@@ -162,25 +162,17 @@ def _globs_of_files(given: RunInput, table: Table) -> dict[Cut, dict[Shard, str]
 def _refuse_copied_files(
     given: RunInput, found: Copies, globs: Mapping[Shard, str], is_meant: bool
 ) -> None:
-    """Refuse files that hold the same rows, or only warn if the user means to pool them."""
+    """Refuse files that hold the same rows, or only warn if named files repeat the scores too."""
     folder, parts = pattern_below(given.source.files)[0], list(dict.fromkeys(globs.values()))
     if are_files := len(parts) == len(globs):
         parts = [shard.name.removeprefix(folder) for shard in globs]
     both = " and ".join(folder + parts[value] for value in found.values)
-    is_certain = found.sign != "counts"
-    fact = f"{both} have as many rows of each label, and may hold the same rows in another order"
-    fact = f"{both} hold the same rows" if is_certain else fact
     if is_meant:
-        advice = f" If each file holds one model's scores, give `model_column` as {FILE_COLUMN}."
-        given.workspace.warnings.add(
-            f"{fact}, so intervals {'are' if is_certain else 'may be'} too narrow."
-            + advice * (not is_certain)
-        )
+        given.workspace.warnings.add(f"{both} hold the same rows, so intervals are too narrow.")
         return
-    if is_certain:
-        fact += ", so they are not parts of one test set."
-    else:
-        fact += ". If they are parts of one test set, name the files one by one."
+    fact = f"{both} hold the same rows, so they are not parts of one test set."
+    if found.sign == "counts":
+        fact = f"{both} have as many rows of each label, and may hold the same rows, shuffled."
         fact += " To rank them as models, store an id for each row." * (not are_files)
     raise AmbiguousInput(
         fact,

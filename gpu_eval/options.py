@@ -383,6 +383,11 @@ class Options:
         return [self.ranking] if SEED in self.fields and self.ranking.has_influence else []
 
     @property
+    def is_wide(self) -> bool:
+        """Whether every model is a column of the table that holds the labels."""
+        return self.models is None and not self.model_column
+
+    @property
     def pairs_rows(self) -> bool:
         """Whether some test pairs the rows of one model with those of another."""
         return self.baseline is not None or bool(self.sketched)

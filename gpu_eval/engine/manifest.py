@@ -70,7 +70,6 @@ def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) 
     is_json = isinstance(positive, str | int | float) and positive not in (math.inf, -math.inf)
     guessed = {"label": not options.label, "scores": not options.scores}
     guessed["group"] = options.guesses_group
-    is_wide = options.models is None and not options.model_column
     return {
         "table": dataset.source.name,
         "label": ", ".join(dataset.roles.labels),
@@ -81,7 +80,7 @@ def _describe_inputs(dataset: Dataset, options: Options, results: BatchResults) 
         "scores": columns | {name: origin.column for name, origin in known.items()},
         "score_types": _score_types(results),
         "guessed": [role for role, is_guessed in guessed.items() if is_guessed],
-        "rows_paired_by": "row" if is_wide else "id" if options.id else "position",
+        "rows_paired_by": "row" if options.is_wide else "id" if options.id else "position",
         "file_count": len(dataset.source.files),
         "files": [str(file) for file in dataset.source.files[:LISTED_FILES]],
         "models": {name: _place(data) for name, data in dataset.model_inputs.items()},

@@ -55,7 +55,7 @@ class CopySearch:
     likeness: Likeness
     keys: Sequence[str]  # These are the columns of integers or short text, which may be ids.
     model: Sequence[str]  # These columns name the model in a long table. The first one is searched.
-    scores: Sequence[str]  # These columns may hold scores.
+    scores: str | None  # This is any column that may hold scores.
 
     def __post_init__(self) -> None:
         self._label, self._origin = self.likeness.label, int(next(self.stored.kept())[0])
@@ -85,20 +85,6 @@ class CopySearch:
                 if found := self._decide(each.cut, each.values, each.ids, chunks):
                     return found
         return None
-
-    def have_equal_scores(self, found: Copies) -> bool:
-        """Return whether copied files start with the same scores too, as one model's would."""
-        stored, keys, scores = self.stored, [], []
-        for value in found.values:
-            shard = next(s for s in stored.ranges if stored.constant(s, found.cut.name) == value)
-            rows = stored.ranges[shard][:CHUNK_ROWS]
-            keys.append(stored.read([found.id], rows)[found.id] if found.id else range(len(rows)))
-            scores.append(stored.read(self.scores, rows, first_scores))
-        _, ours, theirs = np.intersect1d(keys[0], keys[1], return_indices=True)
-        return bool(ours.size and self.scores) and all(
-            np.array_equal(scores[0][name][ours], scores[1][name][theirs], equal_nan=True)
-            for name in self.scores
-        )
 
     def _stretch(self, start: int, stop: float = math.inf) -> range:
         return range(start, int(min(start + self._size, stop, self.stored.count)))
@@ -255,18 +241,18 @@ class CopySearch:
                 return
 
     def _first_scores_differ(self, head: Rows, name: str, values: Sequence[int]) -> bool:
-        if not self.scores:
+        if self.scores is None:
             return False
-        if (score := self.scores[0]) not in head:
-            head |= self.stored.read([score], self._span, first_scores)
-        return scores_differ(head[name], values, head[self._label], head[score])
+        if self.scores not in head:
+            head |= self.stored.read([self.scores], self._span, first_scores)
+        return scores_differ(head[name], values, head[self._label], head[self.scores])
 
     def _scores_differ(self, name: str, values: Sequence[int]) -> bool:
         """Compare two parts' scores in a sample of all their rows."""
-        if not self.scores:
+        if self.scores is None:
             return False
-        names, step = [name, self._label, self.scores[0]], self.stored.count // CHUNK_ROWS + 1
-        chunks = self.stored.scan([*names, *self.model], {self.scores[0]: first_scores})
+        names, step = [name, self._label, self.scores], self.stored.count // CHUNK_ROWS + 1
+        chunks = self.stored.scan([*names, *self.model], {self.scores: first_scores})
         own = ((rows, np.isin(rows[name], values)) for rows in map(self._of_the_model, chunks))
         thinned = [{n: rows[n][is_in][::step].copy() for n in names} for rows, is_in in own]
         marks, labels, scores = _joined(thinned, names).values()

@@ -154,13 +154,16 @@ def test_files_of_the_same_rows_are_not_shards(evaluate, task, tmp_path, rows):
 
 
 @pytest.mark.parametrize("rows", [IDS, ORDER], ids=["in one order", "shuffled"])
-def test_named_files_that_repeat_the_rows_of_one_model_are_pooled(evaluate, task, tmp_path, rows):
+def test_files_that_repeat_one_model_are_pooled_only_if_asked(evaluate, task, tmp_path, rows):
     paths = [
         save(tmp_path / f"{name}.parquet", task.own("a", own, y=task.y, k=IDS * 7))
         for name, own in {"first": IDS, "again": rows}.items()
     ]
     assert "hold the same rows" in str(refusal(evaluate, tmp_path))
-    assert warned(pooled := evaluate(paths), "hold the same rows", "too narrow")
+    other = save(tmp_path / "other.parquet", task.own("b", IDS, y=task.y, k=IDS * 7))
+    for named in (paths, [*paths, other]):
+        assert "hold the same rows" in str(refusal(evaluate, named))
+    pooled = settled(evaluate, "by", paths)
     assert only(pooled.metrics)["rows"] == 2 * ROWS
     assert only(pooled.metrics)["roc_auc"] == pytest.approx(
         only(evaluate(paths[0]).metrics)["roc_auc"]

@@ -63,7 +63,7 @@ class Source:
 
     @property
     def are_files_named(self) -> bool:
-        """Whether the user named every file, which shows that they are meant to be pooled."""
+        """Whether the user named every file, rather than a folder or a pattern."""
         named = {root.path for root in self.roots}
         return all(file.location.path in named for file in self.files)
 

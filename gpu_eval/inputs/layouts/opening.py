@@ -49,14 +49,14 @@ def _open_dataset(data: Any, options: Options, workspace: Workspace) -> Dataset:
 
     finder = Finder(workspace, partition_key)
     given = _open_labels(finder.source(data), options, where, workspace)
-    is_unmarked = require_one_test_set(given)
+    require_one_test_set(given)
     may_guess = options.guesses_group and not options.group
     if may_guess and (name := guess_group(given.table, given.roles, options, workspace)):
         options, roles = replace(options, group=(name,)), replace(given.roles, group=[name])
         given = replace(given, options=options, roles=roles)
         if given.table.shards[0].is_text:  # Its keys are parsed as such, to keep 1.1 from 1.10.
             given = _open_labels(given.source, options, where, workspace)
-    if is_unmarked:  # A guessed group may tell apart rows whose labels repeat.
+    if options.is_wide:  # This follows the guess, since a group may tell apart repeated labels.
         require_no_unmarked_copies(given)
     if given.roles.bins:
         from ..slicing import with_quantiles

@@ -54,11 +54,10 @@ def several_models(given: RunInput, name: str, sign: str, *more: Remedy) -> Ambi
     )
 
 
-def require_rows_once(given: RunInput) -> bool:
+def require_rows_once(given: RunInput) -> None:
     """Refuse copies of the same rows, unless a column that the run uses tells them apart.
 
-    Return False if files that the user has named one by one repeat both the rows and the scores.
-    Naming settles no other copies, since a shell's glob names every checkpoint.
+    Files that were named one by one are refused too, since a shell's glob names every checkpoint.
     """
     roles, table = given.roles, given.table.holding(given.roles.labels)
     # Files that the options tell apart may well be copies, so only the first such set is searched.
@@ -72,13 +71,14 @@ def require_rows_once(given: RunInput) -> bool:
     marks = [name for name in marks if name not in roles.names]
     globs = _globs_of_files(given, table) if given.source.files and table.shards[1:] else {}
     if not (cuts := [*(column_cut(name, name in constants) for name in marks), *globs]):
-        return True
+        return
     numbers = {c.name: dict(zip(g, numbered(g.values()), strict=True)) for c, g in globs.items()}
     slices = [n for n in (*roles.by, *roles.ids, *roles.group) if n not in (*roles.bins, *known)]
     ids = [name for name in keys if names_rows(name) and not table.columns[name].is_index]
-    model, found, is_meant = [name for name in roles.model if name not in known], None, False
+    model, found = [name for name in roles.model if name not in known], None
     with suppress(*UNREADABLE):  # The run itself will report labels that cannot be read.
-        likeness, scores = Likeness(roles.label, slices, ids), some_scores(given, table, marks)
+        likeness = Likeness(roles.label, slices, ids)
+        scores = next(iter(some_scores(given, table, marks)), None)
         search = CopySearch(StoredRows(table, numbers), likeness, keys, model, scores)
         found = search.find(cuts)
         if found and found.cut in globs and found.sign == "ids":
@@ -86,13 +86,10 @@ def require_rows_once(given: RunInput) -> bool:
             wider = search.find(cuts[cuts.index(found.cut) + 1 :])
             is_wider = wider and wider.sign == "ids" and wider.cut.names != "shards"
             found = wider if is_wider else found
-        if found and found.cut in globs and given.source.are_files_named:
-            is_meant = found.sign != "counts" and search.have_equal_scores(found)
     if found and found.cut in globs:
-        _refuse_copied_files(given, found, globs[found.cut], is_meant)
-    elif found:
+        raise _copies_in_files(given, found, globs[found.cut])
+    if found:
         raise _copies_in_a_column(given, found)
-    return not found
 
 
 def require_model_once(given: RunInput, model: Table) -> None:
@@ -159,22 +156,16 @@ def _globs_of_files(given: RunInput, table: Table) -> dict[Cut, dict[Shard, str]
     return {cut: dict(zip(table.shards, globs, strict=True)) for cut, globs in cuts.items()}
 
 
-def _refuse_copied_files(
-    given: RunInput, found: Copies, globs: Mapping[Shard, str], is_meant: bool
-) -> None:
-    """Refuse files that hold the same rows, or only warn if named files repeat the scores too."""
+def _copies_in_files(given: RunInput, found: Copies, globs: Mapping[Shard, str]) -> AmbiguousInput:
     folder, parts = pattern_below(given.source.files)[0], list(dict.fromkeys(globs.values()))
     if are_files := len(parts) == len(globs):
         parts = [shard.name.removeprefix(folder) for shard in globs]
     both = " and ".join(folder + parts[value] for value in found.values)
-    if is_meant:
-        given.workspace.warnings.add(f"{both} hold the same rows, so intervals are too narrow.")
-        return
     fact = f"{both} hold the same rows, so they are not parts of one test set."
     if found.sign == "counts":
         fact = f"{both} have as many rows of each label, and may hold the same rows, shuffled."
         fact += " To rank them as models, store an id for each row." * (not are_files)
-    raise AmbiguousInput(
+    return AmbiguousInput(
         fact,
         _as_models(given, found, folder, parts, are_files),
         remedy("for each file, and for all rows pooled", by=_with(given.options.by, FILE_COLUMN)),

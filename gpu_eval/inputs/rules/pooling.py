@@ -31,12 +31,9 @@ MOST_SHOWN = 4
 MOST_VALUES = 1000
 
 
-def require_one_test_set(given: RunInput) -> bool:
-    """Refuse input whose rows seem to come from several splits, models or copies of a test set.
-
-    Return whether it is a wide table, in which no column or file was found to mark copies.
-    """
-    is_wide = given.options.models is None and not given.roles.model
+def require_one_test_set(given: RunInput) -> None:
+    """Refuse input whose rows seem to come from several splits, models or copies of a test set."""
+    is_wide = given.options.is_wide
     tested = given.needs.where.columns if given.needs.where else ()
     settled = {*given.roles.names, *(lookup(name, given.table.columns) for name in tested)}
     for name in (name for name in given.table.columns if name not in given.roles.names):
@@ -53,9 +50,9 @@ def require_one_test_set(given: RunInput) -> bool:
     keys = {key for shard in given.table.shards for key in shard.constants}
     if len(given.source.files) > 1 and not keys & settled and not given.source.are_files_named:
         _require_files_of_one_split(given)
-    if is_unmarked := require_rows_once(given) and is_wide:
+    require_rows_once(given)
+    if is_wide:
         _require_one_epoch(given)
-    return is_unmarked
 
 
 def _values(table: Table, name: str) -> list[object]:

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import types
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import numpy as np
@@ -43,6 +43,13 @@ def test_same_result_with_relative_paths(client, evaluate, tmp_path, monkeypatch
     options = {"models": tmp_path / "preds/*", "by": "g", "baseline": "best"}
     found = evaluate("labels.parquet", scheduler=client, **options | {"models": "preds/*"})
     assert_same(found, evaluate("labels.parquet", **options))
+
+
+def test_tasks_that_finish_together_keep_their_own_tables(client, evaluate, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "wait", lambda running, *_: wait(running))
+    path = write(tmp_path / "a.parquet", sample(models=4) | {"g": [0, 1] * 300})
+    options = {"by": "g", "baseline": "best"}  # Only the runner-up's slices are tested.
+    assert_same(evaluate(path, scheduler=client, **options), evaluate(path, **options))
 
 
 def test_the_command_takes_an_address(client, tmp_path):

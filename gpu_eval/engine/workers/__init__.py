@@ -13,7 +13,10 @@ class Executor(Protocol):
     batch_models: int  # How many models a task should hold.
 
     def execute(self, tasks: Sequence[Task]) -> Iterator[BatchResults]:
-        """Yield results in any order, and empty ones now and then while waiting."""
+        """Yield results in any order, and empty ones now and then while waiting.
+
+        Each batch comes from one task, since tasks may produce different tables.
+        """
 
     def describe(self) -> dict[str, Any]:
         """Return the manifest's entries about the workers and their backend."""

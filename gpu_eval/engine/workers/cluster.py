@@ -140,7 +140,7 @@ class ClusterExecutor:
             if left and self._sharers > 1:  # The rest would hardly fare better.
                 left += waiting
                 waiting.clear()
-            yield BatchResults.join(outcomes)
+            yield from outcomes or [BatchResults()]
         return left
 
     def _submit(self, task: Task) -> Future[Any]:
